@@ -1,0 +1,1 @@
+"""Connections to storage and to Dask clusters."""
