@@ -1,0 +1,1 @@
+"""Turns partitions into merged sums, for any metric and on any cluster."""

@@ -1,0 +1,58 @@
+"""A group is the rows that share one score: a system, or a slice of one."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from saiten.metrics.buffers import plain
+from saiten.metrics.sums.cells import constant, find_cells
+
+Slice: TypeAlias = tuple[tuple[str, str | None], ...]
+
+
+@dataclass(frozen=True)
+class Group:
+    system: str | None
+    slice: Slice = ()
+
+    @property
+    def key(self) -> str:
+        """The group as text, which is how sums are keyed."""
+        return json.dumps([self.system, dict(self.slice)], ensure_ascii=False, sort_keys=True)
+
+    @staticmethod
+    def parse(key: str) -> "Group":
+        system, values = json.loads(key)
+        return Group(system, tuple(values.items()))
+
+
+def name_slice(values: Mapping[str, str | None]) -> str:
+    pairs = (f"{column}={'null' if value is None else value}" for column, value in values.items())
+    return ", ".join(pairs)
+
+
+def as_text(column: pa.Array) -> pa.DictionaryArray:
+    """A column's values as text, with any null in the dictionary."""
+    encoded = plain(column).dictionary_encode(null_encoding="encode")
+    if pa.types.is_null(column.type):
+        return constant(pa.nulls(1, pa.large_string()), len(column))
+    return pa.DictionaryArray.from_arrays(
+        encoded.indices, encoded.dictionary.cast(pa.large_string()), safe=False
+    )
+
+
+def group_rows(
+    systems: pa.DictionaryArray, slicing: Mapping[str, pa.DictionaryArray]
+) -> pa.DictionaryArray:
+    """The key of each row's group."""
+    if not slicing:
+        keys = [Group(system).key for system in systems.dictionary.to_pylist()]
+        return pa.DictionaryArray.from_arrays(systems.indices, keys, safe=False)
+    columns = [systems, *slicing.values()]
+    cells = find_cells(columns, len(systems))
+    examples = zip(*(column.take(cells.first_rows).to_pylist() for column in columns), strict=True)
+    keys = [Group(system, tuple(zip(slicing, rest, strict=True))).key for system, *rest in examples]
+    return pa.DictionaryArray.from_arrays(cells.of_row, keys, safe=False)

@@ -1,0 +1,88 @@
+"""Each row's own scores, as `--per-row` keeps them."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.contract.metric import Metric
+from saiten.metrics.contract.ordered import OrderStatistic
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.engine.groups import as_text
+from saiten.metrics.engine.sheet import Selection, Sheet
+from saiten.metrics.engine.tally import Entries
+
+SCHEMA = pa.schema(
+    [(name, pa.large_string()) for name in ("system", "id", "slice", "metric")]
+    + [("value", pa.float64())]
+    + [(name, pa.large_string()) for name in ("details", "prediction", "reference")]
+)
+"""One line for each row and metric, so that the schema is the same for every run."""
+
+
+def score_rows(metric: Metric, selection: Selection, entries: Entries) -> pa.Table | None:
+    """The `value` and `details` of each row of the sheet; None if single rows have no score."""
+    rows, size = entries.rows, entries.sheet.size
+    if rows.keys or rows.moments or rows.owners is not None:
+        return None
+    if isinstance(metric.statistic(), OrderStatistic):
+        return None
+    values = np.full(size, np.nan)
+    if scored := np.count_nonzero(entries.scored):
+        columns = {name: column.astype(np.float64) for name, column in rows.columns.items()}
+        with np.errstate(all="ignore"):
+            values[entries.scored] = metric.per_row(Totals(np.ones(scored), columns))
+    details = pa.nulls(size, pa.large_string())
+    if rows.details:
+        details = _as_json(pa.table(rows.details))
+        if selection.rows is not None:
+            details = details.take(pc.index_in(np.arange(size), pa.array(selection.rows)))
+    return pa.table({"value": pa.array(values, mask=~np.isfinite(values)), "details": details})
+
+
+def lay_out(sheet: Sheet, scores: Mapping[str, pa.Table]) -> pa.Table:
+    """The lines of one row stand together, so that its repeated text compresses to nothing."""
+    if not scores:
+        return SCHEMA.empty_table()
+    layout = sheet.layout
+    slices = {name: as_text(sheet.column(column)) for name, column in layout.slice_columns.items()}
+    about = {
+        "system": sheet.systems,
+        "id": _name_rows(sheet.ids),
+        "slice": _as_json(pa.table(slices)) if slices else pa.repeat("{}", sheet.size),
+        **{
+            role: _shown(sheet.input(role)) if role in layout.inputs else pa.nulls(sheet.size)
+            for role in ("prediction", "reference")
+        },
+    }
+    row, metric = np.divmod(np.arange(sheet.size * len(scores)), len(scores))
+    lines = pa.concat_tables(scores.values()).take(metric * sheet.size + row)
+    columns = {
+        **{name: column.cast(pa.large_string()).take(row) for name, column in about.items()},
+        **{name: lines[name] for name in lines.column_names},
+        "metric": pa.array(list(scores)).take(metric),
+    }
+    return pa.table(columns).select(SCHEMA.names).cast(SCHEMA)
+
+
+def _name_rows(ids: Sequence[pa.Array]) -> pa.Array:
+    """The id as text, or a JSON array of the texts of an id that has several columns."""
+    texts = [column.cast(pa.large_string()) for column in ids]
+    if len(texts) == 1:
+        return texts[0]
+    rows = zip(*(text.to_pylist() for text in texts), strict=True)
+    return pa.array([json.dumps(row, ensure_ascii=False) for row in rows])
+
+
+def _shown(values: pa.Array) -> pa.Array:
+    if not pa.types.is_nested(values.type):
+        return values
+    wrapped = pl.Series(_as_json(pa.table({"v": values})))
+    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").to_arrow()
+
+
+def _as_json(table: pa.Table) -> pa.Array:
+    return pl.DataFrame(table).to_struct().struct.json_encode().to_arrow()

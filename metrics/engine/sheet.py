@@ -1,0 +1,176 @@
+"""One partition in memory: read once, and checked and converted once for each kind."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from reprlib import Repr
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import (
+    Array,
+    is_list,
+    is_text,
+    list_buffers,
+    offsets_of,
+    plain,
+    to_numpy,
+)
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Invalid, Note
+from saiten.metrics.contract.kinds import Column, Kind, as_lists
+from saiten.metrics.contract.step import Step
+from saiten.metrics.engine.census import Part
+from saiten.metrics.engine.groups import as_text, group_rows
+from saiten.metrics.engine.layout import Layout
+from saiten.metrics.errors import InputError
+from saiten.metrics.sums.cells import Cells, constant, find_cells
+from saiten.metrics.sums.hashing import hash_rows
+
+BUCKETS = 1024
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Where each row is summed, for the corpus or for one slicing."""
+
+    keys: Mapping[str, pa.Array]
+    cells: Cells
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows of a sheet that one step can use."""
+
+    batch: Batch
+    rows: Array | None
+    """Their places in the sheet, or None for all."""
+    notes: Counter[Note]
+
+
+class Sheet:
+    def __init__(
+        self, part: Part, layout: Layout, columns: Iterable[str], **batch_fields: Any
+    ) -> None:
+        self.part, self.layout, self.size = part, layout, part.partition.rows
+        names = [*columns, *layout.group_columns, *layout.bucket_columns]
+        self._table = part.partition.read(list(dict.fromkeys(names)))
+        self._batch_fields = batch_fields
+        self._made: dict[Hashable, Any] = {}
+
+    def column(self, name: str) -> pa.Array:
+        return self._once(("column", name), lambda: plain(self._table[name]))
+
+    def input(self, name: str) -> pa.Array:
+        """The values of an input as the user gave them."""
+        columns = [self.column(column) for column in self.layout.inputs[name]]
+        return columns[0] if len(columns) == 1 else _side_by_side(columns)
+
+    @cached_property
+    def systems(self) -> pa.DictionaryArray:
+        if self.layout.system:
+            return as_text(self.column(self.layout.system))
+        return constant(pa.nulls(1, pa.large_string()), self.size)
+
+    @cached_property
+    def ids(self) -> list[pa.Array]:
+        """The id columns or, without any, each row's position in its system."""
+        if self.layout.ids:
+            return [self.column(name) for name in self.layout.ids]
+        codes, positions = to_numpy(self.systems.indices), np.empty(self.size, np.int64)
+        for code, system in enumerate(self.systems.dictionary.to_pylist()):
+            mine = codes == code
+            positions[mine] = self.part.rows_before[system] + np.arange(np.count_nonzero(mine))
+        return [pa.array(positions)]
+
+    @cached_property
+    def id_hashes(self) -> Array | None:
+        return hash_rows(self.ids) if self.layout.bucketed else None
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        hashes = self.id_hashes
+        if hashes is not None and self.layout.cluster_by:
+            hashes = hash_rows([self.column(self.layout.cluster_by)])
+        buckets = np.zeros(self.size, np.int16) if hashes is None else hashes.astype(np.int16)
+        buckets &= BUCKETS - 1
+        groupings = []
+        for slicing in ({}, *self.layout.slicings):
+            values = {name: as_text(self.column(column)) for name, column in slicing.items()}
+            keys = {"group": group_rows(self.systems, values), "bucket": pa.array(buckets)}
+            groupings.append(Grouping(keys, find_cells(list(keys.values()), self.size)))
+        return groupings
+
+    def select(self, step: Step) -> Selection:
+        """The rows that are valid for `step`. Any others raise, unless they are to be skipped."""
+        inputs = frozenset(step.inputs().items())
+        columns = {name: self._read(name, kind) for name, kind in step.inputs().items()}
+        batch = self._once(inputs, lambda: self._batch(columns))
+        notes = sum((Counter(column.notes) for column in columns.values()), Counter[Note]())
+        faults = [fault for column in columns.values() for fault in column.invalid]
+        selection = self._without(faults, Selection(batch, None, notes))
+        if len(selection.batch):
+            selection = self._without(step.invalid(selection.batch), selection)
+        return selection
+
+    def _read(self, name: str, kind: Kind) -> Column:
+        form = self.layout.normalize
+        return self._once(
+            (name, kind),
+            lambda: kind.read(name, _normalized(self.input(name), form)),
+        )
+
+    def _batch(self, columns: Mapping[str, Column]) -> Batch:
+        values = {name: column.values for name, column in columns.items()}
+        return Batch(values, self.systems, self.id_hashes, self.part.index, **self._batch_fields)
+
+    def _without(self, faults: Iterable[Invalid], selection: Selection) -> Selection:
+        found = [fault for fault in faults if fault.rows.any()]
+        if not found:
+            return selection
+        rows = np.arange(self.size) if selection.rows is None else selection.rows
+        if not self.layout.skip_invalid:
+            first = min(found, key=lambda fault: fault.rows.argmax())
+            raise InputError(self._complaint(first, int(rows[first.rows.argmax()])))
+        keep = ~np.logical_or.reduce([fault.rows for fault in found])
+        batch = self._once((selection.batch, keep.tobytes()), lambda: selection.batch.filter(keep))
+        return Selection(batch, rows[keep], selection.notes)
+
+    def _complaint(self, fault: Invalid, row: int) -> str:
+        value = self.input(fault.input)[row].as_py()
+        brief = Repr()
+        brief.maxstring = 60
+        return (
+            f"{self.part.partition.locate(row)}: column "
+            f"{' + '.join(map(repr, self.layout.inputs[fault.input]))} holds "
+            f"{'null' if value is None else brief.repr(value)}, {fault.problem}. "
+            f"{fault.remedy}, or pass --on-invalid skip to leave such rows out."
+        )
+
+    def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+def _side_by_side(columns: Sequence[pa.Array]) -> pa.LargeListArray:
+    """Each row's values, or lists of values, from all the columns in one list."""
+    lists = [list_buffers(as_lists(column)) for column in columns]
+    dtype = next((items.type for items, _ in lists if items.type != pa.null()), pa.null())
+    owners = np.concatenate([np.repeat(np.arange(len(o) - 1), np.diff(o)) for _, o in lists])
+    items = pa.concat_arrays([items.cast(dtype) for items, _ in lists])
+    offsets = offsets_of(np.bincount(owners, minlength=len(columns[0])))
+    return pa.LargeListArray.from_arrays(offsets, items.take(np.argsort(owners, kind="stable")))
+
+
+def _normalized(values: pa.Array, form: str | None) -> pa.Array:
+    if form and is_list(values.type):
+        items, offsets = list_buffers(values)
+        return pa.LargeListArray.from_arrays(
+            offsets, _normalized(items, form), mask=values.is_null()
+        )
+    return pc.utf8_normalize(values, form.upper()) if form and is_text(values.type) else values

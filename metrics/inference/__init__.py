@@ -1,0 +1,1 @@
+"""From merged sums to scores, intervals, paired tests and gates."""

@@ -1,0 +1,87 @@
+"""Intervals by the bootstrap and p-values by a swap test, both over buckets of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.contract.metric import Metric
+from saiten.metrics.inference.sample import Sample
+
+REPLICATES = 1_000
+MIN_BUCKETS = 20
+"""With fewer, an interval that claims 95% covers too much less."""
+SIGNIFICANCE = 0.05
+
+_MAX_UNDEFINED = 0.05
+_ENOUGH_EXTREMES = 50
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float | None = None
+    high: float | None = None
+    method: str | None = None
+    why_absent: str | None = None
+
+
+@lru_cache(maxsize=4)
+def bootstrap_weights(buckets: int, seed: int) -> Array:
+    """How often each replicate draws each bucket."""
+    draws = np.random.default_rng([seed, 0]).integers(buckets, size=(REPLICATES, buckets))
+    draws += buckets * np.arange(REPLICATES)[:, None]
+    counts = np.bincount(draws.ravel(), minlength=draws.size)
+    return counts.reshape(draws.shape).astype(np.float64)
+
+
+def interval(
+    metric: Metric, sample: Sample, baseline: Sample | None, seed: int, cluster_by: str | None
+) -> Interval:
+    """The 95% percentile interval of a score or, with a baseline, of the paired difference."""
+    if sample.units < MIN_BUCKETS:
+        unit = "clusters" if cluster_by else "rows"
+        return Interval(why_absent=f"too few {unit}: an interval needs about {MIN_BUCKETS}")
+    weights = bootstrap_weights(sample.units, seed)
+    values = sample.replicates(metric, weights)
+    if baseline is not None:
+        values -= baseline.replicates(metric, weights)
+    if np.isnan(values).mean() > _MAX_UNDEFINED:
+        return Interval(why_absent="too few rows: the score is undefined in many resamples")
+    low, high = np.quantile(values[~np.isnan(values)], [0.025, 0.975]).tolist()
+    method = f"{'paired ' if baseline else ''}{metric.statistic().resampling}"
+    return Interval(low, high, f"{method}, clustered by {cluster_by}" if cluster_by else method)
+
+
+def swap_test(metric: Metric, pair: Sample, seed: int, tests: int) -> float:
+    """The two-sided p-value of "the two systems are alike", by swapping buckets between them.
+
+    Swaps go on until enough are as extreme as the data (Besag and Clifford, 1991), or until the
+    p-value is small enough to survive a correction for `tests` tests.
+    """
+
+    def differences(swapped: Array) -> Array:
+        one_way = np.hstack([1 - swapped, swapped])
+        return pair.replicates(metric, one_way) - pair.replicates(metric, 1 - one_way)
+
+    buckets, random = pair.units // 2, np.random.default_rng([seed, 1])
+    # Ties count as extreme, also those that rounding has split: identical systems get p = 1.
+    scale = np.nan_to_num(abs(pair.value(metric)))
+    observed = abs(differences(np.zeros((1, buckets)))[0]) * (1 - 1e-9) - 1e-12 * scale
+    extremes = swaps = 0
+    while extremes < _ENOUGH_EXTREMES and swaps < max(10 * REPLICATES, 2 * tests / SIGNIFICANCE):
+        swapped = random.integers(2, size=(REPLICATES, buckets), dtype=np.bool_).astype(np.float64)
+        extremes += int(np.count_nonzero(~(np.abs(differences(swapped)) < observed)))
+        swaps += REPLICATES
+    return (extremes + 1) / (swaps + 1)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """P-values adjusted so that the chance of any false alarm among them is the level used."""
+    ranked = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    floor = 0.0
+    for rank, (p, place) in enumerate(ranked):
+        adjusted[place] = floor = min(1.0, max(floor, p * (len(ranked) - rank)))
+    return adjusted

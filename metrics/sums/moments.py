@@ -1,0 +1,78 @@
+"""Second moments that keep their precision far from zero.
+
+Raw squares cancel: at an offset of 1e9 nothing is left of a variance of 1. So each cell keeps
+an origin near its own mean, and the sums of the products of u = (1, x₁ − origin₁, x₂ − origin₂,
+...). That matrix holds the count, the first and the second moments, and the matrices of cells
+with the same origin simply add up.
+"""
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.jit import kernel
+from saiten.metrics.sums.cells import Cells
+
+ORIGIN = "_origin"
+PRODUCTS = "_products"
+
+
+def of_rows(variables: tuple[Array, ...], cells: Cells) -> dict[str, Array]:
+    """The origin and the products of each cell."""
+    values = tuple(np.asarray(variable, np.float64).view() for variable in variables)
+    for variable in values:
+        variable.flags.writeable = False  # a kernel can index a tuple of one type only
+    origin, products = _accumulate(values, cells.of_row, cells.first_rows)
+    return {ORIGIN: origin, PRODUCTS: products}
+
+
+def align(origin: Array, products: Array, cells: Cells) -> tuple[Array, Array]:
+    """One origin for each cell, and every entry's products about the origin of its cell."""
+    counts = products[:, 0, :1]
+    anchor = origin[cells.first_rows]
+    drift, total = np.zeros_like(anchor), np.zeros((len(cells), 1))
+    np.add.at(drift, cells.of_row, counts * (origin - anchor[cells.of_row]))
+    np.add.at(total, cells.of_row, counts)
+    common = anchor + drift / total
+    # u about the common origin is shift @ u.
+    shift = np.tile(np.eye(products.shape[1]), (len(origin), 1, 1))
+    shift[:, 1:, 0] = origin - common[cells.of_row]
+    return common, shift @ products @ shift.mT
+
+
+def scatter(products: Array) -> Array:
+    """Sums of products about the mean. What is only rounding error becomes exactly 0."""
+    count, first, second = products[..., :1, :1], products[..., 1:, :1], products[..., 1:, 1:]
+    centred = second - first * first.mT / count
+    return np.where(np.abs(centred) < 1e-14 * np.abs(second), 0.0, centred)
+
+
+@kernel
+def _accumulate(
+    variables: tuple[Array, ...], cell_of_row: Array, first_rows: Array
+) -> tuple[Array, Array]:
+    size, cells = len(variables), len(first_rows)
+    origin = np.empty((cells, size))
+    products = np.zeros((cells, size + 1, size + 1))
+    for cell in cell_of_row:
+        products[cell, 0, 0] += 1
+    for i in range(size):
+        # Measured from a value of the cell, the mean of a constant is exact.
+        values = variables[i]
+        anchor, drift = values[first_rows], np.zeros(cells)
+        for row, cell in enumerate(cell_of_row):
+            drift[cell] += values[row] - anchor[cell]
+        for cell in range(cells):
+            origin[cell, i] = anchor[cell] + drift[cell] / products[cell, 0, 0]
+    for i in range(size):
+        for j in range(i + 1):
+            left, right = variables[i], variables[j]
+            for row, cell in enumerate(cell_of_row):
+                u = left[row] - origin[cell, i]
+                products[cell, i + 1, j + 1] += u * (right[row] - origin[cell, j])
+                if i == j:
+                    products[cell, i + 1, 0] += u
+    for cell in range(cells):
+        for i in range(size + 1):
+            for j in range(i):
+                products[cell, j, i] = products[cell, i, j]
+    return origin, products
