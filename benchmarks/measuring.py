@@ -1,0 +1,121 @@
+"""Races and whole-command measurements. A suite is a module whose `run` yields figures."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+DATA = Path(os.environ.get("SAITEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SCALE = float(os.environ.get("SAITEN_BENCH_SCALE", 1))
+"""Shrinks the large benchmarks, to try them out."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+    note: str = ""
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or -math.inf) <= self.value <= (self.at_most or math.inf)
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Pin every thread of this process to one core."""
+    cores = os.sched_getaffinity(0)
+
+    def pin(chosen: set[int]) -> None:
+        for thread in psutil.Process().threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, chosen)
+
+    pin({max(cores)})
+    try:
+        yield
+    finally:
+        pin(cores)
+
+
+def cpu_seconds(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+    """The least CPU time of some calls on one core, and what the last returned."""
+    best, outcome = math.inf, None
+    with one_core():
+        for _ in range(repeats):
+            start = time.process_time()
+            outcome = work()
+            best = min(best, time.process_time() - start)
+    return best, outcome
+
+
+def race(
+    name: str,
+    rows: int,
+    ours: Callable[[], Sequence[float]],
+    theirs: Callable[[], Sequence[float]],
+    *,
+    at_least: float | None = None,
+    tolerance: float | None = 1e-9,
+    repeats: tuple[int, int] = (5, 1),
+) -> Figure:
+    """How many times faster `ours` is. Both return their scores, which must agree.
+
+    `tolerance` is None for a peer that computes a slightly different metric. A slow peer runs
+    once by default, as a repeat would be served from its cache of tokenised sentences.
+    """
+    ours()  # loads the kernels
+    our_time, our_scores = cpu_seconds(ours, repeats[0])
+    their_time, their_scores = cpu_seconds(theirs, repeats[1])
+    for mine, other in zip(our_scores, their_scores, strict=True):
+        if tolerance is not None and not abs(mine - other) <= tolerance:
+            raise AssertionError(f"{name}: {our_scores} is not {their_scores}")
+    note = f"{rows / our_time:,.0f} against {rows / their_time:,.0f} rows/s on {rows:,} rows"
+    return Figure(name, their_time / our_time, "×", at_least=at_least, note=note)
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_gb: float
+    """The most resident memory that any one process had."""
+    driver_gb: float
+    result: dict[str, Any]
+
+
+def run_score(*arguments: object) -> Usage:
+    """Run `saiten score ... --json`, start-up included."""
+    command = [sys.executable, "-m", "saiten.flows", "score", *map(str, arguments), "--json"]
+    peaks: dict[int, int] = {}
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        driver = psutil.Popen(command, stdout=output)
+        while driver.poll() is None:
+            with suppress(psutil.Error, OSError):
+                for process in [driver, *driver.children(recursive=True)]:
+                    peaks[process.pid] = max(peaks.get(process.pid, 0), _high_water(process.pid))
+            with suppress(psutil.TimeoutExpired):
+                driver.wait(0.1)
+        seconds = time.perf_counter() - start
+        if driver.returncode:
+            raise subprocess.CalledProcessError(driver.returncode, command)
+        output.seek(0)
+        return Usage(seconds, max(peaks.values()) / 1e9, peaks[driver.pid] / 1e9, json.load(output))
+
+
+def _high_water(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
