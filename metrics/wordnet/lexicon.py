@@ -1,0 +1,105 @@
+"""Look words up in the tables that `build` derives from WordNet 3.0.
+
+Answers equal NLTK's, whose morphology differs from Princeton's `morphy`: an ending is removed
+once only, and a listed irregular form is not tried against the endings at all.
+"""
+
+import functools
+from bisect import bisect_left, bisect_right
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+PartOfSpeech = Literal["noun", "verb", "adj", "adv"]
+PARTS_OF_SPEECH: tuple[PartOfSpeech, ...] = ("noun", "verb", "adj", "adv")
+DATA = Path(__file__).parent / "data"
+
+# Each inflected ending, and what may stand in its place in the base form.
+_ENDINGS = {
+    "noun": "s: ses:s ves:f xes:x zes:z ches:ch shes:sh men:man ies:y",
+    "verb": "s: ies:y es:e es: ed:e ed: ing:e ing:",
+    "adj": "er: est: er:e est:e",
+    "adv": "",
+}
+_RULES = {part: [rule.split(":") for rule in rules.split()] for part, rules in _ENDINGS.items()}
+
+
+class WordNet:
+    """A sense is a name in a synset. Senses are sorted by lower-cased name, commonest first.
+
+    A look-up takes some tens of microseconds, so callers make one per distinct word.
+
+    >>> sorted(wordnet().synonyms("Sofas"))
+    ['couch', 'lounge', 'sofa']
+    >>> wordnet().base_forms("geese", "noun")
+    ['goose']
+    """
+
+    def __init__(self, senses: pa.Table, irregular: pa.Table) -> None:
+        self._names: list[str] = senses["name"].to_pylist()
+        self._parts = senses["part"].to_numpy().tobytes()
+        self._synsets = senses["synset"].to_numpy()
+        self._by_synset = np.argsort(self._synsets, kind="stable")
+        self._synset_starts = np.append(0, np.cumsum(np.bincount(self._synsets)))
+        self._irregular = {
+            (row["form"], PARTS_OF_SPEECH[row["part"]]): row["bases"]
+            for row in irregular.to_pylist()
+        }
+
+    def base_forms(self, word: str, part: PartOfSpeech) -> list[str]:
+        """The entries that a word may be a form of, itself first. Case is ignored."""
+        return [form for form in self._candidates(word.lower(), part) if self._senses(form, part)]
+
+    def synsets(self, word: str, part: PartOfSpeech | None = None) -> list[int]:
+        """The synsets of all the word's base forms, once each, in the order of NLTK's `synsets`.
+
+        Words of a phrase are joined by `_`. The numbers are this table's own.
+        """
+        found = (
+            int(self._synsets[sense])
+            for each in ([part] if part else PARTS_OF_SPEECH)
+            for form in self._candidates(word.lower(), each)
+            for sense in self._senses(form, each)
+        )
+        return list(dict.fromkeys(found))
+
+    def lemma_names(self, synset: int) -> list[str]:
+        """A synset's names in alphabetical order, with their capitals and underscores."""
+        start, stop = self._synset_starts[synset : synset + 2]
+        return [self._names[sense] for sense in self._by_synset[start:stop].tolist()]
+
+    def synonyms(self, word: str) -> set[str]:
+        """The one-word names of the word's synsets: what METEOR lets it match, besides itself.
+
+        Names keep their capitals, so that "Canis" matches no lower-cased token, as in NLTK.
+        """
+        names = (name for synset in self.synsets(word) for name in self.lemma_names(synset))
+        return {name for name in names if "_" not in name}
+
+    def _candidates(self, word: str, part: PartOfSpeech) -> list[str]:
+        bases = self._irregular.get((word, part)) or [
+            word.removesuffix(ending) + base
+            for ending, base in _RULES[part]
+            if word.endswith(ending)
+        ]
+        return list(dict.fromkeys([word, *bases]))
+
+    def _senses(self, form: str, part: PartOfSpeech) -> list[int]:
+        start = bisect_left(self._names, form, key=str.lower)
+        if start == len(self._names) or self._names[start].lower() != form:
+            return []
+        stop = bisect_right(self._names, form, start, key=str.lower)
+        code = PARTS_OF_SPEECH.index(part)
+        return [sense for sense in range(start, stop) if self._parts[sense] == code]
+
+
+@functools.cache
+def wordnet() -> WordNet:
+    """The shipped tables, read once in a process."""
+    senses, irregular = (
+        pq.ParquetFile(DATA / f"{name}.parquet").read() for name in ("senses", "irregular")
+    )
+    return WordNet(senses, irregular)
