@@ -1,0 +1,1 @@
+"""Metrics of ranked results, for search and recommendation."""

@@ -1,0 +1,161 @@
+"""The forms that rankings and relevance judgements come in, each brought into one.
+
+Ids become 64-bit hashes, in which 7 and "7" agree. They are compared within one query only.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import (
+    Array,
+    is_list,
+    is_number,
+    is_text,
+    list_buffers,
+    offsets_of,
+    plain,
+    to_numpy,
+)
+from saiten.metrics.contract.findings import Invalid, Note
+from saiten.metrics.contract.kinds import Column, Kind, as_floats, as_lists
+from saiten.metrics.sums.hashing import hash_rows
+
+# Polars and pandas show an Arrow map as a list of keys and values.
+_GRADED_FIELDS = (("id", "grade"), ("key", "value"))
+
+
+class Ranking(Kind):
+    """A list of hashed ids, best first. Null is read as empty, and a null id keeps its place."""
+
+    description = "a list of ids, or ids separated by spaces"
+    plural = True
+
+    def accepts(self, dtype: pa.DataType) -> bool:
+        return _holds_ids(dtype)
+
+    def read(self, name: str, values: pa.Array) -> Column:
+        ids, offsets = _id_lists(values)
+        empty = Note(f"Queries whose {name} holds no results: {{count}}.")
+        return Column(
+            pa.LargeListArray.from_arrays(offsets, _hashed(ids)),
+            _printed_lists(name, values),
+            {empty: int(np.count_nonzero(np.diff(offsets) == 0))},
+        )
+
+
+class Judgements(Kind):
+    """A list of hashed `id` and float64 `grade`, without padding. A bare id has grade 1."""
+
+    description = "a list of ids, ids separated by spaces, a list of {id, grade} or a map of grades"
+    plural = True
+
+    def accepts(self, dtype: pa.DataType) -> bool:
+        if pa.types.is_map(dtype):
+            return _is_id(dtype.key_type) and _is_grade(dtype.item_type)
+        if fields := _graded_fields(dtype):
+            id_type, grade_type = (_item_type(dtype).field(name).type for name in fields)
+            return _is_id(id_type) and _is_grade(grade_type)
+        if pa.types.is_struct(dtype):
+            return all(_is_grade(field.type) for field in dtype)
+        return _holds_ids(dtype)
+
+    def read(self, name: str, values: pa.Array) -> Column:
+        ids, grades, offsets = _graded_lists(values)
+        real = _is_real(ids)
+        if not real.all():
+            ids, grades, offsets = ids.filter(real), grades[real], offsets_of(real)[offsets]
+        ungraded = np.diff(offsets_of(~np.isfinite(grades))[offsets]) > 0
+        pairs = pa.StructArray.from_arrays([_hashed(ids), grades], ["id", "grade"])
+        faults = [Invalid(name, ungraded, "in which a grade is not a finite number")]
+        return Column(
+            pa.LargeListArray.from_arrays(offsets, pairs), faults + _printed_lists(name, values)
+        )
+
+
+RANKING = Ranking()
+JUDGEMENTS = Judgements()
+
+
+def _item_type(dtype: pa.DataType) -> pa.DataType:
+    return dtype.value_type if is_list(dtype) else dtype
+
+
+def _holds_ids(dtype: pa.DataType) -> bool:
+    return _is_id(_item_type(dtype))
+
+
+def _is_id(dtype: pa.DataType) -> bool:
+    if pa.types.is_dictionary(dtype):
+        dtype = dtype.value_type
+    return is_text(dtype) or pa.types.is_integer(dtype) or dtype == pa.null()
+
+
+def _is_grade(dtype: pa.DataType) -> bool:
+    return is_number(dtype) or dtype in (pa.bool_(), pa.null())
+
+
+def _graded_fields(dtype: pa.DataType) -> tuple[str, str] | None:
+    item = _item_type(dtype)
+    names = set(item.names) if pa.types.is_struct(item) else set()
+    return next((fields for fields in _GRADED_FIELDS if names.issuperset(fields)), None)
+
+
+def _id_lists(values: pa.Array) -> tuple[pa.Array, Array]:
+    """All the ids, and each row's offset among them."""
+    if is_list(values.type):
+        return list_buffers(values)
+    if is_text(values.type):
+        ids, offsets = list_buffers(plain(pc.utf8_split_whitespace(values)))
+    else:
+        ids, offsets = list_buffers(as_lists(values))
+    real = _is_real(ids)
+    return (ids, offsets) if real.all() else (ids.filter(real), offsets_of(real)[offsets])
+
+
+def _graded_lists(values: pa.Array) -> tuple[pa.Array, Array, Array]:
+    """All the ids, their grades, and each row's offset among them."""
+    dtype = values.type
+    if pa.types.is_map(dtype):
+        entry = pa.struct([("key", dtype.key_type), ("value", dtype.item_type)])
+        values = plain(values.cast(pa.list_(entry)))
+    if fields := _graded_fields(values.type):
+        pairs, offsets = list_buffers(as_lists(values))
+        ids, grades = (plain(pc.struct_field(pairs, name)) for name in fields)
+        return ids, to_numpy(as_floats(grades)), offsets
+    if pa.types.is_struct(dtype):
+        return _from_objects(values)
+    ids, offsets = _id_lists(values)
+    return ids, np.ones(len(ids)), offsets
+
+
+def _from_objects(objects: pa.StructArray) -> tuple[pa.Array, Array, Array]:
+    """JSON objects arrive with a field for every id, null in the rows that do not judge it."""
+    fields = objects.flatten()
+    judging = [np.flatnonzero(to_numpy(field.is_valid())) for field in fields]
+    rows = np.concatenate([np.empty(0, np.int64), *judging])
+    grades = np.concatenate([[], *(to_numpy(as_floats(field.drop_null())) for field in fields)])
+    named = np.repeat(np.arange(len(fields)), [len(some) for some in judging])
+    order = np.argsort(rows, kind="stable")
+    ids = pa.array(objects.type.names, pa.large_string()).take(named[order])
+    return ids, grades[order], offsets_of(np.bincount(rows, minlength=len(objects)))
+
+
+def _is_real(ids: pa.Array) -> Array:
+    """Null and empty ids are padding."""
+    if is_text(ids.type):
+        return to_numpy(pc.binary_length(ids).fill_null(0)) > 0
+    return to_numpy(ids.is_valid())
+
+
+def _hashed(ids: pa.Array) -> pa.UInt64Array:
+    return pa.array(hash_rows([ids]), pa.uint64())
+
+
+def _printed_lists(name: str, values: pa.Array) -> list[Invalid]:
+    """Splitting "[1, 2]" at its spaces would give ids that match nothing, and a score of 0."""
+    if not is_text(values.type):
+        return []
+    printed = to_numpy(pc.match_substring_regex(values, r"^\s*[\[{].*[\]}]\s*$").fill_null(False))
+    remedy = "Store real lists (Parquet, JSONL), or separate the ids by spaces alone"
+    return [Invalid(name, printed, "which is a list printed as text", remedy)]

@@ -1,0 +1,68 @@
+"""The mean over judged queries of a score that each has by itself."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from pydantic import Field
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Invalid, Note
+from saiten.metrics.contract.kinds import Kind
+from saiten.metrics.contract.metric import Metric
+from saiten.metrics.contract.statistic import Rows, Statistic
+from saiten.metrics.contract.step import Options
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING
+from saiten.metrics.retrieval.matching import Queries, Ranked, match
+
+_UNJUDGED = Note("Queries without judgements, left out and counted in skipped: {count}.")
+
+
+class QueryMean(Metric):
+    k: int = Field(gt=0, le=10**9, description="How many of the top results count.")
+    min_grade: int | float = Field(1, gt=0, description="The lowest grade that is relevant.")
+
+    @abstractmethod
+    def scores(self, queries: Queries) -> Array:
+        """One number for each query."""
+
+    def warnings(self) -> Iterable[str]:
+        return ()
+
+    def hits(self, queries: Queries) -> Ranked:
+        """The relevant documents in the top K."""
+        return queries.found.top(self.k).at_least(self.min_grade)
+
+    def relevant(self, queries: Queries) -> Array:
+        """How many relevant documents each query has."""
+        return queries.judged.at_least(self.min_grade).count()
+
+    def statistic(self) -> Statistic:
+        return QueryScores(metric=self)
+
+    def value(self, totals: Totals) -> Array:
+        return totals.mean("score")
+
+
+class QueryScores(Statistic):
+    metric: QueryMean
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"prediction": RANKING, "reference": JUDGEMENTS}
+
+    def invalid(self, batch: Batch) -> Iterable[Invalid]:
+        contradictory = batch.shared(match).contradictory
+        yield Invalid("reference", contradictory, "which gives one id two grades", "Keep one")
+
+    def measure(self, batch: Batch) -> Rows:
+        queries = batch.shared(match)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self.metric.scores(queries).astype(np.float64)
+        notes = {Note(warning): len(batch) for warning in self.metric.warnings()}
+        notes[_UNJUDGED] = int(np.count_nonzero(queries.unjudged))
+        return Rows({"score": scores}, skipped=queries.unjudged, notes=notes)
+
+    def author(self) -> Options:
+        return self.metric
