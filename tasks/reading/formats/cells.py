@@ -1,0 +1,95 @@
+"""Reads text cells as the metrics will use them. Text stays text; numbers stay spelled."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import plain
+from saiten.metrics.contract.kinds import Kind
+from saiten.metrics.errors import InputError
+from saiten.tasks.reading.columns import TEXT
+from saiten.tasks.reading.formats.lists import read_lists
+from saiten.tasks.reading.source import POSITION, Wanted
+
+_EXPONENT = r"([eE][-+]?\d+)?"
+_COMMA_DECIMAL = rf"^[-+]?(\d+|[1-9]\d{{0,2}}([. \x{{a0}}\x{{202f}}]\d{{3}})+)?,\d+{_EXPONENT}$"
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+{fraction}$"
+_EITHER = r"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+"""1,234 and 1.234: a thousand, or a little over one."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a file writes its numbers."""
+
+    decimal: str | None
+    """As the user declared it."""
+    comma_columns: tuple[str, ...] = ()
+    """Those in which the file's head shows decimal commas."""
+
+    @staticmethod
+    def of(head: Mapping[str, pa.Array], decimal: str | None, commas_likely: bool) -> "Spelling":
+        def shows_commas(cells: pa.Array) -> bool:
+            cells = pc.utf8_trim_whitespace(cells)
+            cells = cells.filter(_match(cells, _COMMA_DECIMAL))
+            sure = pc.invert(_match(cells, _EITHER.format(mark=",")))
+            return len(cells) > 0 and (commas_likely or sure.true_count > 0)
+
+        return Spelling(decimal, tuple(name for name in head if shows_commas(head[name])))
+
+    def read(self, table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -> pa.Table:
+        def where(row: int) -> str:
+            return locate(table[POSITION][row].as_py())
+
+        numeric = {name for name, kinds in wanted.items() if _takes_numbers(kinds)}
+        commas = not numeric.isdisjoint(self.comma_columns)
+        columns = {}
+        for name, kinds in wanted.items():
+            cells = plain(table[name])
+            if name in numeric or not kinds:
+                cells = _trimmed(cells)
+            if name in numeric and (commas or self.decimal or any(k.numeric for k in kinds)):
+                cells = self._with_points(cells, "," if commas else ".", name, where)
+            columns[name] = read_lists(cells, kinds, name, where)
+        return pa.table(columns | {POSITION: table[POSITION]})
+
+    def _with_points(
+        self, cells: pa.Array, seen: str, name: str, where: Callable[[int], str]
+    ) -> pa.Array:
+        """Numbers with a decimal point, and with nothing between their thousands."""
+        decimal = self.decimal or seen
+        if decimal == "." and b"," not in cells.buffers()[2].to_pybytes():
+            return cells
+        other = "," if decimal == "." else "."
+        if not self.decimal and (unclear := _match(cells, _EITHER.format(mark=other))).true_count:
+            row = pc.index(unclear, True).as_py()
+            raise InputError(
+                f"{where(row)}: column {name!r} holds {cells[row].as_py()!r}, in which {other!r} "
+                "may mark the decimals or the thousands. Pass --decimal , or --decimal . to say."
+            )
+        grouped = _GROUPED.format(mark=other, fraction=r"(\.\d+)?" if other == "," else "")
+        cells = pc.if_else(_match(cells, grouped), pc.replace_substring(cells, other, ""), cells)
+        if self.decimal == ".":
+            return cells
+        bare = pc.replace_substring_regex(cells, r"[. \x{a0}\x{202f}]", "")
+        return pc.if_else(
+            _match(cells, _COMMA_DECIMAL), pc.replace_substring(bare, ",", "."), cells
+        )
+
+
+def _takes_numbers(kinds: frozenset[Kind]) -> bool:
+    """Labels do too: `1,0` must not become a class beside `1`."""
+    return bool(kinds) and all(kind.numeric or kind.accepts(pa.int64()) for kind in kinds)
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """Without outer spaces, and null where nothing is left."""
+    cells = pc.utf8_trim_whitespace(cells)
+    empty = pc.equal(pc.binary_length(cells), 0)
+    return pc.if_else(empty, pa.scalar(None, TEXT), cells) if empty.true_count else cells
+
+
+def _match(cells: pa.Array, pattern: str) -> pa.BooleanArray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False)

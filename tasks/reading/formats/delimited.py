@@ -1,0 +1,109 @@
+"""CSV and TSV. The separator, the quoting and the header are settled from the file's head."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.errors import InputError
+from saiten.tasks.reading import limits
+from saiten.tasks.reading.columns import folded
+from saiten.tasks.reading.formats.cells import Spelling
+from saiten.tasks.reading.formats.cutting import Dialect, cut
+from saiten.tasks.reading.formats.grid import Grid, Header
+from saiten.tasks.reading.source import POSITION, Source, Wanted
+from saiten.tasks.reading.streams import Stream
+
+SEPARATORS = ",\t;|"
+
+
+@dataclass(frozen=True)
+class Delimited(Source):
+    stream: Stream
+    dialect: Dialect
+    header: Header
+    spelling: Spelling
+
+    @staticmethod
+    def open(
+        stream: Stream, dialect: Dialect | None, expected: Collection[str], decimal: str | None
+    ) -> "Delimited":
+        head, whole = stream.head()
+        head += b"\n" * whole
+        dialects = [dialect] if dialect else [_dialect(head, whole, mark) for mark in SEPARATORS]
+        grids = {dialect: cut(head, dialect, 1).grid for dialect in dialects}
+        headers = {dialect: Header.find(grid, expected) for dialect, grid in grids.items()}
+        dialect = max(dialects, key=lambda d: _merit(grids[d], headers[d], expected))
+        grid, header = grids[dialect], headers[dialect]
+        rows = header.body(grid)
+        sample = header.columns(grid, rows[grid.widths[rows] >= len(header.names)], header.names)
+        spelling = Spelling.of(sample, decimal, commas_likely=dialect.separator == ";")
+        source = Delimited(stream.file, header.schema, stream, dialect, header, spelling)
+        if not header.names and head.strip():
+            list(islice(source._grids(), 2))  # says what is wrong with the first row
+        return source
+
+    def weight(self, wanted: Wanted) -> float:
+        return self.stream.weight
+
+    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
+        for grid in self._grids():
+            rows = self.header.data_rows(grid, self.locate)
+            columns = self.header.columns(grid, rows, list(wanted))
+            table = pa.table(columns | {POSITION: grid.positions[rows]})
+            yield self.spelling.read(table, wanted, self.locate)
+
+    def _grids(self) -> Iterator[Grid]:
+        rest, line = b"", 1
+        for block in chain(self.stream.blocks(), [b"\n"]):
+            done = cut(rest + block, self.dialect, line)
+            yield done.grid
+            rest, line = done.rest, done.next_line
+            if done.stray_quote:
+                raise self._misquoted(line, "goes on after its closing quote")
+            if len(rest) > limits.ROW_BYTES:
+                raise limits.row_too_long(self.locate(line))
+        if rest:
+            raise self._misquoted(line, "is never closed, so the file may be cut off")
+
+    def _misquoted(self, line: int, problem: str) -> InputError:
+        plain = self.dialect.separator == "\t"
+        return InputError(
+            f"{self.locate(line)}: a cell that opens with a quote {problem}. Put quotes around "
+            "the whole cell and double those within it"
+            + (", or pass --format unquoted-tsv if quotes are just text here." if plain else ".")
+        )
+
+
+def _dialect(head: bytes, whole: bool, separator: str) -> Dialect:
+    """Quotes are doubled, unless only backslashes (Spark's way) or no quoting fits the head."""
+
+    def fits(dialect: Dialect) -> bool:
+        done = cut(head, dialect, 1)
+        return not (done.stray_quote or (whole and done.rest))
+
+    doubled, escaped = Dialect(separator), Dialect(separator, "\\")
+    if separator == "\t" and _has_bare_quote(head):
+        return Dialect(separator, None)
+    if fits(doubled):
+        return doubled
+    if b'\\"' in head and fits(escaped):
+        return escaped
+    return Dialect(separator, None) if separator == "\t" else doubled
+
+
+def _has_bare_quote(head: bytes) -> bool:
+    """Whether an unquoted cell holds a quote, which a writer that quotes would not allow."""
+    cells = re.finditer(rb'"(?:[^"\\]|""|\\"(?![\t\r\n])|\\)*+"?|([^\t\r\n]+)', head)
+    return b'"' in head and any(b'"' in cell[1] for cell in cells if cell[1])
+
+
+def _merit(grid: Grid, header: Header, expected: Collection[str]) -> tuple[int, float]:
+    """How many expected names the header has, then how many rows are as wide as it."""
+    known = len({folded(name) for name in header.names}.intersection(expected))
+    widths = grid.widths[header.body(grid)]
+    even = np.count_nonzero(widths == len(header.names)) + 1
+    return known, even / (len(widths) + 1) if len(header.names) > 1 else 0

@@ -1,0 +1,59 @@
+"""Lists written inside text cells: as JSON, or as pandas prints Python's lists and NumPy's."""
+
+import ast
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.contract.kinds import Kind
+from saiten.tasks.reading.formats.records import column_of
+
+_ITEM = re.compile(
+    r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?|None|True|False"""
+)
+_PRINTED = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|(?=\])))*+\]")
+
+
+def read_lists(
+    cells: pa.Array, kinds: frozenset[Kind], name: str, locate: Callable[[int], str]
+) -> pa.Array:
+    """Lists, if every kind takes them and a cell spells one. Other cells become lists of one."""
+    if not kinds or not all(kind.plural for kind in kinds):
+        return cells
+    trimmed = pc.ascii_trim_whitespace(cells)
+    if not pc.and_(pc.starts_with(trimmed, "["), pc.ends_with(trimmed, "]")).true_count:
+        return cells
+    only_text = not _take_numbers(kinds)
+    values = [cell and _value(cell, only_text) for cell in cells.to_pylist()]
+    return column_of(values, name, locate)
+
+
+@cache
+def _take_numbers(kinds: frozenset[Kind]) -> bool:
+    lists = pa.large_list(pa.int64()), pa.large_list(pa.float64())
+    return all(any(map(kind.accepts, lists)) for kind in kinds)
+
+
+def _value(cell: str, only_text: bool) -> Any:
+    """Where a metric wants text, `[1]` is a footnote's mark and not a list."""
+    items = _items(cell.strip())
+    if items is None or (only_text and not all(i is None or isinstance(i, str) for i in items)):
+        return cell
+    return items
+
+
+def _items(text: str) -> list[Any] | None:
+    if not text.startswith("["):
+        return None
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, strict=False)
+    if _PRINTED.fullmatch(text):
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(item) for item in _ITEM.findall(text)]
+    return None

@@ -1,0 +1,128 @@
+"""Turns parsed JSON into Arrow columns, each in the narrowest type that holds all its values."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.buffers import offsets_of
+from saiten.metrics.errors import InputError
+from saiten.tasks.reading import limits
+from saiten.tasks.reading.columns import TEXT, Incompatible, addressable
+
+Record = Mapping[str, Any]
+
+_FIELDS = 1_000
+"""The most fields of one object that become columns. More are data used as keys."""
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+class _TooDeep(Exception):
+    pass
+
+
+def schema_of(records: Sequence[Record]) -> pa.Schema:
+    """Values that cannot be read are left for the run to refuse, if it wants their column."""
+    return addressable(_lenient_type(records, 0))
+
+
+def _lenient_type(values: Sequence[Any], level: int) -> pa.DataType:
+    if level > limits.NESTING:
+        return pa.null()
+    if objects := [value for value in values if isinstance(value, dict)]:
+        names = list(dict.fromkeys(chain.from_iterable(objects)))[:_FIELDS]
+        columns = {_whole(name): [o[name] for o in objects if name in o] for name in names}
+        return pa.struct({name: _lenient_type(v, level + 1) for name, v in columns.items()})
+    try:
+        return to_array(values, level).type
+    except (Incompatible, _TooDeep):
+        return pa.null()
+
+
+def columns_of(
+    records: Sequence[Record], names: Iterable[str], locate: Callable[[int], str]
+) -> dict[str, pa.Array]:
+    return {name: column_of([_at(r, name) for r in records], name, locate) for name in names}
+
+
+def column_of(values: Sequence[Any], name: str, locate: Callable[[int], str]) -> pa.Array:
+    try:
+        return to_array(values)
+    except _TooDeep:
+        raise limits.too_deep(locate(_first_misfit(values))) from None
+    except Incompatible:
+        raise InputError(
+            f"{locate(_first_misfit(values))}: column {name!r} mixes objects with other values. "
+            f"Give it one type, or name a field within it, as in {name}.text."
+        ) from None
+
+
+def to_array(values: Sequence[Any], level: int = 0) -> pa.Array:
+    """Agrees with `columns.widen`, so that it cannot matter where batches are cut."""
+    if level > limits.NESTING:
+        raise _TooDeep
+    kinds = set(map(type, values)) - {type(None)}
+    if list in kinds:
+        lists = [v if isinstance(v, list) else [] if v is None else [v] for v in values]
+        offsets = offsets_of(np.fromiter(map(len, lists), np.int64, len(lists)))
+        items = to_array(list(chain.from_iterable(lists)), level + 1)
+        return pa.LargeListArray.from_arrays(offsets, items, mask=_nulls(values))
+    if dict in kinds:
+        if len(kinds) > 1:
+            raise Incompatible
+        names = list(dict.fromkeys(chain.from_iterable(filter(None, values))))[:_FIELDS] or [""]
+        fields = [to_array([(v or {}).get(name) for v in values], level + 1) for name in names]
+        return pa.StructArray.from_arrays(fields, list(map(_whole, names)), mask=_nulls(values))
+    try:
+        return _scalars(values, kinds)
+    except (OverflowError, UnicodeEncodeError):
+        return pa.array(map(_spelled, values), TEXT)
+
+
+def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    if str in kinds:
+        return pa.array(values if len(kinds) == 1 else map(_spelled, values), TEXT)
+    if len(kinds) > 1:
+        number = float if float in kinds else int
+        values = [None if value is None else number(value) for value in values]
+    return pa.array(values, pa.int64() if kinds == {int} else None)
+
+
+def _spelled(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value and _whole(value)
+    return pa.scalar(value).cast(TEXT).as_py() if isinstance(value, float) else str(value).lower()
+
+
+def _whole(text: str) -> str:
+    """JSON can spell half of a surrogate pair, as when an emoji is cut off. UTF-8 cannot."""
+    return _HALF_CHARACTER.sub("\ufffd", text)
+
+
+def _nulls(values: Sequence[Any]) -> pa.BooleanArray:
+    return pa.array([value is None for value in values], pa.bool_())
+
+
+def _at(value: Any, name: str) -> Any:
+    """The value at a dotted name, any of whose dots may belong to a key."""
+    if not isinstance(value, dict):
+        return None
+    if name in value or "." not in name:
+        return value.get(name)
+    keys = (name[: dot.start()] for dot in re.finditer(r"\.", name))
+    return next((_at(value[key], name[len(key) + 1 :]) for key in keys if key in value), None)
+
+
+def _first_misfit(values: Sequence[Any]) -> int:
+    def fails(row: int) -> bool:
+        try:
+            to_array(values[: row + 1])
+        except (Incompatible, _TooDeep):
+            return True
+        return False
+
+    return bisect_left(range(len(values)), True, key=fails)

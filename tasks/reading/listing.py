@@ -1,0 +1,65 @@
+"""Finds the data files that a location means, and the columns that their folders spell."""
+
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from saiten.infra import files
+from saiten.infra.files import File
+from saiten.infra.filesystems import absolute
+from saiten.metrics.errors import InputError
+
+_COMPANIONS = re.compile(
+    r"dataset_info\.json|dataset_dict\.json|state\.json|cache-\w+\.arrow|~\$.*"
+    r"|(readme|license|licence)(\.\w+)?|thumbs\.db|desktop\.ini|.*\.(crc|md|lock)|.*_\$folder\$",
+    re.IGNORECASE,
+)
+"""What Hugging Face, Spark, Excel and Windows leave beside the data."""
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def list_files(locations: Sequence[str]) -> dict[File, dict[str, str | None]]:
+    """Each file once, in order, with the Hive keys of the folders below its location."""
+    listed: dict[File, dict[str, str | None]] = {}
+    for location in locations:
+        url, found = absolute(location), files.find(location)
+        if [file.url for file in found] == [url]:
+            listed.setdefault(found[0], {})
+            continue
+        below = {file: _below(url, file) for file in found}
+        _refuse_table_logs(location, {part for parts in below.values() for part in parts})
+        data = {file: parts for file, parts in below.items() if _is_data(parts)}
+        if not data:
+            problem = "holds no data files" if found else "does not exist, or matches no file"
+            raise InputError(f"{location} {problem}. Check the path.")
+        listed |= {file: _hive_keys(parts[:-1]) for file, parts in data.items()}
+    return listed
+
+
+def _below(url: str, file: File) -> tuple[str, ...]:
+    """The parts of a file's path that the user did not spell out."""
+    given = PurePosixPath(url).parts
+    if not file.url.startswith(f"{url}/"):
+        given = given[: next((n for n, part in enumerate(given) if glob.has_magic(part)), -1)]
+    return PurePosixPath(file.url).parts[len(given) :]
+
+
+def _is_data(parts: Sequence[str]) -> bool:
+    hidden = any(part.startswith((".", "_")) and "=" not in part for part in parts)
+    return not hidden and not _COMPANIONS.fullmatch(parts[-1])
+
+
+def _refuse_table_logs(location: str, names: set[str]) -> None:
+    for log in names & _TABLE_LOGS.keys():
+        raise InputError(
+            f"{location} is a {_TABLE_LOGS[log]} table, whose files can hold deleted rows. "
+            "Export its current version as Parquet, and score that."
+        )
+
+
+def _hive_keys(folders: Sequence[str]) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}

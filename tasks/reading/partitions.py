@@ -1,0 +1,108 @@
+"""The two kinds of partition: row groups of the user's Parquet, and rows stored for the run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from saiten.metrics.contract.cluster import Store
+from saiten.tasks.reading.collection import Member
+from saiten.tasks.reading.columns import conformed
+from saiten.tasks.reading.formats.parquet import Parquet
+from saiten.tasks.reading.limits import check_cells
+from saiten.tasks.reading.source import POSITION, Source, Wanted, shown
+
+
+@dataclass(frozen=True)
+class InPlace:
+    member: Member
+    groups: Parquet
+    wanted: Wanted
+    types: Mapping[str, pa.DataType]
+    key: str
+
+    @property
+    def rows(self) -> int:
+        return self.groups.rows
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        table = self.groups.read(list(self.member.own({n: self.wanted[n] for n in columns})))
+        table = self.member.complete(table, columns)
+        table = conformed(table, {name: self.types[name] for name in columns})
+        check_cells(table, self.wanted, self.locate)
+        return table
+
+    def locate(self, row: int) -> str:
+        return self.groups.locate(self.groups.rows_before + row + 1)
+
+    def __str__(self) -> str:
+        before = self.groups.rows_before
+        return f"{shown(self.groups.file)}, rows {before + 1} to {before + self.rows}"
+
+
+@dataclass(frozen=True)
+class Blob:
+    """Rows in the run's scratch storage, in the types that they were found in."""
+
+    store: Store
+    name: str
+    rows: int
+    size: int
+    """Bytes in memory."""
+    schema: pa.Schema
+
+    @staticmethod
+    def write(store: Store, name: str, table: pa.Table) -> "Blob":
+        sink = pa.BufferOutputStream()
+        pq.write_table(
+            table,
+            sink,
+            row_group_size=len(table),
+            compression="lz4",
+            use_dictionary=False,
+            write_statistics=False,
+        )
+        store.write(name, memoryview(sink.getvalue()).cast("B"))
+        return Blob(store, name, len(table), table.nbytes, table.schema)
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        stored = pq.ParquetFile(pa.BufferReader(self.store.read(self.name)), pre_buffer=False)
+        return stored.read(columns, use_threads=False)
+
+
+class Origin(Protocol):
+    """Knows where the rows of a blob came from."""
+
+    def locate(self, blob: Blob, row: int) -> str: ...
+
+
+@dataclass(frozen=True)
+class OneSource:
+    source: Source
+
+    def locate(self, blob: Blob, row: int) -> str:
+        return self.source.locate(blob.read([POSITION])[POSITION][row].as_py())
+
+
+@dataclass(frozen=True)
+class Stored:
+    blob: Blob
+    origin: Origin
+    title: str
+    types: Mapping[str, pa.DataType]
+    key: str
+
+    @property
+    def rows(self) -> int:
+        return self.blob.rows
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        return conformed(self.blob.read(columns), {name: self.types[name] for name in columns})
+
+    def locate(self, row: int) -> str:
+        return self.origin.locate(self.blob, row)
+
+    def __str__(self) -> str:
+        return self.title

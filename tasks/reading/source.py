@@ -1,0 +1,65 @@
+"""What every format provides: a file's columns, and its rows in batches."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import ClassVar, Self, TypeAlias
+
+import pyarrow as pa
+
+from saiten.infra.files import File
+from saiten.metrics.contract.kinds import Kind
+
+Wanted: TypeAlias = Mapping[str, frozenset[Kind]]
+"""Columns, each with the kinds that metrics read it as. One that only groups rows has none."""
+
+POSITION = "<position>"
+"""The column that says where in its file each row is."""
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """A file whose format is settled. Small and picklable."""
+
+    file: File
+    schema: pa.Schema
+    """Every addressable column, typed as far as the file's head or footer tells."""
+
+    unit: ClassVar[str] = "line"
+    """What positions count, from 1."""
+
+    @abstractmethod
+    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
+        """The wanted columns and `POSITION`, a few megabytes at a time. Types may vary."""
+
+    def pieces(self) -> Sequence[Self]:
+        """Consecutive parts of the file that tasks can read side by side."""
+        return [self]
+
+    def weight(self, wanted: Wanted) -> float:
+        """Roughly how many bytes the wanted columns take in memory."""
+        return self.file.size
+
+    def locate(self, position: int) -> str:
+        return f"{shown(self.file)}, {self.unit} {position}"
+
+    def __str__(self) -> str:
+        return shown(self.file)
+
+    @property
+    def key(self) -> str:
+        """Equal only for the same bytes, read in the same way."""
+        settings = (getattr(self, field.name) for field in fields(self))
+        parts = [part.key if isinstance(part, Source) else part for part in settings]
+        return digest(type(self).__name__, [p for p in parts if not isinstance(p, pa.Schema)])
+
+
+def shown(file: File) -> str:
+    """A file's name in messages: relative to the working folder, if it lies within."""
+    return file.url.removeprefix(f"{Path.cwd()}/")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

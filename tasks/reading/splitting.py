@@ -1,0 +1,87 @@
+"""Cuts a collection into partitions: in place where Parquet allows, else by streaming."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from saiten.metrics.contract.cluster import Cluster, Partition, Store
+from saiten.tasks.reading.collection import Collection, Member, common_types, no_rows
+from saiten.tasks.reading.columns import types_of
+from saiten.tasks.reading.formats.parquet import Parquet
+from saiten.tasks.reading.limits import check_cells
+from saiten.tasks.reading.partitions import Blob, InPlace, OneSource, Stored
+from saiten.tasks.reading.sizing import Size
+from saiten.tasks.reading.source import POSITION, Source, Wanted, digest
+
+
+@dataclass(frozen=True)
+class Parts:
+    partitions: Sequence[Partition]
+    types: Mapping[str, pa.DataType]
+    """Of the wanted columns, now that every row has been seen."""
+    weight: float
+    """Roughly how many bytes they all take in memory."""
+    warnings: Sequence[str] = ()
+
+
+def split_collection(collection: Collection, wanted: Wanted, size: Size, cluster: Cluster) -> Parts:
+    pieces = [piece for member in collection.members for piece in _pieces(member, wanted, size)]
+    streamed = [piece for piece, in_place in pieces if not in_place]
+    stored = iter(cluster.map("Reading", partial(_store, wanted, size, cluster.scratch), streamed))
+    blobs = [(piece, None if in_place else next(stored)) for piece, in_place in pieces]
+    types = common_types(_schemas(blobs, wanted))
+    partitions = [part for piece, own in blobs for part in _partitions(piece, own, wanted, types)]
+    if not partitions:
+        raise no_rows(collection.name)
+    weight = sum(
+        piece.source.weight(piece.own(wanted)) if own is None else sum(b.size for b in own)
+        for piece, own in blobs
+    )
+    return Parts(partitions, types, weight)
+
+
+def _pieces(member: Member, wanted: Wanted, size: Size) -> Iterator[tuple[Member, bool]]:
+    """The parts of a file, and whether each can be a partition as it is."""
+    source = member.source
+    if isinstance(source, Parquet):
+        row_bytes = source.row_bytes(member.own(wanted))
+        for groups in source.packed(size.rows_at(row_bytes)):
+            yield replace(member, source=groups), size.tolerates(groups.rows, row_bytes)
+    else:
+        yield from ((replace(member, source=piece), False) for piece in source.pieces())
+
+
+def _store(wanted: Wanted, size: Size, store: Store, piece: Member) -> list[Blob]:
+    def checked(batch: pa.Table) -> pa.Table:
+        check_cells(batch, wanted, lambda row: piece.source.locate(batch[POSITION][row].as_py()))
+        return batch
+
+    folder = f"rows/{digest(piece.key({}), list(wanted), size)}"
+    tables = size.cut(map(checked, piece.batches(wanted)))
+    return [Blob.write(store, f"{folder}/{n}.parquet", table) for n, table in enumerate(tables)]
+
+
+def _schemas(
+    blobs: Sequence[tuple[Member, list[Blob] | None]], wanted: Wanted
+) -> Iterator[tuple[Source, dict[str, pa.DataType]]]:
+    for piece, own in blobs:
+        if own is None:
+            yield piece.source, piece.types(wanted)
+        for blob in own or []:
+            yield piece.source, {name: types_of(blob.schema)[name] for name in wanted}
+
+
+def _partitions(
+    piece: Member, blobs: list[Blob] | None, wanted: Wanted, types: Mapping[str, pa.DataType]
+) -> Iterator[Partition]:
+    source, key = piece.source, piece.key(types)
+    if blobs is None:
+        assert isinstance(source, Parquet)
+        yield InPlace(piece, source, wanted, types, key)
+    before = 0
+    for number, blob in enumerate(blobs or [], 1):
+        title = f"{source}, part {number}"
+        yield Stored(blob, OneSource(source), title, types, digest(key, before, blob.rows))
+        before += blob.rows
