@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from saiten.metrics.contract.cluster import Cluster, Store
 from saiten.metrics.contract.statistic import Statistic
+from saiten.metrics.contract.survey import Survey
 from saiten.metrics.sums.table import Sums
 
 
@@ -22,6 +23,8 @@ class Records:
     names: Sequence[str]
     rows: Mapping[str, int]
     """How many rows each group has."""
+    surveys: Mapping[Survey[Any], Any] = field(default_factory=dict)
+    """What the corpus passes have found."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class OrderStatistic(Statistic):
     """A statistic whose entries add up only after they have been compared with each other."""
 
     resampling = "bucket bootstrap of influence values"
+    needs_ids: ClassVar[bool] = False
+    """Whether rows must be hashed and bucketed even in a run without intervals, as for folds."""
 
     @abstractmethod
     def reduce(self, records: Records, cluster: Cluster) -> Reduced:
