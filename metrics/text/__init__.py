@@ -1,0 +1,1 @@
+"""Metrics of text overlap, and the tokenizers that all text metrics share."""

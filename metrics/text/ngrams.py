@@ -1,0 +1,156 @@
+"""Counts the n-grams that a prediction shares with its references. No count rests on a hash."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.jit import inlined, kernel
+from saiten.metrics.text.bits import ALL, NONE, ONE, WIDTH, count_ones, first, mark, unmark
+from saiten.metrics.text.tokens import Pairs
+
+MAX_ORDER = 32
+_LONG = 512
+"""Bit sets take quadratic time, and beat a hash table for predictions up to this length."""
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Column n - 1 counts n-grams. One that the prediction repeats matches only as often as ..."""
+
+    by_reference: Array
+    """... this reference has it."""
+    by_row: Array
+    """... any one reference has it."""
+
+
+def count_ngrams(lengths: Array, order: int) -> Array:
+    """How many n-grams, from 1 to `order`, texts of these lengths have."""
+    return np.maximum(lengths[..., None] - np.arange(order), 0)
+
+
+def match_ngrams(pairs: Pairs, order: int) -> Matches:
+    tokens, references = pairs.tokens, pairs.references
+    matches = np.zeros((len(tokens.lengths), order), np.int64)  # by row, then by reference
+    texts = tokens.ids, tokens.offsets, references
+    long = pairs.prediction_lengths > _LONG
+    room = int(np.diff(tokens.offsets[references]).max())
+    if not long.all():
+        _match_by_bits(*texts, np.flatnonzero(~long), tokens.size, room, matches)
+    if long.any():
+        room += int(pairs.prediction_lengths.max())
+        _match_by_table(*texts, np.flatnonzero(long), room, matches)
+    return Matches(matches[len(pairs) :], matches[: len(pairs)])
+
+
+@kernel
+def _match_by_bits(
+    ids: Array, offsets: Array, references: Array, rows: Array, size: int, room: int, matches: Array
+) -> None:
+    """Each n-gram of a reference claims its first unclaimed occurrence in the prediction.
+
+    So every reference claims a prefix of an n-gram's occurrences, and the union of their claims
+    is the count clipped by the most generous one. The prediction is read through a window of 64
+    tokens, and `places[i]` holds where in it the n-gram that ends at `ends[i]` starts.
+    """
+    order = matches.shape[1]
+    masks, claimed = np.zeros(size, np.uint64), np.empty(order, np.uint64)
+    ends, places = np.empty(room, np.uint64), np.empty(room, np.uint64)
+    unmatched = np.empty((order, room), np.uint8)  # carries from one window to the next
+    for row in rows:
+        start, stop = offsets[row], offsets[row + 1]
+        base = np.uint64(offsets[references[row]])
+        for n in range(order):
+            for end in range(offsets[references[row + 1]] - offsets[references[row]]):
+                unmatched[n, end] = 1
+        while start < stop:
+            # Windows overlap, so that every n-gram lies whole in the one where it starts.
+            step = stop - start if stop - start <= WIDTH else WIDTH + 1 - order
+            mark(masks, ids, start, min(start + WIDTH, stop))
+            for n in range(order):
+                claimed[n] = NONE
+            for text in range(references[row], references[row + 1]):
+                limit, alive = np.uint64(offsets[text + 1]), NONE
+                for end in range(np.uint64(offsets[text]), limit):
+                    ends[alive], places[alive] = end, masks[ids[end]]
+                    alive += np.uint64(places[alive] != NONE)
+                for n in range(order):
+                    free, kept = first(step), NONE
+                    for i in range(alive):
+                        end, found = ends[i], places[i]
+                        options = found & (NONE - np.uint64(unmatched[n, end - base])) & free
+                        free ^= options & (NONE - options)
+                        unmatched[n, end - base] &= options == NONE
+                        if end + ONE < limit:
+                            found &= masks[ids[end + ONE]] >> np.uint64(n + 1)
+                            ends[kept], places[kept] = end + ONE, found
+                            kept += np.uint64(found != NONE)
+                    alive = kept
+                    matches[text, n] += step - count_ones(free)
+                    claimed[n] |= first(step) & (ALL ^ free)
+            for n in range(order):
+                matches[row, n] += count_ones(claimed[n])
+            unmark(masks, ids, start, min(start + WIDTH, stop))
+            start += step
+
+
+@kernel
+def _match_by_table(
+    ids: Array, offsets: Array, references: Array, rows: Array, room: int, matches: Array
+) -> None:
+    """An n-gram's key is its prefix's slot and its last token, and its slot is then its name.
+
+    `names` holds that for each position of the prediction and then of the references, or -1
+    where the prediction lacks the n-gram.
+    """
+    names, keys = np.empty(room, np.int64), np.empty(4 * room, np.int64)
+    counts = np.empty((4 * room, 4), np.int32)
+    have, most, seen, seen_in = range(4)
+    for row in rows:
+        start, length = offsets[row], offsets[row + 1] - offsets[row]
+        shift = offsets[references[row]] - length
+        for place in range(offsets[references[row + 1]] - shift):
+            names[place] = 0
+        bits = bits_for(length)
+        for n in range(matches.shape[1]):
+            for slot in range(1 << bits):
+                keys[slot] = -1
+            for place in range(length - n):
+                key = names[place] << 32 | ids[start + place + n]
+                slot = names[place] = find_slot(keys, bits, key)
+                if keys[slot] < 0:
+                    keys[slot] = key
+                    counts[slot, have] = counts[slot, most] = counts[slot, seen_in] = 0
+                counts[slot, have] += 1
+            for text in range(references[row], references[row + 1]):
+                for place in range(offsets[text] - shift, offsets[text + 1] - shift - n):
+                    if names[place] < 0:
+                        continue
+                    slot = find_slot(keys, bits, names[place] << 32 | ids[shift + place + n])
+                    names[place] = slot if keys[slot] >= 0 else -1
+                    if keys[slot] >= 0:
+                        times = 1 + counts[slot, seen] * (counts[slot, seen_in] == text)
+                        counts[slot, seen], counts[slot, seen_in] = times, text
+                        matches[text, n] += times <= counts[slot, have]
+                        record = (counts[slot, most] < times) & (times <= counts[slot, have])
+                        counts[slot, most] += record
+                        matches[row, n] += record
+
+
+@inlined
+def bits_for(entries: int) -> int:
+    """A table of 2**bits slots is at most half full with this many entries."""
+    bits = 1
+    while 1 << bits < 2 * entries:
+        bits += 1
+    return bits
+
+
+@inlined
+def find_slot(keys: Array, bits: int, key: int) -> int:
+    """Where `key` is in an open-addressing table, or the empty slot (-1) where it belongs."""
+    slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits))
+    while (keys[slot] != key) & (keys[slot] >= 0):
+        slot = (slot + 1) & ((1 << bits) - 1)
+    return slot

@@ -1,0 +1,57 @@
+"""What the statistics that compare a prediction's tokens with its references' have in common."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.buffers import Array, list_buffers
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Note
+from saiten.metrics.contract.kinds import TEXT, TEXTS, Kind
+from saiten.metrics.contract.statistic import Statistic
+from saiten.metrics.contract.step import Extra
+from saiten.metrics.text.tokenizers import Tokenizer
+from saiten.metrics.text.tokens import Pairs
+from saiten.metrics.text.unicode import mostly_unspaced
+
+UNSPACED = Note(
+    "Rows of Chinese or Japanese text, scored with a tokenizer that splits on spaces: {count}. "
+    "Unless the text is already split into words, pass --language zh or --language ja "
+    "and leave the tokenize option unset.",
+    above=0.5,
+)
+
+
+class TextStatistic(Statistic):
+    tokenizer: Tokenizer
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"prediction": TEXT, "reference": TEXTS}
+
+    def extras(self) -> Iterable[Extra]:
+        return self.tokenizer.extras()
+
+    def pairs(self, batch: Batch) -> Pairs:
+        return batch.shared(tokenize, self.tokenizer)
+
+    def notes(self, batch: Batch) -> Mapping[Note, int]:
+        return {UNSPACED: batch.shared(_count_unspaced)} if self.tokenizer.needs_spaces else {}
+
+
+def tokenize(batch: Batch, tokenizer: Tokenizer) -> Pairs:
+    """Call it through `batch.shared`, so that each tokenizer reads a partition once."""
+    texts, references = batch.shared(all_texts)
+    return Pairs(tokenizer(texts), references)
+
+
+def all_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array]:
+    """The predictions and then the references, and where each row's references start."""
+    references, offsets = list_buffers(batch["reference"])
+    return pa.concat_arrays([batch["prediction"], references]), offsets + len(batch)
+
+
+def _count_unspaced(batch: Batch) -> int:
+    """A row is judged by its first reference."""
+    references, offsets = list_buffers(batch["reference"])
+    return int(np.count_nonzero(mostly_unspaced(references)[offsets[:-1]]))

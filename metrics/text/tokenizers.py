@@ -1,0 +1,152 @@
+"""The tokenizers, by the names that options use.
+
+`13a`, `intl`, `zh`, `char`, `ja-mecab` and `none` give sacreBLEU's tokens, `ascii` rouge-score's,
+and `ptb` those of the COCO caption tools.
+"""
+
+import string
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import Array, text_buffers
+from saiten.metrics.contract.step import Extra, Options
+from saiten.metrics.text import mecab, porter
+from saiten.metrics.text.splitting import (
+    AFFIX,
+    DASH,
+    DIGIT,
+    EDGE,
+    LETTER,
+    SINGLE,
+    SPACE,
+    STOP,
+    characters,
+    split,
+)
+from saiten.metrics.text.tokens import Tokens
+from saiten.metrics.text.unicode import (
+    CODE_POINTS,
+    WHITE_SPACE,
+    alphabet,
+    code_points,
+    lower,
+    rewrite,
+)
+
+FOR_LANGUAGE = {"ja": "ja-mecab", "zh": "zh"}
+"""The usual tokenizers of languages that are written without spaces."""
+
+# sacreBLEU means to name two blocks beyond U+FFFF, and in effect names U+2001 to U+2A6D.
+_CHINESE = (
+    *((0x2001, 0x2A6D), (0x2E80, 0x2FDF), (0x2FF0, 0x303F), (0x3100, 0x312F), (0x31A0, 0x31EF)),
+    *((0x3200, 0x4DB5), (0x4E00, 0x9FBB), (0xF900, 0xFA2D), (0xFA30, 0xFA6A), (0xFA70, 0xFAD9)),
+    *((0xFE10, 0xFE1F), (0xFE30, 0xFE4F), (0xFF00, 0xFFEF)),
+)
+_MARKUP = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
+
+
+class Tokenizer(Options):
+    """Calling it turns an array of texts, none of them null, into `Tokens`."""
+
+    name: str
+    lowercase: bool = False
+    stem: bool = False
+    """Porter stems for the words of more than three characters, as in ROUGE."""
+
+    def __call__(self, texts: pa.LargeStringArray) -> Tokens:
+        tokens = _TOKENIZERS[self.name](lower(texts) if self.lowercase else texts)
+        return tokens.mapped(_stem_if_long) if self.stem else tokens
+
+    @property
+    def needs_spaces(self) -> bool:
+        """Whether it fails to find the words of Chinese and Japanese."""
+        return self.name in ("13a", "intl", "none", "ascii", "ptb")
+
+    def extras(self) -> Iterable[Extra]:
+        return mecab.EXTRAS if self.name == "ja-mecab" else ()
+
+
+def _stem_if_long(word: str) -> str:
+    return porter.stem(word) if len(word) > 3 else word
+
+
+def _on_spaces(texts: pa.Array) -> Tokens:
+    return split(texts, _roles("none"))
+
+
+def _mteval_13a(texts: pa.Array) -> Tokens:
+    return split(rewrite(texts, _holding(texts, b"<&\n"), _without_markup), _roles("13a"))
+
+
+def _holding(texts: pa.Array, wanted: bytes) -> Array:
+    """A mask of the texts that hold any of these bytes."""
+    data, offsets = text_buffers(texts)
+    found = np.zeros(len(offsets) + 1, np.bool_)
+    for byte in wanted:
+        found[np.searchsorted(offsets, np.flatnonzero(data == byte), "right")] = True
+    return found[1:-1]
+
+
+def _without_markup(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_rtrim(texts, WHITE_SPACE)
+    for markup, meaning in _MARKUP.items():  # in this order, so "&amp;lt;" ends as "<"
+        texts = pc.replace_substring(texts, markup, meaning)
+    return texts
+
+
+_TOKENIZERS: dict[str, Callable[[pa.Array], Tokens]] = {
+    "none": _on_spaces,
+    "13a": _mteval_13a,
+    "intl": lambda texts: split(pc.utf8_rtrim(texts, WHITE_SPACE), _roles("intl"), EDGE),
+    "zh": lambda texts: split(pc.utf8_trim(texts, WHITE_SPACE), _roles("zh"), EDGE),
+    "char": lambda texts: characters(texts, _roles("none")),
+    "char-and-space": lambda texts: characters(texts, _roles("char-and-space")),
+    "ja-mecab": lambda texts: _on_spaces(mecab.segment(texts)),
+    "chrf-words": lambda texts: split(texts, _roles("chrf-words")),
+    "ascii": lambda texts: split(texts, _roles("ascii")),
+    "unicode": lambda texts: split(texts, _roles("unicode")),
+}
+
+
+@cache
+def _roles(name: str) -> Array:
+    """The role of every code point. Later assignments override earlier ones."""
+    roles = np.full(CODE_POINTS, SPACE if name in ("ascii", "unicode") else LETTER, np.uint8)
+    assign = partial(_assign, roles)
+    match name:
+        case "13a" | "zh":
+            for first, last in _CHINESE if name == "zh" else ():
+                roles[first : last + 1] = SINGLE
+            assign(SINGLE, string.punctuation.replace("'", ""))
+            assign(STOP, ".,")
+            assign(DASH, "-")
+            assign(DIGIT, string.digits)
+        case "intl":
+            assign(SINGLE, _matching(r"\p{S}"))
+            assign(STOP, _matching(r"\p{P}"))
+            assign(DIGIT, _matching(r"\p{N}"))
+        case "chrf-words":
+            assign(AFFIX, string.punctuation)
+        case "ascii":
+            assign(LETTER, string.ascii_lowercase + string.digits)
+        case "unicode":
+            assign(LETTER, _matching(r"\p{L}\p{M}\p{N}"))
+            assign(SINGLE, _matching(r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ"))
+    if name != "char-and-space":
+        assign(SPACE, WHITE_SPACE)
+    return roles
+
+
+def _assign(roles: Array, role: int, members: str) -> None:
+    roles[code_points(members)] = role
+
+
+def _matching(members: str) -> str:
+    """The characters of a class, by `regex` as in sacreBLEU: Python's Unicode is older."""
+    import regex
+
+    return "".join(regex.findall(f"[{members}]+", alphabet()))

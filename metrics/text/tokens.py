@@ -1,0 +1,79 @@
+"""Texts as arrays of integers, which is all that the metrics' kernels see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.buffers import Array, to_numpy
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Text i is `ids[offsets[i]:offsets[i + 1]]`. Two ids are equal just if their tokens are."""
+
+    ids: Array
+    """uint32. Those of different `Tokens` have nothing to do with each other."""
+    offsets: Array
+    size: int
+    """Every id is below this."""
+    vocabulary: pa.LargeStringArray | None = None
+    """The token of each id. None where the ids are code points."""
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def words(self) -> list[str]:
+        """The token of each id, for work that is done once for each distinct word."""
+        if self.vocabulary is None:
+            return list(map(chr, range(self.size)))
+        return self.vocabulary.to_pylist()
+
+    def mapped(self, change: Callable[[str], str]) -> "Tokens":
+        """The same texts with each word changed, to its stem for one."""
+        changed = pa.array(map(change, self.words()), pa.large_string()).dictionary_encode()
+        ids = to_numpy(changed.indices).astype(np.uint32).take(self.ids)
+        return Tokens(ids, self.offsets, len(changed.dictionary), changed.dictionary)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The predictions and references of some rows, in one vocabulary.
+
+    Text `row` is that row's prediction. Its references, one or more, are the texts from
+    `references[row]` up to `references[row + 1]`. An array "by reference" leaves out the
+    predictions, so its place 0 is text `len(pairs)`.
+    """
+
+    tokens: Tokens
+    references: Array
+
+    def __len__(self) -> int:
+        return len(self.references) - 1
+
+    @property
+    def prediction_lengths(self) -> Array:
+        return self.tokens.lengths[: len(self)]
+
+    @property
+    def reference_lengths(self) -> Array:
+        return self.tokens.lengths[len(self) :]
+
+    def spread(self, by_row: Array) -> Array:
+        """Each row's entry, once for each of its references."""
+        return np.repeat(by_row, np.diff(self.references), axis=0)
+
+    def reduce(self, operation: np.ufunc, by_reference: Array) -> Array:
+        """One entry for each row, such as the `np.maximum` over its references."""
+        return operation.reduceat(by_reference, self.references[:-1] - len(self))
+
+    def best(self, by_reference: Array) -> Array:
+        """For each row, the place of the first of its references that has the highest value."""
+        places = np.arange(len(by_reference))
+        if len(places) == len(self):
+            return places
+        highest = by_reference == self.spread(self.reduce(np.maximum, by_reference))
+        return self.reduce(np.minimum, np.where(highest, places, len(places)))

@@ -1,0 +1,122 @@
+"""Python's view of characters (white space, lower case), applied to Arrow's UTF-8 buffers."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import Array, text_buffers
+from saiten.metrics.jit import inlined, kernel
+
+CODE_POINTS = 0x110000
+WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
+"""What `str.split` splits on. Unlike Unicode's own list it includes U+001C to U+001F."""
+
+_CASED = 0x20000
+"""No character from here on has a case."""
+_IRREGULAR = -1
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def alphabet(size: int = CODE_POINTS) -> str:
+    """The text whose character i is code point i."""
+    return np.arange(size, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@inlined
+def decode(data: Array, position: int, end: int) -> tuple[int, int]:
+    """The code point at `position`, and where the next starts. Broken UTF-8 stays in bounds."""
+    code, after = np.int64(data[position]), position + 1
+    if code >= 0xC0:
+        size = 2 + (code >= 0xE0) + (code >= 0xF0)
+        code &= 0x7F >> size
+        while after < min(position + size, end):
+            code = code << 6 | data[after] & 0x3F
+            after += 1
+        code = min(code, CODE_POINTS - 1)  # type: ignore[assignment]
+    return code, after  # type: ignore[return-value]
+
+
+def rewrite(texts: pa.Array, chosen: Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """`texts`, with `change` applied to the few that the mask has chosen."""
+    if not chosen.any():
+        return texts
+    return pc.replace_with_mask(texts, pa.array(chosen), change(texts.filter(chosen)))
+
+
+def lower(texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    """`str.lower` of each text. Arrow's and Polars' differ from it, as their Unicode does."""
+    data, offsets = text_buffers(texts)
+    lowered, irregular = np.empty_like(data), np.zeros(len(texts), np.bool_)
+    _lower_in_place(data, offsets, _lower_case(), lowered, irregular)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(lowered)
+    return rewrite(pa.LargeStringArray.from_buffers(len(texts), *buffers), irregular, _ask_python)
+
+
+def _ask_python(texts: pa.Array) -> pa.Array:
+    return pa.array([text.lower() for text in texts.to_pylist()], pa.large_string())
+
+
+@cache
+def _lower_case() -> Array:
+    """Each code point's lower case, unless that depends on context (Σ) or differs in size (İ)."""
+    upper = np.arange(_CASED)
+    table = code_points(alphabet(_CASED).replace("İ", "i").lower()).astype(np.int32)
+    sizes = [0x80, 0x800, 0x10000]
+    table[np.digitize(upper, sizes) != np.digitize(table, sizes)] = _IRREGULAR
+    table[ord("Σ")] = _IRREGULAR
+    return table
+
+
+@kernel
+def _lower_in_place(
+    data: Array, offsets: Array, table: Array, lowered: Array, irregular: Array
+) -> None:
+    """Every character keeps its place. Texts with an irregular one are left half done."""
+    for text in range(len(irregular)):
+        start, end = offsets[text], offsets[text + 1]
+        bits = 0
+        for place in range(np.uint64(start), np.uint64(end)):
+            byte = data[place]
+            lowered[place] = byte | 0x20 if 0x41 <= byte <= 0x5A else byte
+            bits |= byte
+        while bits >= 0x80 and start < end:
+            code, after = decode(data, start, end)
+            if 0xC0 <= code < _CASED and table[code] != code:
+                if table[code] == _IRREGULAR:
+                    irregular[text] = True
+                else:
+                    _flip(lowered, after, code ^ table[code])
+            start = after
+
+
+@inlined
+def _flip(data: Array, after: int, bits: int) -> None:
+    """Flip bits of the character that ends before `after`. Each of its bytes holds six."""
+    while bits:
+        after -= 1
+        data[after] ^= bits & 0x3F
+        bits >>= 6
+
+
+def mostly_unspaced(texts: pa.LargeStringArray) -> Array:
+    """A mask of the texts that are mostly Chinese or Japanese characters."""
+    return _mostly_unspaced(*text_buffers(texts))
+
+
+@kernel
+def _mostly_unspaced(data: Array, offsets: Array) -> Array:
+    """Kana and the usual Han lie in U+3000 to U+9FFF, whose first bytes are E3 to E9."""
+    found = np.empty(len(offsets) - 1, np.bool_)
+    for text in range(len(found)):
+        unspaced = characters = 0
+        for place in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+            unspaced += (data[place] >= 0xE3) & (data[place] <= 0xE9)
+            characters += data[place] & 0xC0 != 0x80
+        found[text] = 2 * unspaced > characters
+    return found
