@@ -1,10 +1,11 @@
 """A local or S3 folder whose files appear whole or not at all."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from saiten.infra import files
@@ -20,9 +21,11 @@ class Folder:
     """An absolute location."""
     staging: str | None = None
     """Where local files are written before they are moved into place; beside them if unset."""
+    durable: bool = False
+    """Whether local files reach the disk before they appear, so that a power cut keeps them."""
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.locate(name), self.staging)
+        return replace(self, url=self.locate(name))
 
     def locate(self, name: str) -> str:
         return f"{self.url}/{name}".rstrip("/")
@@ -98,6 +101,9 @@ class Folder:
                 folder.mkdir(parents=True, exist_ok=True)
             try:
                 fill(draft)
+                if self.durable:
+                    with draft.open("rb") as written:
+                        os.fsync(written.fileno())
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Turns `NAME[@K][:option=value,...]` into a metric."""
 
 import re
+import reprlib
 from importlib import import_module
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -57,7 +58,7 @@ def find(name: str) -> type[Metric]:
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
             f"The metric {name!r} cannot be loaded: {error}. "
-            "Install its package here and on every worker."
+            "Install its package, or add it to PYTHONPATH, here and on every worker."
         ) from error
     if not _is_metric(found):
         raise InputError(f"{name!r} is not a subclass of saiten.metrics.Metric.")
@@ -98,7 +99,8 @@ def explain(error: ValidationError) -> str:
         return f"{message}."
     if first["type"] == "missing":
         return f"{first['loc'][0]!r} is required."
-    return f"{first['loc'][0]!r} cannot be {first['input']!r}: {message[0].lower()}{message[1:]}."
+    given = reprlib.repr(first["input"])
+    return f"{first['loc'][0]!r} cannot be {given}: {message[0].lower()}{message[1:]}."
 
 
 def _is_metric(candidate: object) -> bool:

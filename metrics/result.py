@@ -1,6 +1,7 @@
 """What a run found."""
 
 import json
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
+
+from saiten.metrics.engine.groups import name_slice
+
+RUN_ID = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}")
 
 _ABOUT = {"system": pl.String, "slice": pl.String, "metric": pl.String}
 _INTERVAL = {"ci_low": pl.Float64, "ci_high": pl.Float64, "ci_method": pl.String}
@@ -67,6 +72,11 @@ class Verdict:
     passed: bool
     reason: str
 
+    def __str__(self) -> str:
+        who = ", ".join(filter(None, [self.system, name_slice(self.slice)]))
+        outcome = "passed" if self.passed else "failed"
+        return f"Gate {self.gate} {outcome}{f' for {who}' if who else ''}: {self.reason}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
@@ -77,6 +87,8 @@ class Result:
     score_list: Sequence[Score] = field(repr=False)
     comparison_list: Sequence[Comparison] = field(default=(), repr=False)
     verdict_list: Sequence[Verdict] = field(default=(), repr=False)
+    work: Mapping[str, int] = field(default_factory=dict)
+    """`partitions`, and how many statistics of a partition were `computed` and `reused`."""
 
     @property
     def scores(self) -> pl.DataFrame:
@@ -103,6 +115,7 @@ class Result:
             "scores": [dict(vars(score)) for score in self.score_list],
             "comparisons": [dict(vars(comparison)) for comparison in self.comparison_list],
             "gates": [dict(vars(verdict)) for verdict in self.verdict_list],
+            "work": dict(self.work),
         }
 
     @staticmethod
@@ -113,6 +126,7 @@ class Result:
             score_list=[Score(**score) for score in data["scores"]],
             comparison_list=[Comparison(**comparison) for comparison in data["comparisons"]],
             verdict_list=[Verdict(**verdict) for verdict in data["gates"]],
+            work=data["work"],
         )
 
 

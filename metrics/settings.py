@@ -12,6 +12,7 @@ from pydantic import (
     InstanceOf,
     NonNegativeInt,
     PositiveInt,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -33,6 +34,13 @@ def _as_text(value: Any) -> Any:
 
 def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else _listed(value)
+
+
+def _negated(key: str, value: Any) -> bool | None:
+    try:
+        return None if value is None else not TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError(f"{key!r} must be true or false") from None
 
 
 def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -65,14 +73,17 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_names(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
+        return cls.canonical(given) if isinstance(given, Mapping) else given
+
+    @classmethod
+    def canonical(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that have a value, under their fields' names."""
         settings = {}
         for key, value in given.items():
             name = str(key).replace("-", "_")
             name = cls.synonyms.get(name, name)
-            if name.removeprefix("no_") in ("ci", "cache") and name.startswith("no_"):
-                name, value = name[3:], not value if isinstance(value, bool) else value
+            if name in ("no_ci", "no_cache"):
+                name, value = name.removeprefix("no_"), _negated(key, value)
             if name not in cls.model_fields:
                 raise ValueError(f"there is no setting {key!r}.{suggest(name, cls.model_fields)}")
             if name in settings:

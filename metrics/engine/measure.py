@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from saiten.metrics.contract.cluster import Cluster, Job, Placement
 from saiten.metrics.contract.findings import Note
@@ -27,9 +27,7 @@ class Measurements:
     warnings: Sequence[str] = ()
     row_scores: Sequence[str] = ()
     """The checkpoints that hold the per-row scores."""
-    computed: int = 0
-    reused: int = 0
-    """Statistics of single partitions that came from checkpoints instead of being computed."""
+    work: Mapping[str, int] = field(default_factory=dict)
 
 
 def measure(plan: Plan, surveyed: Surveyed, cluster: Cluster) -> Measurements:
@@ -46,14 +44,14 @@ def measure(plan: Plan, surveyed: Surveyed, cluster: Cluster) -> Measurements:
         for statistic, tally in zip(statistics, outcome.tallies, strict=True)
     }
     reused = sum(outcome.reused for outcome in outcomes)
+    computed = len(parts) * len(tallies) - reused
     return Measurements(
         tallies={label: tallies[metric.statistic()] for label, metric in plan.metrics.items()},
         roster=tallies[plan.roster] if plan.roster else None,
         systems=list(surveyed.census.rows),
         warnings=[*warnings, *_notes(tallies.values(), sum(surveyed.census.rows.values()))],
         row_scores=[key for outcome in outcomes for key in outcome.row_scores],
-        computed=len(parts) * len(tallies) - reused,
-        reused=reused,
+        work={"partitions": len(parts), "computed": computed, "reused": reused},
     )
 
 

@@ -27,6 +27,7 @@ def conclude(
         score_list=scores,
         comparison_list=comparisons,
         verdict_list=verdicts,
+        work=measured.work,
     )
 
 

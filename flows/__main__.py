@@ -1,0 +1,3 @@
+from saiten.flows.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The pipeline as a Prefect flow.
+
+Prefect tracks the stages, and Dask fans out inside them: a Prefect task for each partition
+would cost fifty times a future, and make the workers depend on the Prefect API.
+"""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from prefect import flow, get_client, runtime, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+
+from saiten.flows.config import load_settings
+from saiten.flows.pipeline import Arguments, Value, run_pipeline
+from saiten.flows.tables import artifact_key, as_markdown
+from saiten.metrics.errors import SaitenError
+from saiten.metrics.result import Result
+
+
+class GateFailed(SaitenError):
+    """The run is published, and its `result` is here, but a gate did not hold."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return " ".join(f"{verdict}." for verdict in self.result.verdict_list if not verdict.passed)
+
+
+@flow(name="saiten-evaluate", persist_result=False)
+def evaluate(config: str | Path | None = None, **settings: Any) -> Result:
+    """Run the evaluation that a YAML file, keywords named after the flags, or both describe."""
+    evaluation = load_settings(config, settings).on(_scheduled_time())
+    result = run_pipeline(evaluation, _as_task)
+    create_markdown_artifact(as_markdown(result), artifact_key(evaluation.name), "Scores")
+    if not result.passed:
+        raise GateFailed(result)
+    return result
+
+
+def _as_task(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        # Given as parameters, the cluster and the sums would be walked, hashed and pickled.
+        @task(name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)
+        def tracked() -> Value:
+            return stage(*arguments, **keywords)
+
+        return tracked()
+
+    return call
+
+
+def _scheduled_time() -> datetime:
+    """When the outermost flow run was due, so that a late run still reads its own day."""
+    if runtime.flow_run.parent_flow_run_id is None:
+        return runtime.flow_run.scheduled_start_time
+    with get_client(sync_client=True) as client:
+        root = client.read_flow_run(UUID(runtime.flow_run.root_flow_run_id))
+    return root.expected_start_time or runtime.flow_run.scheduled_start_time

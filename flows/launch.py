@@ -1,0 +1,119 @@
+"""Starts evaluations for the command line: directly, as a flow run, or on a schedule."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from saiten.flows.config import load_settings
+from saiten.flows.pipeline import run_pipeline
+from saiten.flows.terminal import DEBUG_VARIABLE, Terminated
+from saiten.infra import prefect_server
+from saiten.metrics.engine.plan import choose_metrics
+from saiten.metrics.errors import InputError, RunError
+from saiten.metrics.result import Result
+from saiten.tasks.planning import plan_run
+
+log = logging.getLogger("saiten")
+_WEBHOOK_VARIABLE = "SAITEN_WEBHOOK"
+
+
+def score(settings: Mapping[str, Any]) -> Result:
+    """Without Prefect, unless an API is configured to record the run."""
+    if prefect_server.api_is_configured():
+        return run(None, settings)
+    return run_pipeline(load_settings(None, settings).on(datetime.now(UTC)))
+
+
+def run(config: Path | None, overrides: Mapping[str, Any]) -> Result:
+    settings = load_settings(config, overrides)
+    choose_metrics(settings.all_metrics())
+    if not prefect_server.api_is_configured():
+        plan_run(settings.on(datetime.now(UTC)))  # refuses bad input without waiting for a server
+    if not (webhook := overrides.get("webhook") or "$").startswith("$"):
+        os.environ[_WEBHOOK_VARIABLE] = webhook  # a flow's parameters are stored and shown
+        overrides = {**overrides, "webhook": f"${_WEBHOOK_VARIABLE}"}
+    if not os.environ.get(
+        DEBUG_VARIABLE
+    ):  # Prefect would print tracebacks; its API still gets them
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    with _prefect(schedules=False):
+        from prefect.exceptions import TerminationSignal
+
+        from saiten.flows.flow import GateFailed, evaluate
+
+        named = evaluate.with_options(flow_run_name=lambda: settings.name)
+        try:
+            return named(config and str(config.absolute()), **overrides)
+        except GateFailed as failure:
+            return failure.result
+        except TerminationSignal:
+            raise Terminated from None
+
+
+def serve(config: Path) -> None:
+    settings = load_settings(config, {})
+    choose_metrics(settings.all_metrics())
+    if settings.schedule is None:
+        raise InputError(f'{config} has no schedule. Add one, such as schedule: "0 3 * * *".')
+    if settings.date is not None:
+        raise InputError(f"{config} fixes the date, so every run would read one day. Remove it.")
+    prefect_server.use_quiet_defaults()
+    with _prefect(schedules=True):
+        from prefect.deployments.runner import EntrypointType
+        from prefect.schedules import Cron
+
+        from saiten.flows.flow import evaluate
+
+        try:
+            schedule = Cron(settings.schedule, timezone=settings.timezone)
+        except ValueError as error:
+            raise InputError(f"In {config}, the schedule cannot be read: {error}") from None
+        log.info("Serving %s at %r, %s time.", settings.name, settings.schedule, settings.timezone)
+        evaluate.serve(
+            name=re.sub(r"[/%&<>]", "-", settings.name),
+            schedule=schedule,
+            parameters={"config": str(config.absolute())},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            limit=1,  # a late run must be published before the next looks for its baseline
+            pause_on_shutdown=False,  # nights that were missed are caught up
+            print_starting_message=False,
+        )
+
+
+@contextmanager
+def _prefect(*, schedules: bool) -> Iterator[None]:
+    """Make sure that there is an API, and that it answers."""
+    prefect_server.use_quiet_defaults()
+    with ExitStack() as stack:
+        url = None
+        if not prefect_server.api_is_configured():
+            log.info("Starting an embedded Prefect server; set PREFECT_API_URL to use your own.")
+            url = stack.enter_context(prefect_server.embedded_server(schedules=schedules))
+            os.environ["PREFECT_API_URL"] = url
+        from prefect import get_client
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        if url:
+            stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+            stack.callback(_flush)
+        with get_client(sync_client=True) as client:
+            if problem := client.api_healthcheck():
+                raise RunError(
+                    f"The Prefect API does not answer ({type(problem).__name__}). "
+                    "Check PREFECT_API_URL, or unset it to run without that server."
+                )
+        yield
+
+
+def _flush() -> None:
+    """Prefect sends task states and logs in the background, and the server is about to stop."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=10)
+    APILogWorker.drain_all(timeout=10)

@@ -1,0 +1,93 @@
+"""Connects to a Dask scheduler, or starts one on loopback."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from distributed import Client, LocalCluster
+
+from saiten.infra.errors import InfraError, Refused
+from saiten.infra.workers import GPU, LOOPBACK, Workers, patience
+
+_LOCAL_START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Crew:
+    """The addresses of the workers that a scheduler has now."""
+
+    cpu: Sequence[str]
+    gpu: Sequence[str]
+    threads: int
+
+    @staticmethod
+    def of(client: Client) -> "Crew":
+        workers = client.scheduler_info(n_workers=-1).get("workers", {})
+        gpu = [address for address, worker in workers.items() if worker["resources"].get(GPU)]
+        cpu = [address for address in workers if address not in gpu]
+        return Crew(cpu, gpu, sum(worker["nthreads"] for worker in workers.values()))
+
+
+@contextmanager
+def existing_cluster(address: str) -> Iterator[Client]:
+    """A `tls://` address is secured by Dask's own `distributed.comm.tls` settings."""
+    try:
+        client = Client(address, timeout=patience(), set_as_default=False)
+    except (OSError, TimeoutError) as error:
+        raise InfraError(
+            f"No Dask scheduler answered at {address} within {patience():g} s "
+            f"({error.__cause__ or error}). Check --scheduler, and that it is running."
+        ) from error
+    except (ValueError, TypeError, AssertionError, RuntimeError) as error:
+        raise Refused(
+            f"Cannot connect to {address}: {error}. Give --scheduler as tcp://HOST:PORT, or as "
+            "tls://HOST:PORT with Dask's TLS settings."
+        ) from error
+    with _closing(client):
+        if not _await_workers(client, 1, patience()):
+            raise InfraError(
+                f"The scheduler at {address} has had no workers for {patience():g} s. "
+                f"Start some with `saiten worker {address}`."
+            )
+        yield client
+
+
+@contextmanager
+def local_cluster(gpus: Sequence[str | None]) -> Iterator[Client]:
+    """A scheduler in this process, and a worker process for each entry of `gpus`."""
+    with ExitStack() as stack:
+        cluster = LocalCluster(
+            n_workers=0,
+            host=LOOPBACK,
+            protocol="tcp://",
+            scheduler_port=0,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        stack.enter_context(Workers(cluster.scheduler_address, gpus, quiet=True).running())
+        client = stack.enter_context(_closing(Client(cluster, set_as_default=False)))
+        if not _await_workers(client, len(gpus), _LOCAL_START_SECONDS):
+            raise InfraError(f"The local workers did not start within {_LOCAL_START_SECONDS} s.")
+        yield client
+
+
+@contextmanager
+def _closing(client: Client) -> Iterator[Client]:
+    # Unlike `with client`, this leaves the user's own default client as it is.
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+def _await_workers(client: Client, count: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while len(client.nthreads()) < count:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True

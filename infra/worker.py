@@ -1,0 +1,43 @@
+"""One Dask worker process. `infra.workers` starts and restarts these."""
+
+import asyncio
+import json
+import logging
+import signal
+import sys
+from typing import Any
+
+from saiten.infra.children import end_with_parent
+
+
+async def work(address: str, host: str, quiet: bool, **options: Any) -> None:
+    import dask
+
+    if quiet:  # the driver reports what goes wrong
+        dask.config.set({"logging.distributed": "critical"})
+    from distributed import Worker
+
+    if quiet:
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    protocol = "tls" if address.startswith("tls://") else "tcp"
+    worker = Worker(
+        address,
+        host=host,
+        protocol=protocol,
+        nthreads=1,
+        dashboard_address="127.0.0.1:0",
+        memory_limit=0,  # tasks hold their memory themselves, so there is nothing to spill
+        **options,
+    )
+    async with worker:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, lambda: loop.create_task(worker.close(timeout=2)))
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    end_with_parent()
+    log = logging.getLogger("saiten")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    asyncio.run(work(**json.loads(sys.argv[1])))

@@ -1,0 +1,60 @@
+"""The stages after planning. Each takes the run and what the stage before it gave."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from saiten.infra.files import File
+from saiten.metrics.contract.cluster import Cluster
+from saiten.metrics.engine import measure as measuring
+from saiten.metrics.engine import surveys
+from saiten.metrics.engine.measure import Measurements
+from saiten.metrics.engine.surveys import Surveyed
+from saiten.metrics.inference.comparisons import require_system
+from saiten.metrics.inference.conclude import conclude
+from saiten.metrics.result import Result
+from saiten.tasks import webhook
+from saiten.tasks.planning import Run
+from saiten.tasks.reading import dataset
+from saiten.tasks.reading.dataset import Split
+from saiten.tasks.results import publishing
+
+log = logging.getLogger("saiten")
+
+
+def split(run: Run, cluster: Cluster) -> Split:
+    return dataset.split(run.dataset, run.plan, cluster)
+
+
+def survey(run: Run, parts: Split, cluster: Cluster) -> Surveyed:
+    surveyed = surveys.survey(run.plan, parts.partitions, cluster)
+    if isinstance(run.baseline, str):
+        require_system(run.baseline, list(surveyed.census.rows))
+    return surveyed
+
+
+def measure(run: Run, surveyed: Surveyed, cluster: Cluster) -> Measurements:
+    measured = measuring.measure(run.plan, surveyed, cluster)
+    # A file that was read before it changed would otherwise pass unnoticed.
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(File.verify, run.dataset.files))
+    if reused := measured.work["reused"]:
+        total = reused + measured.work["computed"]
+        log.info("Reused %s of %s partial statistics from checkpoints.", reused, total)
+    return measured
+
+
+def score(run: Run, parts: Split, measured: Measurements) -> Result:
+    result = conclude(run.run_id, run.plan, measured, run.baseline)
+    return replace(result, warnings=[*parts.warnings, *run.warnings, *result.warnings])
+
+
+def publish(run: Run, measured: Measurements, result: Result, cluster: Cluster) -> None:
+    if run.results:
+        publishing.publish(run.results, run, measured, result, cluster)
+        log.info("Published run %s under %s.", run.run_id, run.results.root.url)
+
+
+def notify(run: Run, result: Result) -> None:
+    if run.settings.webhook:
+        webhook.notify(run.settings.webhook, run.settings, result)
