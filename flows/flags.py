@@ -2,7 +2,7 @@
 
 # ruff: noqa: E501 (a table: one line for each flag)
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from typer import Option
 
@@ -11,7 +11,10 @@ def _flag(panel: str, metavar: str | None, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
-One, Many, Count, Switch = str | None, list[str] | None, int | None, bool | None
+One: TypeAlias = str | None
+Many: TypeAlias = list[str] | None
+Count: TypeAlias = int | None
+Switch: TypeAlias = bool | None
 
 # fmt: off
 Metric = Annotated[Many, _flag("Metrics", "NAME", "NAME[@K][:option=value,...]; repeatable.", "-m", "--metric")]

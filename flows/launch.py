@@ -64,8 +64,8 @@ def serve(config: Path) -> None:
         raise InputError(f"{config} fixes the date, so every run would read one day. Remove it.")
     prefect_server.use_quiet_defaults()
     with _prefect(schedules=True):
-        from prefect.deployments.runner import EntrypointType
         from prefect.schedules import Cron
+        from prefect.types.entrypoint import EntrypointType
 
         from saiten.flows.flow import evaluate
 

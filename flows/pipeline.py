@@ -27,10 +27,10 @@ def run_pipeline(settings: Evaluation, track: Tracker = lambda stage: stage) -> 
     with _own_errors():
         run = track(plan_run)(settings)
         with progress_bars() as progress, cluster_for(run, progress) as cluster:
-            parts = track(stages.split)(run, cluster)
-            surveyed = track(stages.survey)(run, parts, cluster)
+            run, partitions = track(stages.split)(run, cluster)
+            surveyed = track(stages.survey)(run, partitions, cluster)
             measured = track(stages.measure)(run, surveyed, cluster)
-            result = track(stages.score)(run, parts, measured)
+            result = track(stages.score)(run, measured)
             track(stages.publish)(run, measured, result, cluster)
         track(stages.notify)(run, result)
     return result

@@ -164,6 +164,6 @@ class _Watch:
             self._staffed = now
         elif now - self._staffed > patience():
             raise RunError(
-                f"The cluster has had no {'GPU ' if needs_gpu else ''}workers for {patience():g} s. "
-                "Start some with `saiten worker`, and run again."
+                f"The cluster has had no {'GPU ' if needs_gpu else ''}workers for "
+                f"{patience():g} s. Start some with `saiten worker`, and run again."
             )

@@ -1,14 +1,16 @@
 """The stages after planning. Each takes the run and what the stage before it gave."""
 
 import logging
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from saiten.infra.files import File
-from saiten.metrics.contract.cluster import Cluster
+from saiten.metrics.contract.cluster import Cluster, Partition
 from saiten.metrics.engine import measure as measuring
 from saiten.metrics.engine import surveys
 from saiten.metrics.engine.measure import Measurements
+from saiten.metrics.engine.plan import make_plan
 from saiten.metrics.engine.surveys import Surveyed
 from saiten.metrics.inference.comparisons import require_system
 from saiten.metrics.inference.conclude import conclude
@@ -16,18 +18,20 @@ from saiten.metrics.result import Result
 from saiten.tasks import webhook
 from saiten.tasks.planning import Run
 from saiten.tasks.reading import dataset
-from saiten.tasks.reading.dataset import Split
 from saiten.tasks.results import publishing
 
 log = logging.getLogger("saiten")
 
 
-def split(run: Run, cluster: Cluster) -> Split:
-    return dataset.split(run.dataset, run.plan, cluster)
+def split(run: Run, cluster: Cluster) -> tuple[Run, Sequence[Partition]]:
+    """The run is planned again, because a column's type may have widened far into a file."""
+    parts = dataset.split(run.dataset, run.plan, cluster)
+    plan = make_plan(run.plan.settings, parts.schema, run.dataset.name, stored=bool(run.results))
+    return replace(run, plan=plan, warnings=(*parts.warnings, *run.warnings)), parts.partitions
 
 
-def survey(run: Run, parts: Split, cluster: Cluster) -> Surveyed:
-    surveyed = surveys.survey(run.plan, parts.partitions, cluster)
+def survey(run: Run, partitions: Sequence[Partition], cluster: Cluster) -> Surveyed:
+    surveyed = surveys.survey(run.plan, partitions, cluster)
     if isinstance(run.baseline, str):
         require_system(run.baseline, list(surveyed.census.rows))
     return surveyed
@@ -44,9 +48,9 @@ def measure(run: Run, surveyed: Surveyed, cluster: Cluster) -> Measurements:
     return measured
 
 
-def score(run: Run, parts: Split, measured: Measurements) -> Result:
+def score(run: Run, measured: Measurements) -> Result:
     result = conclude(run.run_id, run.plan, measured, run.baseline)
-    return replace(result, warnings=[*parts.warnings, *run.warnings, *result.warnings])
+    return replace(result, warnings=[*run.warnings, *result.warnings])
 
 
 def publish(run: Run, measured: Measurements, result: Result, cluster: Cluster) -> None:

@@ -23,7 +23,7 @@ def resolve(webhook: str) -> str:
     url = os.environ.get(webhook[1:].strip("{}"), "") if webhook.startswith("$") else webhook
     if not url.startswith(("http://", "https://")):
         raise InputError(
-            "The webhook must be an http(s) URL, or $NAME for an environment variable that holds one."
+            "The webhook must be an http(s) URL, or $NAME for a variable that holds one."
         )
     return url
 

@@ -36,6 +36,8 @@ class Kind(ABC):
     """Tells the readers of untyped formats, such as CSV, that cells spell numbers."""
     plural: ClassVar[bool] = False
     """Whether a cell may hold a list. Several columns given for one input arrive as one."""
+    normalized: ClassVar[bool] = True
+    """Whether `--normalize` applies to its text. It should not to ids."""
 
     @abstractmethod
     def accepts(self, dtype: pa.DataType) -> bool: ...

@@ -118,7 +118,7 @@ class Sheet:
         return selection
 
     def _read(self, name: str, kind: Kind) -> Column:
-        form = self.layout.normalize
+        form = self.layout.normalize if kind.normalized else None
         return self._once(
             (name, kind),
             lambda: kind.read(name, _normalized(self.input(name), form)),
