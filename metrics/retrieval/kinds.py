@@ -30,6 +30,7 @@ class Ranking(Kind):
 
     description = "a list of ids, or ids separated by spaces"
     plural = True
+    normalized = False
 
     def accepts(self, dtype: pa.DataType) -> bool:
         return _holds_ids(dtype)
@@ -49,6 +50,7 @@ class Judgements(Kind):
 
     description = "a list of ids, ids separated by spaces, a list of {id, grade} or a map of grades"
     plural = True
+    normalized = False
 
     def accepts(self, dtype: pa.DataType) -> bool:
         if pa.types.is_map(dtype):

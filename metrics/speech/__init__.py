@@ -1,0 +1,1 @@
+"""Metrics of transcripts, for speech and character recognition."""

@@ -1,0 +1,114 @@
+import tracemalloc
+
+import jiwer
+import numpy as np
+import polars as pl
+import pytest
+from rapidfuzz.distance import Levenshtein
+
+from saiten.metrics import score
+from saiten.metrics.errors import InputError
+from support.data import real
+from support.harness import scores, value
+
+EDITS = ("substitutions", "deletions", "insertions")
+
+
+def row(prediction, references):
+    return {"prediction": [prediction], "references": [references]}
+
+
+def test_librispeech_gives_the_published_error_rates():
+    table = pl.read_parquet(real("asr_librispeech_test-clean.parquet"))
+    found = {each["system"]: each["value"] for each in scores(table, "wer", partition_rows=999)}
+    assert found == {
+        "b1.rnnt_baseline": pytest.approx(0.036537583688374924),
+        "b2.b1+nnlm": pytest.approx(0.027902465003043213),
+        "s2.b1+wfst.biasing_100": pytest.approx(0.0306223371880706),
+        "s5.s3+db-nnlm.biasing_100": pytest.approx(0.019818928788800974),
+    }
+
+
+@pytest.mark.parametrize("file", ["asr_librispeech_test-clean", "mt_wmt23_en-de"])
+@pytest.mark.parametrize(
+    ("metric", "process"), [("wer", jiwer.process_words), ("cer", jiwer.process_characters)]
+)
+def test_each_kind_of_edit_is_counted_as_jiwer_counts_it(file, metric, process):
+    table = pl.read_parquet(real(f"{file}.parquet"), columns=["prediction", "references"])[:1500]
+    expected = process(table["references"].list.first().to_list(), table["prediction"].to_list())
+    [found] = scores(table, metric)
+    assert found["value"] == pytest.approx(getattr(expected, metric), abs=1e-12)
+    assert [found["details"][edit] for edit in EDITS] == [getattr(expected, e) for e in EDITS]
+
+
+def test_rates_are_corpus_totals_and_not_means_of_rows():
+    sentence = "please close the side door before you leave tonight"
+    table = {"prediction": ["go", sentence], "reference": ["stop", sentence]}
+    assert [each["value"] for each in scores(table, ["wer", "cer"])] == [1 / 10, 3 / 55]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_nearest_reference_counts_and_of_two_the_longer(order):
+    [found] = scores(row("a b c", ["a b", "x y z w v", "a b c d"][::order]), "wer")
+    assert (found["value"], found["details"]["deletions"]) == (1 / 4, 1)
+
+
+def test_a_null_prediction_deletes_everything_and_silence_counts_insertions():
+    assert value(row(None, "a b"), "wer") == 1
+    assert value({"prediction": ["uh oh", "a"], "reference": ["", "a"]}, "wer") == 2
+
+
+def test_a_lone_tab_joins_words_as_in_jiwer_and_is_warned_of():
+    result = score({"prediction": ["a\tb", "a \tb"], "reference": ["a b"] * 2}, "wer", ci=False)
+    assert result.scores["value"].item() == 0.5
+    assert "joins two words, as it does in jiwer: 1." in result.warnings[0]
+
+
+def test_japanese_split_at_spaces_is_warned_of_until_the_language_is_given():
+    table = row("猫が走る", "犬が走る")
+    assert "--language" in score(table, "wer", ci=False).warnings[0]
+    by_character = score(table, "cer", ci=False)
+    assert (by_character.scores["value"].item(), list(by_character.warnings)) == (1 / 4, [])
+    assert value(table, "wer", language="ja") == 1 / 3
+    assert value(row("我用 python", "我爱 python"), "wer", language="zh") == 1 / 3
+
+
+def test_a_row_of_100_000_words_needs_little_memory():
+    random = np.random.default_rng(0)
+    reference = random.integers(20_000, size=100_000)
+    prediction = np.where(random.random(100_000) < 0.05, 7, reference)[
+        random.random(100_000) > 0.01
+    ]
+    table = row(*(" ".join(map(str, words)) for words in (prediction, reference)))
+    value(row("a", "b"), "wer")  # compiling takes memory of its own
+    tracemalloc.start()
+    found = value(table, "wer")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found == Levenshtein.distance(reference.tolist(), prediction.tolist()) / 100_000
+    assert peak < 30e6
+
+
+@pytest.mark.parametrize(
+    ("prediction", "references", "options", "expected"),
+    [
+        ("Paris", ["Lyon", "Paris"], "", 1),
+        ("Paris ", "Paris", "", 0),
+        ("PARIS", "Paris", "", 0),
+        ("PARIS", "Paris", ":ignore_case=true", 1),
+        ("Paris , France .", "Paris, France", ":ignore_punctuation=true", 1),
+        (None, "", "", 1),
+        (7, 7, "", 1),
+        (7, [8, None, 7], "", 1),
+        ("7", 7, "", 1),
+        ("007", 7, "", 0),
+        (True, False, "", 0),
+    ],
+)
+def test_exact_match(prediction, references, options, expected):
+    assert value(row(prediction, references), f"exact_match{options}") == expected
+
+
+def test_exact_match_refuses_a_null_integer():
+    with pytest.raises(InputError, match="holds null"):
+        value({"prediction": [1, None], "reference": [1, 2]}, "exact_match")
