@@ -24,10 +24,11 @@ def run() -> Iterator[Figure]:
 
 def _race(metric: str, table: pl.DataFrame, at_least: float | None) -> Figure:
     references, predictions = table["reference"].to_list(), table["prediction"].to_list()
+    arrow = table.to_arrow()
     return race(
         f"{metric.upper()} against jiwer",
         len(table),
-        lambda: score(table, metric, ci=False).scores["value"].to_list(),
+        lambda: score(arrow, metric, ci=False).scores["value"].to_list(),
         lambda: [getattr(jiwer, metric)(references, predictions)],
         at_least=at_least,
         repeats=(10, 3),

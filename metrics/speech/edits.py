@@ -1,17 +1,19 @@
 """The edits that turn each row's nearest reference into its prediction."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.findings import Note
 from saiten.metrics.contract.statistic import Rows
 from saiten.metrics.speech.alignment import count_edits
-from saiten.metrics.speech.transcripts import with_joined_words
-from saiten.metrics.text.statistic import TextStatistic
+from saiten.metrics.speech.cleaning import simplified
+from saiten.metrics.speech.words import split_words
+from saiten.metrics.text.statistic import TextStatistic, all_texts
+from saiten.metrics.text.tokens import Pairs
+from saiten.metrics.text.unicode import WHITE_SPACE
 
 EDITS = ("substitutions", "deletions", "insertions")
 
@@ -22,20 +24,29 @@ _JOINED = Note(
 
 
 class Edits(TextStatistic):
-    def measure(self, batch: Batch) -> Rows:
-        pairs = self.pairs(batch)
-        edits, lengths = count_edits(pairs), pairs.reference_lengths
-        # Of references that need equally few edits, the longest gives the lowest rate.
-        nearest = pairs.best(lengths - edits.sum(0) * (lengths.max() + 1))
-        columns: dict[str, Array] = dict(zip(EDITS, edits[:, nearest], strict=True))
-        columns["reference_length"] = lengths[nearest]
-        details = {name: pa.array(column) for name, column in columns.items()}
-        return Rows(columns, notes=self.notes(batch), details=details)
+    ignore_case: bool
+    ignore_punctuation: bool
 
-    def notes(self, batch: Batch) -> Mapping[Note, int]:
-        if not self.tokenizer.needs_spaces:
-            return {}
-        pairs = self.pairs(batch)
-        in_prediction, in_reference = np.split(with_joined_words(pairs.tokens), [len(pairs)])
-        joined = in_prediction | pairs.reduce(np.logical_or, in_reference)
-        return {**super().notes(batch), _JOINED: int(np.count_nonzero(joined))}
+    def measure(self, batch: Batch) -> Rows:
+        texts, references = batch.shared(all_texts)
+        texts = simplified(texts, self.ignore_case, self.ignore_punctuation)
+        notes = dict(self.notes(batch))
+        if self.tokenizer.name == "none":
+            words = split_words(texts, references)
+            own, theirs = np.split(words.joined, [len(batch)])
+            notes[_JOINED] = int(np.count_nonzero(own | words.pairs.reduce(np.logical_or, theirs)))
+            columns = _against_nearest(words.pairs)
+            columns["reference_length"] += words.shared
+        else:
+            tokens = self.tokenizer(pc.utf8_trim(texts, WHITE_SPACE))
+            columns = _against_nearest(Pairs(tokens, references))
+        details = {name: pa.array(column) for name, column in columns.items()}
+        return Rows(columns, notes=notes, details=details)
+
+
+def _against_nearest(pairs: Pairs) -> dict[str, Array]:
+    """Of references that need equally few edits, the longest gives the lowest rate."""
+    edits, lengths = count_edits(pairs), pairs.reference_lengths
+    nearest = pairs.best(lengths - edits.sum(0) * (lengths.max() + 1))
+    columns = {name: counts[nearest] for name, counts in zip(EDITS, edits, strict=True)}
+    return {**columns, "reference_length": lengths[nearest]}

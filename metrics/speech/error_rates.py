@@ -12,8 +12,7 @@ from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.totals import Totals
 from saiten.metrics.speech.edits import EDITS, Edits
 from saiten.metrics.speech.matches import Matches
-from saiten.metrics.speech.transcripts import CHARACTERS, TranscriptTokenizer
-from saiten.metrics.text.tokenizers import FOR_LANGUAGE
+from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 
 
 class TranscriptMetric(Metric):
@@ -25,10 +24,11 @@ class ErrorRate(TranscriptMetric):
     higher_is_better = False
 
     def edits_of(self, tokens: str) -> Edits:
-        tokenizer = TranscriptTokenizer(
-            name=tokens, lowercase=self.ignore_case, ignore_punctuation=self.ignore_punctuation
+        return Edits(
+            tokenizer=Tokenizer(name=tokens),
+            ignore_case=self.ignore_case,
+            ignore_punctuation=self.ignore_punctuation,
         )
-        return Edits(tokenizer=tokenizer)
 
     def value(self, totals: Totals) -> Array:
         # Against nothing but empty references, jiwer gives the number of insertions.
@@ -70,7 +70,7 @@ class CharacterErrorRate(ErrorRate):
     equals = "jiwer"
 
     def statistic(self) -> Statistic:
-        return self.edits_of(CHARACTERS)
+        return self.edits_of("char-and-space")
 
 
 class ExactMatch(TranscriptMetric):

@@ -11,7 +11,7 @@ from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.findings import Invalid
 from saiten.metrics.contract.kinds import Column, Kind, Text, Texts
 from saiten.metrics.contract.statistic import Rows, Statistic
-from saiten.metrics.speech.transcripts import simplified, single_spaced
+from saiten.metrics.speech.cleaning import respaced, simplified
 
 
 class Answer(Text):
@@ -56,7 +56,7 @@ class Matches(Statistic):
 
     def _compared(self, texts: pa.Array) -> pa.Array:
         texts = simplified(texts, self.ignore_case, self.ignore_punctuation)
-        return single_spaced(texts) if self.ignore_punctuation else texts
+        return respaced(texts, shortest_run=1) if self.ignore_punctuation else texts
 
 
 def _is_spelled(dtype: pa.DataType) -> bool:

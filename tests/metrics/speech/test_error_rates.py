@@ -4,6 +4,8 @@ import jiwer
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 
 from saiten.metrics import score
@@ -51,6 +53,13 @@ def test_rates_are_corpus_totals_and_not_means_of_rows():
 def test_the_nearest_reference_counts_and_of_two_the_longer(order):
     [found] = scores(row("a b c", ["a b", "x y z w v", "a b c d"][::order]), "wer")
     assert (found["value"], found["details"]["deletions"]) == (1 / 4, 1)
+
+
+@given(st.lists(st.text("ab ", max_size=12).filter(str.strip), min_size=2, max_size=4))
+def test_words_that_several_references_share_are_still_counted(texts):
+    prediction, *references = (text.split() for text in texts)
+    errors, length = min((Levenshtein.distance(r, prediction), -len(r)) for r in references)
+    assert value(row(texts[0], texts[1:]), "wer") == errors / -length
 
 
 def test_a_null_prediction_deletes_everything_and_silence_counts_insertions():

@@ -1,0 +1,117 @@
+"""jiwer's words, found only where a row's texts differ.
+
+Most words of a good transcript lie before its first error or after its last. Those need
+counting but no ids, and comparing their bytes is several times faster than looking them up.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import Array, text_buffers, to_numpy
+from saiten.metrics.jit import inlined, kernel
+from saiten.metrics.speech.cleaning import respaced
+from saiten.metrics.text.splitting import LETTER, SPACE, split
+from saiten.metrics.text.tokens import Pairs
+from saiten.metrics.text.unicode import CODE_POINTS, WHITE_SPACE, rewrite
+
+_SPACE = ord(" ")
+_OTHER_BLANK = f"[{WHITE_SPACE.replace(' ', '')}]"
+
+
+@dataclass(frozen=True)
+class Words:
+    pairs: Pairs
+    shared: Array
+    """For each row, how many words were left off the ends of all its texts."""
+    joined: Array
+    """A mask of the texts in which white space stands inside a word."""
+
+
+def split_words(texts: pa.LargeStringArray, references: Array) -> Words:
+    """jiwer splits at a space or a run of white space, but not at a lone tab or line break."""
+    joined = _maybe_irregular(*text_buffers(texts))
+    texts = rewrite(texts, joined, lambda some: respaced(some, shortest_run=2))
+    if joined.any():
+        joined[joined] = to_numpy(pc.match_substring_regex(texts.filter(joined), _OTHER_BLANK))
+    data, offsets = text_buffers(texts)
+    cuts, shared = np.empty((len(texts), 2), np.int64), np.zeros(len(references) - 1, np.int64)
+    _find_shared_ends(data, offsets, references, cuts, shared)
+    middles, bounds = np.empty_like(data), np.zeros(len(offsets), np.int64)
+    _keep_middles(data, offsets, cuts, middles, bounds)
+    texts = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (bounds, middles)))
+    return Words(Pairs(split(texts, _only_spaces()), references), shared, joined)
+
+
+@cache
+def _only_spaces() -> Array:
+    roles = np.full(CODE_POINTS, LETTER, np.uint8)
+    roles[_SPACE] = SPACE
+    return roles
+
+
+@kernel
+def _maybe_irregular(data: Array, offsets: Array) -> Array:
+    """False for texts whose only white space is one plain space between words.
+
+    All other white space starts with a control byte, with C2, or with E1 to E3.
+    """
+    irregular = np.zeros(len(offsets) - 1, np.bool_)
+    for text in range(len(irregular)):
+        start, end = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
+        odd = start < end and (data[start] == _SPACE or data[end - np.uint64(1)] == _SPACE)
+        for place in range(start, end):
+            byte = data[place]
+            odd |= (byte < _SPACE) | (byte == 0xC2) | ((byte >= 0xE1) & (byte <= 0xE3))
+        for place in range(start + np.uint64(1), end):
+            odd |= (data[place] == _SPACE) & (data[place - np.uint64(1)] == _SPACE)
+        irregular[text] = odd
+    return irregular
+
+
+@kernel
+def _find_shared_ends(
+    data: Array, offsets: Array, references: Array, cuts: Array, shared: Array
+) -> None:
+    """`cuts` gets the bytes to leave off each text: up to a shared space, and from one."""
+    for row in range(len(shared)):
+        start, end = offsets[row], offsets[row + 1]
+        texts = range(references[row], references[row + 1])
+        head = end - start
+        for text in texts:
+            limit = min(head, offsets[text + 1] - offsets[text])
+            head, words = _alike(data, start, offsets[text], limit, 1)
+        shared[row], tail = words, end - start - head
+        for text in texts:
+            limit = min(tail, offsets[text + 1] - offsets[text] - head)
+            tail, words = _alike(data, end - 1, offsets[text + 1] - 1, limit, -1)
+        shared[row] += words
+        cuts[row, 0], cuts[row, 1] = head, tail
+        for text in texts:
+            cuts[text, 0], cuts[text, 1] = head, tail
+
+
+@inlined
+def _alike(data: Array, one: int, other: int, limit: int, step: int) -> tuple[int, int]:
+    """How many bytes agree from these two places on, up to their last space, and the spaces."""
+    length = spaces = 0
+    for done in range(limit):
+        byte = data[np.uint64(one + step * done)]
+        if byte != data[np.uint64(other + step * done)]:
+            break
+        spaces += byte == _SPACE
+        length = done + 1 if byte == _SPACE else length
+    return length, spaces
+
+
+@kernel
+def _keep_middles(data: Array, offsets: Array, cuts: Array, middles: Array, bounds: Array) -> None:
+    for text in range(len(cuts)):
+        start, end = offsets[text] + cuts[text, 0], offsets[text + 1] - cuts[text, 1]
+        kept = bounds[text]
+        for place in range(end - start):
+            middles[np.uint64(kept + place)] = data[np.uint64(start + place)]
+        bounds[text + 1] = kept + end - start
