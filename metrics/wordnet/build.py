@@ -20,20 +20,22 @@ def senses(database: Path) -> pa.Table:
     """One row for each name in each synset, in the order that `WordNet` searches."""
     rows = []
     for code, part in enumerate(PARTS_OF_SPEECH):
-        names = {fields[0]: _names(fields) for fields in _records(database / f"data.{part}")}
+        records = {fields[0]: fields for fields in _records(database / f"data.{part}")}
         for entry, _, count, *rest in _records(database / f"index.{part}"):
             for offset in rest[-int(count) :]:
-                rows += [(name, code, offset) for name in names[offset] if name.lower() == entry]
+                names = [name for name in _names(records[offset]) if name.lower() == entry]
+                rows += [(name, code, offset, _is_being(records[offset])) for name in names]
     rows.sort(key=lambda row: row[0].lower())
 
     # Synsets numbered as they first appear mostly count up by one, which compresses well.
     numbers: dict[tuple[int, str], int] = {}
-    synsets = [numbers.setdefault((code, offset), len(numbers)) for _, code, offset in rows]
+    synsets = [numbers.setdefault((code, offset), len(numbers)) for _, code, offset, _ in rows]
     return pa.table(
         {
-            "name": [name for name, _, _ in rows],
-            "part": pa.array([code for _, code, _ in rows], pa.uint8()),
+            "name": [row[0] for row in rows],
+            "part": pa.array([row[1] for row in rows], pa.uint8()),
             "synset": pa.array(synsets, pa.int32()),
+            "being": [row[3] for row in rows],
         }
     )
 
@@ -59,6 +61,11 @@ def _records(path: Path) -> Iterator[list[str]]:
 def _names(synset: list[str]) -> list[str]:
     count = int(synset[3], 16)
     return [_POSITION_MARKER.sub("", name) for name in synset[4 : 4 + 2 * count : 2]]
+
+
+def _is_being(synset: list[str]) -> bool:
+    """Whether it is filed under noun.animal or noun.person, or is at the top of those files."""
+    return synset[1] in ("05", "18") or synset[4] in ("animal", "person", "people")
 
 
 def _write(table: pa.Table, name: str, /, **encodings: str) -> None:

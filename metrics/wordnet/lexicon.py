@@ -42,6 +42,7 @@ class WordNet:
         self._names: list[str] = senses["name"].to_pylist()
         self._parts = senses["part"].to_numpy().tobytes()
         self._synsets = senses["synset"].to_numpy()
+        self._beings = senses["being"].to_numpy()
         self._by_synset = np.argsort(self._synsets, kind="stable")
         self._synset_starts = np.append(0, np.cumsum(np.bincount(self._synsets)))
         self._irregular = {
@@ -78,6 +79,11 @@ class WordNet:
         """
         names = (name for synset in self.synsets(word) for name in self.lemma_names(synset))
         return {name for name in names if "_" not in name}
+
+    def is_being(self, noun: str) -> bool:
+        """Whether a common noun, in its base form, most often means a person or an animal."""
+        common = [sense for sense in self._senses(noun, "noun") if self._names[sense] == noun]
+        return bool(common and self._beings[common[0]])
 
     def _candidates(self, word: str, part: PartOfSpeech) -> list[str]:
         bases = self._irregular.get((word, part)) or [

@@ -48,3 +48,8 @@ def test_the_shipped_tables_are_what_the_script_builds():
     nltk_wordnet()
     assert build.senses(DATABASE).equals(pq.read_table(DATA / "senses.parquet"))
     assert build.irregular(DATABASE).equals(pq.read_table(DATA / "irregular.parquet"))
+
+
+def test_people_and_animals_are_beings():
+    assert all(map(wordnet().is_being, ["woman", "surfer", "zebra", "person", "people", "animal"]))
+    assert not any(map(wordnet().is_being, ["table", "grass", "quickly", "zzzz"]))

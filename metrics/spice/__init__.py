@@ -1,0 +1,1 @@
+"""SPICE: captions compared by the objects, attributes and relations that they mention."""
