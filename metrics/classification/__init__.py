@@ -1,0 +1,1 @@
+"""Metrics of predicted labels and ratings, and how labels and class scores are read."""

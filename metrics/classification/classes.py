@@ -1,0 +1,165 @@
+"""Which class each score stands for, settled once for the corpus."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.buffers import Array, is_list, to_numpy
+from saiten.metrics.classification.kinds import SCORES, Labels, places_in, spread
+from saiten.metrics.classification.names import among, is_integer, listing
+from saiten.metrics.classification.vocabulary import (
+    as_pair,
+    look_alikes,
+    no_positive_class,
+    note_look_alikes,
+    sorted_labels,
+    spellings,
+    unite,
+)
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Invalid, Note
+from saiten.metrics.contract.kinds import ANYTHING, Kind
+from saiten.metrics.contract.survey import Corpus, Survey
+from saiten.metrics.errors import InputError
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: tuple[str, ...]
+    width: int
+    """How many scores a row has: one for each label, or the positive label's alone."""
+    positive: str | None
+    """The label that is scored against the rest. Without one, each label is."""
+    multilabel: bool
+    alike: tuple[str, ...]
+
+    @property
+    def contested(self) -> tuple[str, ...]:
+        """The labels that `contests` has a column for."""
+        return self.labels if self.positive is None else (self.positive,)
+
+    def invalid(self, batch: Batch) -> Iterable[Invalid]:
+        known = f"the labels are {listing(self.labels)}"
+        if is_list(batch["score"].type):
+            wrong = to_numpy(batch["score"].value_lengths()) != self.width
+            problem = f"but a row needs {self.width:,} scores, as {known}"
+            yield Invalid("score", wrong, problem, "Correct it, name every class with --labels")
+        if self.width > 1:
+            labels, owners = spread(batch["reference"])
+            unknown = np.bincount(owners[places_in(self.labels, labels) < 0], minlength=len(batch))
+            problem = f"which has no place in a list of {self.width:,} scores: {known}"
+            yield Invalid("reference", unknown > 0, problem, "Name the classes with --labels")
+
+    def notes(self, batch: Batch) -> dict[Note, int]:
+        return note_look_alikes(self.alike, [batch["reference"]])
+
+    def scores(self, batch: Batch) -> Array:
+        """A matrix with `width` columns."""
+        column = batch["score"]
+        numbers = to_numpy(column.flatten() if is_list(column.type) else column)
+        return numbers.reshape(len(batch), self.width)
+
+    def contests(self, batch: Batch) -> tuple[Array, Array]:
+        """For each row and contested label: the score, and whether the row has the label."""
+        scores = self.scores(batch)
+        if self.positive is not None and self.width > 1:
+            scores = scores[:, [self.labels.index(self.positive)]]
+        if self.positive is not None and not self.multilabel:
+            places = places_in(self.labels, batch["reference"])
+            return scores, (places == self.labels.index(self.positive))[:, None]
+        labels, owners = spread(batch["reference"])
+        places, truth = places_in(self.contested, labels), np.zeros(scores.shape, bool)
+        truth[owners[places >= 0], places[places >= 0]] = True
+        return scores, truth
+
+
+@dataclass(frozen=True)
+class _Seen:
+    spelled: set[str]
+    widths: Counter[int]
+    multilabel: bool
+
+
+class ClassSurvey(Survey[Classes]):
+    listed: tuple[str, ...] | None = None
+    positive: str | None = None
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"reference": ANYTHING, "score": ANYTHING}
+
+    def kinds(self) -> Mapping[str, Kind]:
+        """The inputs of a statistic that goes on to use the classes."""
+        return {"reference": Labels(self.listed), "score": SCORES}
+
+    def run(self, corpus: Corpus) -> Classes:
+        seen = corpus.reduce(_look, _merge)
+        assert seen is not None
+        labels = self.listed or sorted_labels(seen.spelled)
+        width = max(seen.widths, key=lambda w: (seen.widths[w], w == len(labels), w), default=1)
+        if width > 1:
+            labels = self.listed or _indexed(labels, width)
+            width = len(labels) if len(labels) > 1 else max(width, 2)
+        elif seen.multilabel:
+            if len(labels) != 1:
+                raise InputError(
+                    "The reference holds lists of labels, so each row needs a list with a score "
+                    "for each label. Name such a column with --score."
+                )
+        elif not self.listed:
+            labels = self._pair(labels)
+        if width > len(labels):
+            raise InputError(
+                f"Rows have {width:,} scores, but the only label is {listing(labels)}. "
+                "Name every class with --labels."
+            )
+        positive = self._positive(labels, width, seen.multilabel)
+        return Classes(labels, width, positive, seen.multilabel, look_alikes(labels))
+
+    def fingerprint(self, finding: Classes) -> str:
+        return repr(finding)
+
+    def _pair(self, labels: tuple[str, ...]) -> tuple[str, ...]:
+        """The labels of a single score, to which one that never occurs may belong."""
+        labels = as_pair(labels)
+        absent = len(labels) == 1 and self.positive not in (None, *labels)
+        return (*labels, str(self.positive)) if absent else labels
+
+    def _positive(self, labels: tuple[str, ...], width: int, multilabel: bool) -> str | None:
+        if self.positive is not None:
+            if (positive := among(self.positive, labels)) not in labels:
+                raise InputError(f"positive={positive} is none of the labels: {listing(labels)}.")
+            return positive
+        if len(labels) == 2 and not multilabel:
+            return labels[1]
+        if width == 1 and not multilabel:
+            raise no_positive_class(labels, "A single score for each row")
+        return None
+
+
+def _indexed(labels: tuple[str, ...], width: int) -> tuple[str, ...]:
+    """Integers index the scores, unless they are exactly 1 to `width`, or -1 and 1."""
+    labels = as_pair(labels) if width == 2 else labels
+    from_one = tuple(map(str, range(1, width + 1)))
+    if labels == from_one or (labels, width) == (("-1", "1"), 2):
+        return labels
+    return tuple(map(str, range(width))) if all(map(is_integer, labels)) else labels
+
+
+def _look(batch: Batch) -> _Seen:
+    scores: pa.Array = batch["score"]
+    widths = Counter[int]()
+    if is_list(scores.type):
+        sizes = np.bincount(to_numpy(scores.value_lengths().fill_null(0)))
+        widths.update({int(width): int(sizes[width]) for width in np.flatnonzero(sizes) if width})
+    return _Seen(spellings(["reference"], batch), widths, is_list(batch["reference"].type))
+
+
+def _merge(parts: list[_Seen]) -> _Seen:
+    return _Seen(
+        unite([part.spelled for part in parts]),
+        sum((part.widths for part in parts), Counter[int]()),
+        any(part.multilabel for part in parts),
+    )

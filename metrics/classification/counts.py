@@ -1,0 +1,95 @@
+"""What formulas need of a confusion matrix: three counts for each class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.classification.names import in_order
+from saiten.metrics.contract.totals import Totals
+
+
+@dataclass(frozen=True)
+class ClassCounts:
+    """The last axis runs over the classes."""
+
+    hits: Array
+    actual: Array
+    """Rows that have the label."""
+    claimed: Array
+    """Rows that are predicted to have it."""
+
+    def precision(self) -> Array:
+        return self.hits / self.claimed
+
+    def recall(self) -> Array:
+        return self.hits / self.actual
+
+    def f1(self) -> Array:
+        return 2 * self.hits / (self.actual + self.claimed)
+
+    def macro(self, scores: Array, *, over_all: bool) -> Array:
+        """The mean over all classes, or over those that occur. An undefined score adds 0."""
+        classes = scores.shape[-1] if over_all else (self.actual + self.claimed > 0).sum(axis=-1)
+        return np.nansum(scores, axis=-1) / classes
+
+    def pooled(self, classes: Any = slice(None)) -> "ClassCounts":
+        """Some classes, or all, as one."""
+        return ClassCounts(*(counts[..., classes].sum(axis=-1) for counts in vars(self).values()))
+
+
+def labels_in(totals: Totals) -> list[str]:
+    keys = [key for name, key in totals.keys.items() if name != "positive"]
+    return in_order(pc.unique(pa.chunked_array(keys)).to_pylist())
+
+
+def class_counts(totals: Totals, labels: Sequence[str]) -> ClassCounts:
+    """The counts of these labels, from the totals of a `Confusion`."""
+    known = pa.array(labels, pa.large_string())
+
+    def by(key: str, counts: Array) -> Array:
+        places = pc.index_in(totals.keys[key], known).fill_null(len(labels))
+        return _add_by(to_numpy(places), counts, len(labels) + 1)[..., :-1]
+
+    if "label" in totals.keys:
+        return ClassCounts(*(by("label", totals[name]) for name in ("hits", "actual", "claimed")))
+    counts = totals["count"]
+    diagonal = to_numpy(pc.equal(totals.keys["truth"], totals.keys["predicted"]))
+    return ClassCounts(by("truth", counts * diagonal), by("truth", counts), by("predicted", counts))
+
+
+def describe(totals: Totals, labels: Sequence[str]) -> dict[str, Any]:
+    """The figures of each class, and the cells of the confusion matrix that are not zero."""
+    labels = list(dict.fromkeys([*labels, *labels_in(totals)]))
+    counts = class_counts(totals, labels)
+    figures = {
+        "precision": counts.precision().tolist(),
+        "recall": counts.recall().tolist(),
+        "f1": counts.f1().tolist(),
+        "support": counts.actual.astype(np.int64).tolist(),
+    }
+    places = {label: place for place, label in enumerate(labels)}
+    details: dict[str, Any] = {
+        "labels": labels,
+        "per_class": {
+            label: {name: values[place] for name, values in figures.items()}
+            for label, place in places.items()
+        },
+    }
+    if "truth" in totals.keys:
+        sides = (totals.keys[side].to_pylist() for side in ("truth", "predicted"))
+        cells = zip(*sides, totals["count"].tolist(), strict=True)
+        details["confusion"] = sorted(cells, key=lambda cell: (places[cell[0]], places[cell[1]]))
+    return details
+
+
+def _add_by(places: Array, counts: Array, size: int) -> Array:
+    """Sums over the last axis, by place."""
+    leading = counts.shape[:-1]
+    starts = size * np.arange(np.prod(leading, dtype=int))
+    sums = np.bincount((starts[:, None] + places).ravel(), counts.ravel(), size * len(starts))
+    return sums.reshape(*leading, size)

@@ -1,0 +1,176 @@
+"""Sets each row's predicted labels, given or chosen by a threshold, against its true ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.buffers import Array, is_list, offsets_of, to_numpy
+from saiten.metrics.classification.classes import Classes, ClassSurvey
+from saiten.metrics.classification.kinds import (
+    Label,
+    Labels,
+    coded,
+    names_of,
+    places_in,
+    spread,
+    where,
+)
+from saiten.metrics.classification.names import DIGITS, MISSING, WORDS, listing
+from saiten.metrics.classification.vocabulary import LookAlikes, TwoLabels, note_look_alikes
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Invalid, Note
+from saiten.metrics.contract.kinds import Kind
+from saiten.metrics.contract.statistic import Rows, Statistic
+from saiten.metrics.contract.survey import Survey
+from saiten.metrics.errors import InputError
+from saiten.metrics.sums.cells import constant
+
+_SIDES = ("reference", "prediction")
+
+
+class Decisions(Statistic):
+    listed: tuple[str, ...] | None = None
+    textual: bool = True
+    exclusive: bool = False
+    """Whether lists of labels are refused."""
+    threshold: tuple[float, ...] | None = None
+    positive: str | None = None
+
+    def inputs(self) -> Mapping[str, Kind]:
+        kind = Label(self.listed) if self.exclusive else Labels(self.listed)
+        if self.threshold:
+            return {**self._classes().kinds(), "reference": kind}
+        return dict.fromkeys(_SIDES, kind)
+
+    def surveys(self) -> Iterable[Survey[Any]]:
+        if self.threshold:
+            return [self._classes()]
+        return [LookAlikes(columns=_SIDES)] if self.textual and not self.listed else []
+
+    def invalid(self, batch: Batch) -> Iterable[Invalid]:
+        return batch.survey(self._classes()).invalid(batch) if self.threshold else ()
+
+    def sides(self, batch: Batch) -> tuple[pa.Array, pa.Array]:
+        """The true and the predicted labels."""
+        if self.threshold:
+            return _decide(batch.survey(self._classes()), self.threshold, batch)
+        truth, predicted = batch["reference"], batch["prediction"]
+        return truth, predicted if _plural(truth, predicted) else _respelt(predicted, truth)
+
+    def notes(self, batch: Batch) -> dict[Note, int]:
+        if self.threshold:
+            return batch.survey(self._classes()).notes(batch)
+        alike = batch.surveys.get(LookAlikes(columns=_SIDES), ())
+        return note_look_alikes(alike, [batch[side] for side in _SIDES])
+
+    def _classes(self) -> ClassSurvey:
+        return ClassSurvey(listed=self.listed, positive=self.positive)
+
+
+class Matches(Decisions):
+    """Whether each row is entirely right."""
+
+    def measure(self, batch: Batch) -> Rows:
+        truth, predicted = self.sides(batch)
+        if _plural(truth, predicted):
+            _, owners, actual, claimed = _memberships(truth, predicted)
+            right = np.bincount(owners[actual != claimed], minlength=len(batch)) == 0
+        else:
+            right = places_in(names_of(truth), predicted) == to_numpy(truth.indices)
+        return Rows({"right": right}, notes=self.notes(batch))
+
+
+class Confusion(Decisions):
+    """A `count` for each pair of `truth` and `predicted`.
+
+    Lists of labels give `hits`, `actual` and `claimed` for each `label` instead.
+    """
+
+    seeks_positive: bool = False
+    """Adds the key `positive`: the corpus's second label, which a slice may lack."""
+
+    def surveys(self) -> Iterable[Survey[Any]]:
+        yield from super().surveys()
+        if self.seeks_positive:
+            yield self._pair()
+
+    def measure(self, batch: Batch) -> Rows:
+        truth, predicted = self.sides(batch)
+        owners: Array | None = None
+        if _plural(truth, predicted):
+            labels, owners, actual, claimed = _memberships(truth, predicted)
+            keys = {"label": labels}
+            columns = {"hits": actual & claimed, "actual": actual, "claimed": claimed}
+        else:
+            keys = {"truth": truth, "predicted": predicted}
+            columns = {"count": np.ones(len(batch), bool)}
+        if self.seeks_positive:
+            positive = pa.array(batch.survey(self._pair())[1:], pa.large_string())
+            keys["positive"] = constant(positive, len(batch if owners is None else owners))
+        return Rows(columns, keys, owners, notes=self.notes(batch))
+
+    def _pair(self) -> TwoLabels:
+        return TwoLabels(columns=_SIDES[:1] if self.threshold else _SIDES)
+
+
+def winners(scores: Array, thresholds: Array) -> Array:
+    """Of exclusive classes, the first whose score is furthest above its threshold."""
+    return np.argmax(scores - thresholds, axis=1)
+
+
+def _decide(
+    classes: Classes, thresholds: tuple[float, ...], batch: Batch
+) -> tuple[pa.Array, pa.Array]:
+    if classes.positive is not None and len(thresholds) == 1:
+        others = [label for label in classes.labels if label != classes.positive]
+        names = [others[0] if len(others) == 1 else f"not {classes.positive}", classes.positive]
+        scores, truth = classes.contests(batch)
+        claimed = scores >= thresholds[0]
+        return coded(truth.ravel().view(np.int8), names), coded(
+            claimed.ravel().view(np.int8), names
+        )
+    if len(thresholds) not in (1, classes.width):
+        each = f", or one for each of {listing(classes.labels)}" if classes.width > 1 else ""
+        raise InputError(f"threshold= has {len(thresholds)} numbers. Give one{each}.")
+    if not classes.multilabel:
+        chosen = winners(classes.scores(batch), np.array(thresholds))
+        return batch["reference"], coded(chosen, classes.labels)
+    claimed = classes.scores(batch) >= np.array(thresholds)
+    items = coded(np.nonzero(claimed)[1], classes.labels)
+    return batch["reference"], pa.LargeListArray.from_arrays(offsets_of(claimed.sum(axis=1)), items)
+
+
+def _plural(*columns: pa.Array) -> bool:
+    return any(is_list(column.type) for column in columns)
+
+
+def _respelt(predicted: pa.DictionaryArray, truth: pa.DictionaryArray) -> pa.DictionaryArray:
+    """A prediction of true is one of 1 in the rows whose truth is 0 or 1, and the reverse."""
+    for theirs, ours in ((WORDS, DIGITS), (DIGITS, WORDS)):
+        names = names_of(predicted)
+        if not set(theirs).isdisjoint(names) and (rows := where(truth, ours.__contains__)).any():
+            respelt = [ours[theirs.index(name)] if name in theirs else name for name in names]
+            predicted = coded(to_numpy(predicted.indices) + len(names) * rows, names + respelt)
+    return predicted
+
+
+def _memberships(
+    truth: pa.Array, predicted: pa.Array
+) -> tuple[pa.DictionaryArray, Array, Array, Array]:
+    """Each label that a row names, once: it, the row, whether it is true, whether predicted."""
+    sides = [spread(truth), spread(predicted)]
+    names = sorted({MISSING}.union(*(names_of(labels) for labels, _ in sides)))
+    # Sorting brings a row's mentions of a label together, those of the truth (even) first.
+    mentions = np.concatenate(
+        [
+            2 * (owners * len(names) + places_in(names, labels)) + side
+            for side, (labels, owners) in enumerate(sides)
+        ]
+    )
+    mentions = np.sort(mentions[mentions // 2 % len(names) != names.index(MISSING)])
+    first = mentions[np.diff(mentions // 2, prepend=-1) != 0]
+    last = mentions[np.diff(mentions // 2, append=-1) != 0]
+    owners, codes = np.divmod(first // 2, len(names))
+    return coded(codes, names), owners, first % 2 == 0, last % 2 == 1

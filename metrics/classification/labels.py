@@ -1,0 +1,153 @@
+"""How often predicted labels are the true ones."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
+from saiten.metrics.classification.decisions import Confusion, Matches
+from saiten.metrics.classification.names import among, listing
+from saiten.metrics.classification.options import LabelMetric, LabelName, Numbers
+from saiten.metrics.classification.vocabulary import no_positive_class
+from saiten.metrics.contract.metric import Context
+from saiten.metrics.contract.statistic import Statistic
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.errors import InputError
+
+
+class DecisionMetric(LabelMetric):
+    """A metric of the prediction column or, with a threshold, of labels chosen by their scores."""
+
+    positive: LabelName | None = None
+    threshold: Numbers | None = None
+
+    def settle(self, context: Context) -> Self:
+        if self.positive and not self.threshold and not self.singles_out_a_class():
+            need = "average=binary or threshold=" if hasattr(self, "average") else "threshold="
+            raise InputError(f"{self.name} uses positive= only with {need}. Add that, or drop it.")
+        return super().settle(context)
+
+    def singles_out_a_class(self) -> bool:
+        return False
+
+    def decisions(self) -> dict[str, Any]:
+        """The options of a `Decisions` statistic."""
+        return {
+            "listed": self._listed,
+            "textual": self._textual,
+            "threshold": self.threshold,
+            "positive": self.positive if self.threshold else None,
+        }
+
+
+class Accuracy(DecisionMetric):
+    """The share of rows whose prediction is right. A list of labels must be right as a whole.
+
+    With `threshold=`, the label comes from the score column: positive where score >= threshold.
+    """
+
+    name = "accuracy"
+    equals = "scikit-learn's accuracy_score"
+
+    def statistic(self) -> Statistic:
+        return Matches(**self.decisions())
+
+    def value(self, totals: Totals) -> Array:
+        return totals.mean("right")
+
+
+class Averaged(DecisionMetric):
+    """A score that each class has, and four ways to make one number of them."""
+
+    average: Literal["macro", "micro", "weighted", "binary"] = "macro"
+
+    @abstractmethod
+    def of_classes(self, counts: ClassCounts) -> Array: ...
+
+    def settle(self, context: Context) -> Self:
+        metric = self.defaulting(average="binary") if self.positive else self
+        metric = super(Averaged, metric).settle(context)
+        if metric.singles_out_a_class() and (listed := metric._listed):
+            if metric.positive is None and len(listed) != 2:
+                raise no_positive_class(listed, "average=binary")
+            if (positive := among(metric.positive or listed[1], listed)) not in listed:
+                raise InputError(f"positive={positive} is not in --labels ({listing(listed)}).")
+            return metric.model_copy(update={"positive": positive})
+        return metric
+
+    def singles_out_a_class(self) -> bool:
+        return self.average == "binary"
+
+    def statistic(self) -> Statistic:
+        seeks_positive = self.singles_out_a_class() and self.positive is None
+        return Confusion(**self.decisions(), seeks_positive=seeks_positive)
+
+    def value(self, totals: Totals) -> Array:
+        labels = self._listed or labels_in(totals)
+        counts = class_counts(totals, labels)
+        if self.average == "binary":
+            positive = among(self._positive(totals), labels)
+            return self.of_classes(counts.pooled(np.isin(labels, positive)))
+        if self.average == "micro":
+            return self.of_classes(counts.pooled())
+        scores = self.of_classes(counts)
+        if self.average == "weighted":
+            return np.nansum(scores * counts.actual, axis=-1) / counts.actual.sum(axis=-1)
+        return counts.macro(scores, over_all=self._listed is not None)
+
+    def details(self, totals: Totals) -> Mapping[str, Any]:
+        positive = {"positive": self._positive(totals)} if self.average == "binary" else {}
+        return positive | describe(totals, self._listed or ())
+
+    def why_undefined(self, totals: Totals) -> str:
+        which = f"the label {self._positive(totals)!r}" if self.average == "binary" else "a label"
+        how = {"precision": "is predicted to have", "recall": "has"}
+        verb = "has" if self.average == "weighted" else how.get(self.name, "has or is given")
+        return f"no row {verb} {which}"
+
+    def _positive(self, totals: Totals) -> str:
+        return self.positive or "".join(totals.keys["positive"][:1].to_pylist())
+
+
+class Precision(Averaged):
+    """Of the rows predicted to have a label, the share that have it.
+
+    `average=` and `threshold=` are as for f1. In an average, a label never predicted scores 0.
+    """
+
+    name = "precision"
+    equals = "scikit-learn's precision_score"
+
+    def of_classes(self, counts: ClassCounts) -> Array:
+        return counts.precision()
+
+
+class Recall(Averaged):
+    """Of the rows that have a label, the share predicted to have it.
+
+    `average=` and `threshold=` are as for f1. In an average, a label that no row has scores 0.
+    """
+
+    name = "recall"
+    equals = "scikit-learn's recall_score"
+
+    def of_classes(self, counts: ClassCounts) -> Array:
+        return counts.recall()
+
+
+class F1(Averaged):
+    """The harmonic mean of precision and recall: 2·hits / (true + predicted).
+
+    `average=macro` is the mean over the labels that occur, or over all of --labels; `weighted`
+    weighs them by their rows; `micro` pools their counts; `binary` scores the second label, or
+    the one that `positive=` names. With `threshold=`, labels come from the score column.
+    """
+
+    name = "f1"
+    equals = "scikit-learn's f1_score"
+
+    def of_classes(self, counts: ClassCounts) -> Array:
+        return counts.f1()

@@ -1,0 +1,130 @@
+"""Corpus passes over the labels: which there are, and which look like misspellings of others."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.buffers import is_list, is_text, to_numpy
+from saiten.metrics.classification.kinds import spread, where
+from saiten.metrics.classification.names import (
+    DIGITS,
+    MISSING,
+    WORDS,
+    among,
+    canonical,
+    in_order,
+    is_fraction,
+    is_integer,
+    listing,
+    look,
+)
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Note
+from saiten.metrics.contract.kinds import ANYTHING, Kind
+from saiten.metrics.contract.survey import Corpus, Survey
+from saiten.metrics.errors import InputError
+
+MAX_LABELS = 200_000
+"""A pass keeps no more spellings than this."""
+
+
+def spellings(names: Iterable[str], batch: Batch) -> set[str]:
+    """The labels of some columns, with text as it was typed."""
+    return unite([_distinct(batch[name]) for name in names])
+
+
+def unite(parts: list[set[str]]) -> set[str]:
+    union: set[str] = set().union(*parts)
+    return union if len(union) <= MAX_LABELS else set(sorted(union)[:MAX_LABELS])
+
+
+def sorted_labels(spelled: set[str]) -> tuple[str, ...]:
+    """Canonical names in the order of their spellings, which is that of a model's outputs."""
+    if len(spelled) >= MAX_LABELS:
+        raise InputError(
+            f"The data has {MAX_LABELS:,} labels or more, too many to be classes. "
+            "Name the right column with --reference."
+        )
+    labels = tuple(dict.fromkeys(map(canonical, in_order(spelled))))
+    return tuple(in_order(labels)) if all(map(is_integer, labels)) else labels
+
+
+def as_pair(labels: tuple[str, ...]) -> tuple[str, ...]:
+    """Both of 0 and 1, or of false and true, if the labels are no more than those."""
+    return next((pair for pair in (DIGITS, WORDS) if set(labels) <= set(pair)), labels)
+
+
+def no_positive_class(labels: tuple[str, ...], need: str) -> InputError:
+    return InputError(
+        f"{need} needs two labels, but there {'is' if len(labels) == 1 else 'are'} "
+        f"{len(labels):,}: {listing(labels)}. Name the positive one with the option positive=, "
+        "or both with --labels."
+    )
+
+
+class LabelSurvey(Survey[tuple[str, ...]]):
+    columns: tuple[str, ...]
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return dict.fromkeys(self.columns, ANYTHING)
+
+    def spelled(self, corpus: Corpus) -> set[str]:
+        return corpus.reduce(partial(spellings, self.columns), unite) or set()
+
+    def fingerprint(self, finding: tuple[str, ...]) -> str:
+        return repr(finding)
+
+
+class TwoLabels(LabelSurvey):
+    """The negative and the positive label."""
+
+    def run(self, corpus: Corpus) -> tuple[str, ...]:
+        labels = sorted_labels(self.spelled(corpus))
+        if not set(labels).isdisjoint(WORDS):
+            labels = tuple(dict.fromkeys(among(label, WORDS) for label in labels))
+        labels = as_pair(labels)
+        if len(labels) != 2:
+            raise no_positive_class(labels, "average=binary")
+        return labels
+
+
+class LookAlikes(LabelSurvey):
+    """The labels that are hard to tell from another, each next to its like."""
+
+    def run(self, corpus: Corpus) -> tuple[str, ...]:
+        return look_alikes(map(canonical, self.spelled(corpus)))
+
+
+def look_alikes(labels: Iterable[str]) -> tuple[str, ...]:
+    by_look = defaultdict(list)
+    for label in sorted(set(labels)):
+        by_look[look(label)].append(label)
+    return tuple(label for alike in by_look.values() if len(alike) > 1 for label in alike)
+
+
+def note_look_alikes(alike: tuple[str, ...], columns: Iterable[pa.Array]) -> dict[Note, int]:
+    if not alike:
+        return {}
+    suspect, spreads = set(alike).__contains__, map(spread, columns)
+    rows = np.concatenate([owners[where(labels, suspect)] for labels, owners in spreads])
+    note = Note(
+        f"Labels that differ only by case, spaces or spelling count as different classes: "
+        f"{listing(alike)}. Rows that hold them: {{count}}."
+    )
+    return {note: len(np.unique(rows))}
+
+
+def _distinct(column: pa.Array) -> set[str]:
+    values = column.flatten() if is_list(column.type) else column
+    if is_text(values.type):
+        return set(filter(None, pc.unique(values).to_pylist()))
+    if pa.types.is_integer(values.type) and len(values) and not values.null_count:
+        low, high = to_numpy(values).min().item(), to_numpy(values).max().item()
+        if high - low <= 1:
+            return {str(low), str(high)}
+    names = map(canonical, pc.unique(values).to_pylist())
+    return {name for name in names if name != MISSING and not is_fraction(name)}

@@ -1,0 +1,100 @@
+from functools import partial
+
+import numpy as np
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from support.harness import Case, tables
+
+ANIMALS = ["cat", "dog", "NA", "007"]
+TAGS = list("abcd")
+SCALE = [1, 2, 3, 4, 5]
+
+
+def both(labels):
+    return tables(label=labels, prediction=labels)
+
+
+def of(function, **options):
+    return lambda table: function(table["label"], table["prediction"], **options)
+
+
+def as_sets(function, **options):
+    def reference(table):
+        used = sorted(set().union(*table["label"], *table["prediction"]))
+        if not used:
+            return 1.0 if function is sk.accuracy_score else None
+        truth, predicted = map(MultiLabelBinarizer(classes=TAGS).fit_transform, table.values())
+        only = {"labels": [TAGS.index(tag) for tag in used]} if options else {}
+        return function(truth, predicted, **only, **options)
+
+    return reference
+
+
+def mcc(truth, predicted):
+    varied = len(set(truth)) > 1 and len(set(predicted)) > 1
+    return sk.matthews_corrcoef(truth, predicted) if varied else None
+
+
+def qwk(onto_scale, scale=SCALE):
+    kappa = partial(sk.cohen_kappa_score, labels=scale, weights="quadratic")
+    return lambda table: kappa(table["label"], onto_scale(table["prediction"]))
+
+
+def thresholded(table):
+    predicted = [score >= 0.5 for score in table["score"]]
+    return sk.f1_score(table["label"], predicted, zero_division=np.nan)
+
+
+integers, words = both(st.integers(-1, 3)), both(st.sampled_from(ANIMALS))
+sets = both(st.lists(st.sampled_from(TAGS), max_size=3))
+chance = st.integers(0, 10).map(lambda tenths: tenths / 10)
+chances = st.lists(st.integers(1, 9), min_size=3, max_size=3).map(lambda n: [x / sum(n) for x in n])
+essays = tables(label=st.sampled_from(SCALE), prediction=st.integers(0, 24).map(lambda n: n / 4))
+
+CASES = [
+    Case("accuracy", words, of(sk.accuracy_score)),
+    Case("accuracy", sets, as_sets(sk.accuracy_score)),
+    Case("precision", integers, of(sk.precision_score, average="macro")),
+    Case("recall:average=weighted", words, of(sk.recall_score, average="weighted")),
+    Case("f1", words, of(sk.f1_score, average="macro")),
+    Case("f1", words, of(sk.f1_score, average="macro", labels=ANIMALS), {"labels": ANIMALS}),
+    Case("f1", sets, as_sets(sk.f1_score, average="macro")),
+    Case("f1:average=micro", sets, as_sets(sk.f1_score, average="micro")),
+    Case(
+        "precision:average=binary",
+        both(st.booleans()),
+        of(sk.precision_score, zero_division=np.nan),
+    ),
+    Case(
+        "f1:average=binary,threshold=0.5",
+        tables(label=st.integers(0, 1), score=chance),
+        thresholded,
+    ),
+    Case("mcc", integers, of(mcc)),
+    Case("kappa", words, of(sk.cohen_kappa_score)),
+    Case("qwk", both(st.sampled_from([-1, 2, 5])), qwk(list, list(range(-1, 6)))),
+    Case(
+        "qwk:round=true",
+        essays,
+        qwk(lambda scores: np.clip(np.rint(scores), 1, 5).astype(int)),
+        {"labels": SCALE},
+    ),
+    Case(
+        "qwk:cuts=1/2.5/2.5/4",
+        essays,
+        qwk(lambda scores: 1 + np.digitize(scores, [1, 2.5, 2.5, 4])),
+        {"labels": SCALE},
+    ),
+    Case(
+        "log_loss",
+        tables(label=st.integers(0, 1), score=chance),
+        lambda table: sk.log_loss(table["label"], table["score"], labels=[0, 1]),
+    ),
+    Case(
+        "log_loss",
+        tables(label=st.integers(0, 2), probabilities=chances),
+        lambda table: sk.log_loss(table["label"], table["probabilities"], labels=[0, 1, 2]),
+    ),
+]
