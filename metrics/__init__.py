@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from saiten.metrics.contract.kinds import NUMBER as NUMBER
     from saiten.metrics.contract.kinds import TEXT as TEXT
     from saiten.metrics.contract.kinds import TEXTS as TEXTS
+    from saiten.metrics.contract.kinds import Kind as Kind
     from saiten.metrics.contract.metric import Metric as Metric
     from saiten.metrics.contract.metric import RowMean as RowMean
     from saiten.metrics.contract.statistic import Rows as Rows
@@ -27,7 +28,7 @@ _HOMES = {
     **dict.fromkeys(["InputError", "RunError", "SaitenError"], "errors"),
     **dict.fromkeys(["Metric", "RowMean"], "contract.metric"),
     **dict.fromkeys(["Rows", "Statistic"], "contract.statistic"),
-    **dict.fromkeys(["NUMBER", "TEXT", "TEXTS"], "contract.kinds"),
+    **dict.fromkeys(["Kind", "NUMBER", "TEXT", "TEXTS"], "contract.kinds"),
     "Batch": "contract.batch",
     "Invalid": "contract.findings",
     "Totals": "contract.totals",

@@ -48,6 +48,8 @@ def find(name: str) -> type[Metric]:
     if built_in := next((known for known in BUILT_IN if known.lower() == name.lower()), None):
         module = vars(import_module(f"saiten.metrics.{BUILT_IN[built_in]}"))
         return next(kind for kind in module.values() if _is_metric(kind) and kind.name == built_in)
+    if f"{name.lower()}@K" in BUILT_IN:
+        raise InputError(f"{name} needs a cut-off, as in {name}@10.")
     plugins = entry_points(group=ENTRY_POINTS, name=name)
     if not plugins and "." not in name:
         raise InputError(

@@ -1,0 +1,46 @@
+# Every target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint bench tools
+
+demo: .venv/base build/kernels
+	$(BIN)/saiten run examples/demo.yaml
+
+test: .venv/test tools build/kernels
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: .venv/test
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+bench: .venv/bench tools build/kernels
+	$(BIN)/python -m benchmarks $(ARGS)
+
+tools: .venv/test
+	for script in tests/setup/*.sh; do bash "$$script" || exit; done
+
+.venv/base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Saiten needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# torch comes first, so that a CPU build is taken where pip is offered one.
+.venv/test: .venv/base
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet --editable ".[all]" --group test --group lint
+	touch $@
+
+.venv/bench: .venv/test
+	$(BIN)/pip install --quiet --group bench
+	touch $@
+
+# Numba's cache misses an edit to a kernel that another file calls, so any such edit clears it.
+build/kernels: $(shell grep -rl --include='*.py' saiten.metrics.jit metrics tasks)
+	mkdir -p build
+	find metrics tasks build -name '*.nb[ic]' -delete
+	touch $@

@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+
+from saiten.metrics import InputError, score
+from saiten.metrics.inference.resampling import holm
+
+
+def two_systems(old, new, **columns):
+    """Rows whose absolute errors are `old` for system a and `new` for system b."""
+    rows = len(old)
+    return {
+        "system": ["a"] * rows + ["b"] * rows,
+        "id": [*range(rows)] * 2,
+        "target": [0.0] * 2 * rows,
+        "prediction": [*map(float, old), *map(float, new)],
+        **{name: [*values] * 2 for name, values in columns.items()},
+    }
+
+
+def run(table, metric="mae", **settings):
+    return score(table, metric, baseline="a", **settings).to_dict()
+
+
+def verdicts(table, gate, **settings):
+    return [verdict["passed"] for verdict in run(table, gate=gate, **settings)["gates"]]
+
+
+EIGHT_WORSE = two_systems([0] * 100, [1] * 8 + [0] * 92)
+
+
+def test_eight_changes_in_one_direction_have_the_sign_tests_p_value():
+    [found] = run(EIGHT_WORSE)["comparisons"]
+    assert (found["system"], found["baseline"], found["delta"]) == ("b", "a", 0.08)
+    assert found["p_value"] == pytest.approx(2 / 2**8, abs=0.004)
+    assert 0 < found["ci_low"] < 0.08 < found["ci_high"]
+
+
+@pytest.mark.parametrize("metric", ["mae", "pearson", "r2"])
+def test_identical_systems_have_a_p_value_of_one(metric):
+    truth, errors = np.random.default_rng(0).random((2, 300))
+    table = {**two_systems(errors, errors), "target": [*truth] * 2}
+    [found] = run(table, metric, partition_rows=77)["comparisons"]
+    assert found["p_value"] == 1
+    assert [found[field] for field in ("delta", "ci_low", "ci_high")] == pytest.approx([0] * 3)
+
+
+def test_pairing_sees_a_small_shift_under_a_large_spread():
+    random = np.random.default_rng(1)
+    old = 10 + 100 * random.random(3000)
+    new = old + random.normal(0.03, 1, 3000)
+    [found] = run(two_systems(old, new))["comparisons"]
+    expected = ttest_rel(new, old)
+    assert found["p_value"] == pytest.approx(expected.pvalue, abs=0.04)
+    assert (found["ci_low"], found["ci_high"]) == pytest.approx(
+        expected.confidence_interval(), abs=0.006
+    )
+
+
+def test_holm_multiplies_by_rank_and_never_reorders():
+    assert holm([0.04, None, 0.01, 0.03, 0.9]) == pytest.approx([0.09, None, 0.04, 0.09, 0.9])
+
+
+def test_other_ids_are_refused_even_in_equal_number():
+    table = {**EIGHT_WORSE, "id": [*range(100), *range(1, 101)]}
+    with pytest.raises(InputError, match=r"ids of system 'b' .* are not those of the baseline a"):
+        run(table)
+
+
+def test_a_repeated_id_is_refused_with_its_row():
+    table = {**EIGHT_WORSE, "id": [*range(99), 5] * 2}
+    with pytest.raises(InputError, match=r"Row 99.*the id 5 has occurred before.*--id"):
+        run(table, partition_rows=30)
+
+
+def test_changed_references_are_pointed_out():
+    assert run(EIGHT_WORSE)["warnings"] == []
+    [warning] = run({**EIGHT_WORSE, "target": [0.0] * 199 + [1.0]})["warnings"]
+    assert "system 'b' has other references than the baseline a" in warning
+
+
+def test_a_slice_with_other_rows_is_left_out_with_a_warning():
+    table = {**EIGHT_WORSE, "kind": ["x"] * 50 + ["y"] * 50 + ["x"] * 50 + ["y"] * 49 + ["z"]}
+    result = run(table, slice="kind")
+    assert [comparison["slice"] for comparison in result["comparisons"]] == [{}, {"kind": "x"}]
+    assert result["warnings"][0].endswith("kind=y; kind=z.")
+
+
+def test_an_unknown_baseline_lists_the_systems():
+    with pytest.raises(InputError, match="The systems are 'a', 'b'"):
+        score(EIGHT_WORSE, "mae", baseline="c")
+
+
+def test_thresholds_apply_to_every_system_and_undefined_scores_fail():
+    assert verdicts(EIGHT_WORSE, "mae<=0.05") == [True, False]
+    assert verdicts(EIGHT_WORSE, "mae > 0") == [False, True]
+    assert verdicts(EIGHT_WORSE, "pearson>=-1", metric="pearson") == [False, False]
+
+
+def test_no_regression_needs_a_significant_change_in_the_bad_direction():
+    assert verdicts(EIGHT_WORSE, "mae:no-regression") == [False]
+    assert verdicts(two_systems([1] * 8 + [0] * 92, [0] * 100), "mae:no-regression") == [True]
+    assert verdicts(two_systems([0] * 100, [1] * 3 + [0] * 97), "mae:no-regression") == [True]
+
+
+def test_no_regression_tolerates_the_drop_that_it_is_given():
+    assert verdicts(EIGHT_WORSE, ["mae:no-regression=0.1", "mae:no-regression=0.05"]) == [
+        True,
+        False,
+    ]
+
+
+def test_a_gate_can_name_slices_by_column_or_by_value():
+    table = two_systems([0] * 100, [1] * 12 + [0] * 88, kind=["x"] * 50 + ["y"] * 50)
+
+    def gated(*slices):
+        gate = {"gate": "mae:no-regression", "slices": slices}
+        return [(g["slice"], g["passed"]) for g in run(table, slice="kind", gate=gate)["gates"]]
+
+    assert gated("kind") == [({"kind": "x"}, False), ({"kind": "y"}, True)]
+    assert gated({}, {"kind": "y"}) == [({}, False), ({"kind": "y"}, True)]
+    assert gated({"kind": "absent"}) == [({"kind": "absent"}, False)]
+
+
+@pytest.mark.parametrize(
+    ("gate", "message"),
+    [
+        ("mae=0.3", "cannot be read"),
+        ("mae<=nan", "cannot be read"),
+        ("mse<=1", "must name one of the run's metrics: mae"),
+        ("mae:no-regression", "needs --baseline"),
+        ({"gate": "mae<=1", "slice": "id"}, "needs --slice id"),
+    ],
+)
+def test_a_gate_that_cannot_work_is_refused(gate, message):
+    with pytest.raises(InputError, match=message):
+        score(EIGHT_WORSE, "mae", gate=gate)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from support.harness import scores, take
+
+RANDOM = np.random.default_rng(0)
+ROWS = 5000
+TABLE = {"id": np.arange(ROWS), "target": np.zeros(ROWS), "prediction": RANDOM.random(ROWS)}
+
+
+def bounds(table, metric="mae", **settings):
+    found = scores(table, metric, ci=True, **settings)[-1]
+    return found["ci_low"], found["ci_high"]
+
+
+def test_the_interval_of_a_mean_is_the_textbook_one():
+    mean, margin = TABLE["prediction"].mean(), 1.96 * TABLE["prediction"].std() / ROWS**0.5
+    assert bounds(TABLE) == pytest.approx((mean - margin, mean + margin), abs=margin / 8)
+    assert scores(TABLE, "mae", ci=True)[0]["ci_method"] == "bucket bootstrap"
+
+
+def test_it_depends_on_the_seed_but_not_on_partitions_or_row_order():
+    shuffled = take(TABLE, RANDOM.permutation(ROWS))
+    assert bounds(shuffled, partition_rows=333) == pytest.approx(bounds(TABLE), abs=1e-12)
+    assert bounds(TABLE, seed=1) != bounds(TABLE)
+
+
+def test_without_ids_a_row_is_known_by_its_place_in_its_own_system():
+    alone = {name: TABLE[name][:100] for name in ("target", "prediction")}
+    mixed = {name: np.repeat(column, 2) for name, column in alone.items()}
+    found = bounds({**mixed, "system": ["a", "b"] * 100}, partition_rows=7)
+    assert found == pytest.approx(bounds(alone), abs=1e-12)
+
+
+def test_clusters_widen_the_interval_of_correlated_rows():
+    table = {name: np.repeat(column[:200], 25) for name, column in TABLE.items()}
+    table |= {"document": table["id"], "id": TABLE["id"]}
+    assert np.ptp(bounds(table, cluster_by="document")) > 4 * np.ptp(bounds(table))
+    [found] = scores(table, "mae", ci=True, cluster_by="document")
+    assert found["ci_method"] == "bucket bootstrap, clustered by document"
+
+
+def test_a_slice_that_is_too_small_says_so():
+    corpus, large, small = scores({**TABLE, "rare": TABLE["id"] < 5}, "mae", ci=True, slice="rare")
+    assert None not in (corpus["ci_low"], large["ci_low"], small["value"])
+    assert (small["ci_low"], small["ci_method"]) == (None, None)
+    assert "too few rows" in small["details"]["no_interval"]
