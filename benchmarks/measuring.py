@@ -13,8 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 DATA = Path(os.environ.get("SAITEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SCALE = float(os.environ.get("SAITEN_BENCH_SCALE", 1))
 """Shrinks the large benchmarks, to try them out."""
@@ -40,9 +38,9 @@ def one_core() -> Iterator[None]:
     cores = os.sched_getaffinity(0)
 
     def pin(chosen: set[int]) -> None:
-        for thread in psutil.Process().threads():
+        for thread in Path("/proc/self/task").iterdir():
             with suppress(ProcessLookupError):
-                os.sched_setaffinity(thread.id, chosen)
+                os.sched_setaffinity(int(thread.name), chosen)
 
     pin({max(cores)})
     try:
@@ -98,6 +96,8 @@ class Usage:
 
 def run_score(*arguments: object) -> Usage:
     """Run `saiten score ... --json`, start-up included."""
+    import psutil
+
     command = [sys.executable, "-m", "saiten.flows", "score", *map(str, arguments), "--json"]
     peaks: dict[int, int] = {}
     with tempfile.TemporaryFile() as output:

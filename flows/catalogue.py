@@ -62,7 +62,8 @@ def _option(name: str, field: FieldInfo) -> str:
     values = dict.fromkeys([*default, *_choices(field.annotation)])
     texts = [spelled({name: value})[0].partition("=")[2] for value in values]
     shown = "|".join(texts) if default or not texts else f"({'|'.join(texts)})"
-    return f"{name}={shown or '...'}{' (required)' if field.is_required() else ''}"
+    notes = ["(required)" * field.is_required(), field.description]
+    return "  ".join([f"{name}={shown or '...'}", *filter(None, notes)])
 
 
 def _choices(annotation: Any) -> list[Any]:

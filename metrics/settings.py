@@ -22,6 +22,8 @@ from saiten.metrics.errors import InputError, suggest
 from saiten.metrics.presets import PRESETS
 from saiten.metrics.registry import explain
 
+_CREDENTIALS = re.compile(r"://[^/\s]*@|://\S*\?|(?i:\bapi[-_]?key\s*=)")
+
 
 def _listed(value: Any) -> Any:
     """A setting that can be repeated also takes a single value."""
@@ -137,9 +139,14 @@ class Scoring(Section):
     synonyms = {"metric": "metrics", "slices": "slice", "gates": "gate"}
 
     @model_validator(mode="after")
-    def _has_metrics(self) -> Self:
+    def _usable_metrics(self) -> Self:
         if unknown := [name for name in self.preset if name not in PRESETS]:
             raise ValueError(f"there is no preset {unknown[0]!r}. Choose from {', '.join(PRESETS)}")
+        if any(isinstance(text, str) and _CREDENTIALS.search(text) for text in self.metrics):
+            raise ValueError(
+                "a metric's options seem to hold credentials, and they are stored with the "
+                "results. Put the key in the environment"
+            )
         if not self.metrics and not self.preset:
             raise ValueError("no metric is named. Name one with -m; `saiten metrics` lists them")
         return self

@@ -39,7 +39,7 @@ def measure(plan: Plan, surveyed: Surveyed, cluster: Cluster) -> Measurements:
     ]
     outcomes: list[Measured] = cluster.run(*jobs)
     tallies = {
-        statistic: _reduced(statistic, tally, cluster)
+        statistic: _reduced(statistic, tally, surveyed, cluster)
         for statistics, outcome in zip(placed.values(), outcomes, strict=True)
         for statistic, tally in zip(statistics, outcome.tallies, strict=True)
     }
@@ -88,12 +88,13 @@ def _task(
     )
 
 
-def _reduced(statistic: Statistic, tally: Tally, cluster: Cluster) -> Tally:
+def _reduced(statistic: Statistic, tally: Tally, surveyed: Surveyed, cluster: Cluster) -> Tally:
     if not isinstance(statistic, OrderStatistic) or not tally.records:
         return tally
     sizes = Sums({"group": tally.counts.keys["group"]}, tally.counts.columns).added_up()
     rows = zip(sizes.keys["group"].to_pylist(), sizes.columns["rows"].tolist(), strict=True)
-    records = Records(cluster.scratch, tally.records, {key: size for key, size in rows if size})
+    groups = {key: size for key, size in rows if size}
+    records = Records(cluster.scratch, tally.records, groups, surveyed.findings)
     reduced = statistic.reduce(records, cluster)
     return replace(tally, sums=reduced.sums, records=(), facts=reduced.facts)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from saiten.metrics import registry
 from saiten.metrics.contract.kinds import Kind
 from saiten.metrics.contract.metric import Context, Metric
+from saiten.metrics.contract.ordered import OrderStatistic
 from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.step import Extra, Step
 from saiten.metrics.engine.layout import ROLES, Catalogue, Layout
@@ -118,7 +119,9 @@ def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool
                 inputs[name] = tuple(filter(None, found))
                 catalogue.check(label, name, kind, inputs[name])
     paired = stored or settings.baseline is not None
-    layout = _lay_out(settings, catalogue, inputs, bucketed=paired or settings.ci)
+    statistics = [metric.statistic() for metric in metrics.values()]
+    folded = any(isinstance(step, OrderStatistic) and step.needs_ids for step in statistics)
+    layout = _lay_out(settings, catalogue, inputs, bucketed=paired or settings.ci or folded)
     roster = Roster(with_references="reference" in inputs) if paired else None
     gates = tuple(parse_gate(gate, metrics, settings) for gate in settings.gate)
     return Plan(settings, metrics, layout, roster, gates)

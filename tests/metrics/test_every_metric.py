@@ -13,7 +13,8 @@ from saiten.metrics.engine import in_process
 from support.harness import all_cases, scores, take, value
 
 CASES = all_cases()
-every_case = pytest.mark.parametrize("case", CASES, ids=[case.metric for case in CASES])
+NAMES = [case.metric.partition(",base_url=")[0] for case in CASES]  # a port differs by process
+every_case = pytest.mark.parametrize("case", CASES, ids=NAMES)
 pytestmark = pytest.mark.filterwarnings("ignore")  # reference tools warn of degenerate tables
 
 
