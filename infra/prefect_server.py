@@ -13,7 +13,7 @@ from saiten.infra.children import end_with_parent, start_child, stop_child
 from saiten.infra.errors import InfraError
 
 _START_SECONDS = 180
-_QUIET_DEFAULTS = {
+QUIET_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": str(_START_SECONDS),
@@ -22,7 +22,7 @@ _QUIET_DEFAULTS = {
 
 def use_quiet_defaults() -> None:
     """No analytics, and time for a server's first start. Call this before importing Prefect."""
-    for name, value in _QUIET_DEFAULTS.items():
+    for name, value in QUIET_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
 
@@ -58,10 +58,8 @@ def embedded_server(*, schedules: bool) -> Iterator[str]:
     import fcntl
 
     _home().mkdir(parents=True, exist_ok=True)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    environment = {**_QUIET_DEFAULTS, "PREFECT_UI_ENABLED": "false"}
+    port = free_port()
+    environment = {**QUIET_DEFAULTS, "PREFECT_UI_ENABLED": "false"}
     with tempfile.TemporaryFile() as log, (_home() / "saiten.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # two first starts would both migrate the database
         arguments = [str(port), *(["schedules"] if schedules else [])]
@@ -81,6 +79,12 @@ def embedded_server(*, schedules: bool) -> Iterator[str]:
             yield f"http://127.0.0.1:{port}/api"
         finally:
             stop_child(server, grace=5)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def _listens(port: int) -> bool:

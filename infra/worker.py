@@ -9,6 +9,8 @@ from typing import Any
 
 from saiten.infra.children import end_with_parent
 
+log = logging.getLogger("saiten")
+
 
 async def work(address: str, host: str, quiet: bool, **options: Any) -> None:
     import dask
@@ -30,6 +32,8 @@ async def work(address: str, host: str, quiet: bool, **options: Any) -> None:
         **options,
     )
     async with worker:
+        if not quiet:
+            log.info("Joined %s from %s.", address, worker.address)
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, lambda: loop.create_task(worker.close(timeout=2)))
         await worker.finished()
@@ -37,7 +41,6 @@ async def work(address: str, host: str, quiet: bool, **options: Any) -> None:
 
 if __name__ == "__main__":
     end_with_parent()
-    log = logging.getLogger("saiten")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     asyncio.run(work(**json.loads(sys.argv[1])))

@@ -1,9 +1,18 @@
 import os
+import tempfile
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["support.s3"]
+pytest_plugins = ["support.s3", "support.stack"]
+
+# No test may use the developer's own storage or Prefect.
+for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_"))]:
+    del os.environ[name]
+_home = tempfile.TemporaryDirectory(prefix="saiten-tests-", ignore_cleanup_errors=True)
+os.environ.update(
+    AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull, PREFECT_HOME=_home.name
+)
 
 # Nothing that a test starts may report home or look for credentials beyond this machine.
 os.environ.update(
@@ -13,7 +22,10 @@ os.environ.update(
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
 )
-os.environ.pop("PREFECT_API_URL", None)
+
+# Commands and workers can import the metrics that tests define.
+_paths = [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
 
 # Kernels are tested with bounds checking. Numba's cache ignores that setting, so it is kept apart.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"

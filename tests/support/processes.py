@@ -1,17 +1,12 @@
 """Servers for tests: on loopback, on free ports, and ended by their own process ids."""
 
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 
 import psutil
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from saiten.infra.prefect_server import free_port as free_port
 
 
 def wait_until(condition, what, seconds=120):
@@ -47,3 +42,15 @@ def running(command, log, **options):
         yield process
     finally:
         kill(process)
+
+
+def survivors(processes, seconds=15):
+    """Those that are still running after some time to end."""
+
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    with suppress(TimeoutError):
+        wait_until(lambda: not any(map(alive, processes)), "processes to end", seconds)
+    return list(filter(alive, processes))

@@ -1,0 +1,1 @@
+"""Deployment files, and a script that starts the same services without containers."""

@@ -1,0 +1,49 @@
+import sys
+
+import psutil
+
+from support.processes import running, survivors, wait_until
+from support.s3 import tool
+from support.stack import saiten
+
+
+def listening(process):
+    family = [process, *process.children(recursive=True)]
+    sockets = [found for member in family for found in member.net_connections()]
+    return {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN}
+
+
+def test_the_script_starts_a_stack_on_loopback_that_scores_and_then_stops_whole(tmp_path):
+    (tmp_path / "in.csv").write_text("prediction,target\n1,2\n3,3\n")
+    script = [sys.executable, "-m", "saiten.infra.deploy.stack", tmp_path / "stack"]
+    flags = ["--no-prefect", "--workers=1", "--weed", tool("weed", "seaweedfs")]
+    with running([*script, *flags], log := tmp_path / "log") as stack:
+        wait_until(lambda: "# Ready" in log.read_text(), "the stack")
+        lines = [line.split() for line in log.read_text().splitlines()]
+        env = dict(line[1].split("=") for line in lines if line[0] == "export")
+        where = ["--scheduler", env["SCHEDULER"], "--out", "s3://saiten/out"]
+        outcome = saiten("score", tmp_path / "in.csv", "-m", "mae", *where, "--json", env=env)
+        assert outcome.json["scores"][0]["value"] == 0.5
+        assert listening(stack) == {"127.0.0.1"}
+        family = stack.children(recursive=True)
+        stack.terminate()
+        assert stack.wait(60) == 0
+    assert not survivors(family)
+
+
+def test_the_prefect_server_answers_on_loopback_only(prefect_api, prefect_server):
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        assert client.api_healthcheck() is None
+    assert listening(prefect_server.process) == {"127.0.0.1"}
+
+
+def test_a_gpu_worker_advertises_its_gpu(new_dask):
+    from saiten.infra.clusters import Crew, existing_cluster
+
+    dask = new_dask()
+    dask.add_workers(gpu=True)
+    with existing_cluster(dask.address) as client:
+        crew = Crew.of(client)
+    assert crew.gpu and not crew.cpu

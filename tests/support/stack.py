@@ -1,0 +1,117 @@
+"""The deployment's real services for tests, and the `saiten` command as a subprocess."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+
+import pytest
+
+from saiten.infra.deploy import services
+from support.processes import wait_until
+
+COMMAND = (sys.executable, "-P", "-m", "saiten.flows")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    returncode: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.stdout, self.stderr
+        return json.loads(self.stdout)
+
+
+def saiten(*arguments, env=(), cwd=None, timeout=600):
+    """Run the command to its end. `env` adds to this process's environment."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        env={**os.environ, **dict(env)},
+        cwd=cwd,
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+class Dask(ExitStack):
+    """A scheduler process, with the workers that are added to it. All get `env`."""
+
+    def __init__(self, folder, env=(), protocol="tcp"):
+        super().__init__()
+        self.folder, self.env, self._numbers = folder, dict(env), count()
+        self.scheduler = services.scheduler(folder / "scheduler", self.env, protocol)
+        self.address = self.scheduler.environment["SCHEDULER"]
+
+    def __enter__(self):
+        self.enter_context(self.scheduler)
+        return self
+
+    def add_workers(self, count=1, *, gpu=False, env=()):
+        """Start `saiten worker`, and wait until it has joined. Without a GPU, one is made up."""
+        folder, env = self.folder / f"worker-{next(self._numbers)}", {**self.env, **dict(env)}
+        if gpu and not shutil.which("nvidia-smi"):
+            env |= _pretend_gpu(folder)
+        flags = ["--gpu"] if gpu else [f"--workers={count}"]
+        service = self.enter_context(services.workers(folder, self.address, flags, env))
+
+        def joined():
+            assert service.process.poll() is None, service.log.read_text()
+            return service.log.read_text().count("Joined") >= count
+
+        wait_until(joined, "the workers")
+        return service
+
+
+def _pretend_gpu(folder):
+    folder.mkdir()
+    (folder / "nvidia-smi").write_text("#!/bin/sh\necho 0\n")
+    (folder / "nvidia-smi").chmod(0o755)
+    return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0"}
+
+
+@pytest.fixture
+def new_dask(tmp_path_factory):
+    """Starts a private `Dask`, with no workers yet, that ends with the test."""
+    with ExitStack() as running:
+        yield lambda **how: running.enter_context(Dask(tmp_path_factory.mktemp("dask"), **how))
+
+
+@pytest.fixture(scope="session")
+def dask_scheduler(tmp_path_factory, s3_server):
+    """The address of a scheduler whose two workers can reach the S3 server."""
+    with Dask(tmp_path_factory.mktemp("dask"), s3_server.environment) as dask:
+        dask.add_workers()
+        dask.add_workers()
+        yield dask.address
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    settings = {
+        "PREFECT_SERVER_UI_ENABLED": "false",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "3",
+    }
+    with services.prefect_server(tmp_path_factory.mktemp("prefect"), settings) as server:
+        yield server
+
+
+@pytest.fixture
+def prefect_api(prefect_server, monkeypatch):
+    """The server's URL, with this process and its children set up to use it."""
+    # Imported first, or Prefect would keep the variable as its default for later tests.
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    url = prefect_server.environment["PREFECT_API_URL"]
+    monkeypatch.setenv("PREFECT_API_URL", url)
+    with temporary_settings({PREFECT_API_URL: url}):
+        yield url
