@@ -31,7 +31,7 @@ class Errors(Statistic):
         if self.scale == "log":
             truth, prediction = np.log1p(truth), np.log1p(prediction)
         error = np.abs(prediction - truth)
-        return Rows({"absolute": error, "squared": error * error})
+        return Rows({"absolute": error, "squared": error**2})
 
 
 class Spread(Statistic):
@@ -42,7 +42,7 @@ class Spread(Statistic):
 
     def measure(self, batch: Batch) -> Rows:
         truth, prediction = map(batch.numbers, _PAIR)
-        return Rows({"squared": np.square(prediction - truth)}, moments=(truth, prediction))
+        return Rows({"squared": (prediction - truth) ** 2}, moments=(truth, prediction))
 
 
 class MeanSquaredError(Metric):

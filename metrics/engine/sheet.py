@@ -30,6 +30,7 @@ from saiten.metrics.engine.layout import Layout
 from saiten.metrics.errors import InputError
 from saiten.metrics.sums.cells import Cells, constant, find_cells
 from saiten.metrics.sums.hashing import hash_rows
+from saiten.metrics.sums.table import Sums
 
 BUCKETS = 1024
 
@@ -40,6 +41,17 @@ class Grouping:
 
     keys: Mapping[str, pa.Array]
     cells: Cells
+
+    def count(self, scored: Array) -> Sums:
+        """How many rows of each cell were scored, and how many skipped."""
+        skipped = np.bincount(self.cells.of_row[~scored], minlength=len(self.cells))
+        keys = {name: key.take(self.cells.first_rows) for name, key in self.keys.items()}
+        return Sums(keys, {"rows": self._sizes - skipped, "skipped": skipped})
+
+    @cached_property
+    def _sizes(self) -> Array:
+        of_row = self.cells.of_row
+        return np.array([len(of_row)]) if len(self.cells) == 1 else np.bincount(of_row)
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,9 @@ class Sheet:
         """The id columns or, without any, each row's position in its system."""
         if self.layout.ids:
             return [self.column(name) for name in self.layout.ids]
+        if len(self.part.rows_before) == 1:
+            [start] = self.part.rows_before.values()
+            return [pa.array(np.arange(start, start + self.size))]
         codes, positions = to_numpy(self.systems.indices), np.empty(self.size, np.int64)
         for code, system in enumerate(self.systems.dictionary.to_pylist()):
             mine = codes == code

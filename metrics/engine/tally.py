@@ -72,8 +72,7 @@ class Entries:
 
     def counted(self) -> Tally:
         """The tally without its sums."""
-        counts = {"rows": self.scored, "skipped": ~self.scored}
-        parts = [Sums(g.keys, counts).added_up(g.cells) for g in self.sheet.groupings]
+        parts = [grouping.count(self.scored) for grouping in self.sheet.groupings]
         return Tally(Sums.concatenate(parts), None, self.notes)
 
     def unsummed(self) -> Sums:

@@ -14,6 +14,7 @@ from saiten.metrics.contract.metric import Metric
 from saiten.metrics.contract.totals import Totals
 from saiten.metrics.engine.groups import Group
 from saiten.metrics.engine.tally import Tally
+from saiten.metrics.jit import kernel
 from saiten.metrics.sums import moments
 from saiten.metrics.sums.cells import Cells, find_cells
 from saiten.metrics.sums.table import Sums, add_up
@@ -106,34 +107,39 @@ class Sample:
 
     def replicates(self, metric: Metric, weights: Array) -> Array:
         """The score for each row of `weights`, which says how often each unit counts."""
-        matrices = {name: self._matrix(column) for name, column in self._columns.items()}
-        key_axis = (len(self._cells),) if self._keys else ()
-        block = max(1, _BLOCK_VALUES // max(1, sum(m.shape[1] for m in matrices.values())))
+        width = sum(math.prod(column.shape[1:]) for column in self._columns.values())
+        block = max(1, _BLOCK_VALUES // max(1, width * len(self._cells)))
         values = []
         for start in range(0, len(weights), block):
             chosen = weights[start : start + block]
-            columns = {
-                name: (chosen @ matrices[name]).reshape(len(chosen), *key_axis, *column.shape[1:])
-                for name, column in self._columns.items()
-            }
+            columns = {name: self._weigh(column, chosen) for name, column in self._columns.items()}
             values.append(_apply(metric, Totals(chosen @ self._rows, columns, self._keys)))
         return np.concatenate(values)
 
-    def _matrix(self, column: Array) -> Any:
-        """A row for each unit. With keys, most of it would be zeros."""
-        width = math.prod(column.shape[1:])
-        entries = column.reshape(len(column), width).astype(np.float64)
+    def _weigh(self, column: Array, weights: Array) -> Array:
+        shape = column.shape[1:]
+        entries = column.reshape(len(column), math.prod(shape)).astype(np.float64)
         if not self._keys:
-            matrix = np.zeros((self.units, width))
-            np.add.at(matrix, self._unit_of_entry, entries)
-            return matrix
-        from scipy.sparse import csr_array
+            by_unit = np.zeros((self.units, entries.shape[1]))
+            np.add.at(by_unit, self._unit_of_entry, entries)
+            return (weights @ by_unit).reshape(len(weights), *shape)
+        # A matrix of units by keys would be nearly all zeros.
+        totals = np.zeros((len(self._cells), entries.shape[1], len(weights)))
+        _add_weighted(entries, self._unit_of_entry, self._cells.of_row, weights.T.copy(), totals)
+        return np.moveaxis(totals, -1, 0).reshape(len(weights), len(self._cells), *shape)
 
-        places = self._cells.of_row[:, None] * width + np.arange(width)
-        return csr_array(
-            (entries.ravel(), (np.repeat(self._unit_of_entry, width), places.ravel())),
-            shape=(self.units, len(self._cells) * width),
-        )
+
+@kernel
+def _add_weighted(
+    entries: Array, units: Array, cells: Array, weights: Array, totals: Array
+) -> None:
+    """Replicates are on the last axis of `weights` and `totals`, where the loop vectorises."""
+    for entry in range(len(entries)):
+        for place in range(entries.shape[1]):
+            amount, weight = entries[entry, place], weights[units[entry]]
+            total = totals[cells[entry], place]
+            for replicate in range(len(weight)):
+                total[replicate] += amount * weight[replicate]
 
 
 def _apply(metric: Metric, totals: Totals) -> Array:

@@ -28,7 +28,8 @@ def hash_rows(columns: Sequence[pa.Array]) -> Array:
 def _hash_column(column: pa.Array) -> Array:
     dtype = column.type
     if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
-        integers = to_numpy(column.cast(pa.int64(), safe=False).fill_null(0))
+        integers = column.cast(pa.int64(), safe=False)
+        integers = to_numpy(integers.fill_null(0) if column.null_count else integers)
         hashes = _mix_all(integers.astype(np.uint64))
     elif pa.types.is_floating(dtype):
         floats = to_numpy(column.cast(pa.float64()).fill_null(0))

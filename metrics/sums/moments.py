@@ -51,26 +51,25 @@ def _accumulate(
     variables: tuple[Array, ...], cell_of_row: Array, first_rows: Array
 ) -> tuple[Array, Array]:
     size, cells = len(variables), len(first_rows)
-    origin = np.empty((cells, size))
+    origin, drift = np.empty((cells, size)), np.zeros((cells, size))
     products = np.zeros((cells, size + 1, size + 1))
-    for cell in cell_of_row:
+    for cell, row in enumerate(first_rows):
+        for i in range(size):
+            origin[cell, i] = variables[i][row]
+    # Measured from one of the cell's own values, the mean of a constant is exact.
+    for row, cell in enumerate(cell_of_row):
         products[cell, 0, 0] += 1
-    for i in range(size):
-        # Measured from a value of the cell, the mean of a constant is exact.
-        values = variables[i]
-        anchor, drift = values[first_rows], np.zeros(cells)
-        for row, cell in enumerate(cell_of_row):
-            drift[cell] += values[row] - anchor[cell]
-        for cell in range(cells):
-            origin[cell, i] = anchor[cell] + drift[cell] / products[cell, 0, 0]
-    for i in range(size):
-        for j in range(i + 1):
-            left, right = variables[i], variables[j]
-            for row, cell in enumerate(cell_of_row):
-                u = left[row] - origin[cell, i]
-                products[cell, i + 1, j + 1] += u * (right[row] - origin[cell, j])
-                if i == j:
-                    products[cell, i + 1, 0] += u
+        for i in range(size):
+            drift[cell, i] += variables[i][row] - origin[cell, i]
+    for cell in range(cells):
+        for i in range(size):
+            origin[cell, i] += drift[cell, i] / products[cell, 0, 0]
+    for row, cell in enumerate(cell_of_row):
+        for i in range(size):
+            u = variables[i][row] - origin[cell, i]
+            products[cell, i + 1, 0] += u
+            for j in range(i + 1):
+                products[cell, i + 1, j + 1] += u * (variables[j][row] - origin[cell, j])
     for cell in range(cells):
         for i in range(size + 1):
             for j in range(i):
