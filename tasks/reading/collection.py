@@ -11,8 +11,9 @@ from saiten.infra.files import File
 from saiten.metrics.engine.layout import describe
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading.columns import TEXT, Incompatible, folded, types_of, widen
+from saiten.tasks.reading.formats.lines import Lines
 from saiten.tasks.reading.listing import list_files
-from saiten.tasks.reading.source import POSITION, Source, Wanted, digest, shown
+from saiten.tasks.reading.source import POSITION, Itemised, Source, Wanted, digest, shown
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,20 @@ class Member:
     """The source's own name for each column that it has."""
     constants: Mapping[str, str | None]
     """Columns that come from the file's path."""
+
+    @staticmethod
+    def of(source: Source, constants: Mapping[str, str | None] | None = None) -> "Member":
+        return Member(source, {name: name for name in source.schema.names}, constants or {})
+
+    def weight(self, wanted: Wanted) -> float:
+        return self.source.weight(self.own(wanted))
+
+    def renamed(self, names: Mapping[str, str]) -> "Member":
+        return Member(
+            self.source,
+            {new: self.names[old] for new, old in names.items() if old in self.names},
+            {new: self.constants[old] for new, old in names.items() if old in self.constants},
+        )
 
     def own(self, wanted: Wanted) -> Wanted:
         return {self.names[name]: kinds for name, kinds in wanted.items() if name in self.names}
@@ -77,7 +92,8 @@ class Collection:
         name = locations[0] + (f" and {len(locations) - 1} more" if len(locations) > 1 else "")
         if not sources:
             raise no_rows(name)
-        members = [Member(s, {n: n for n in s.schema.names}, listed[s.file]) for s in sources]
+        _refuse_mixture(sources)
+        members = [Member.of(source, listed[source.file]) for source in sources]
         return Collection.of(name, _spelled_alike(members))
 
     @staticmethod
@@ -94,8 +110,35 @@ class Collection:
         }
         return Collection(name, tuple(members), pa.schema([*types.items(), *twice.items()]))
 
+    @property
+    def itemised(self) -> Itemised | None:
+        source = self.members[0].source
+        return source if isinstance(source, Itemised) else None
+
+    @property
+    def is_lines(self) -> bool:
+        return isinstance(self.members[0].source, Lines)
+
+    @property
+    def files(self) -> list[File]:
+        return [member.source.file for member in self.members]
+
+    def require(self, inputs: Iterable[Sequence[str]]) -> None:
+        """A file may lack a slice's column or a further reference, but not a whole input."""
+        for columns in inputs:
+            lacking = [member for member in self.members if not any(map(member.has, columns))]
+            if 0 < len(lacking) < len(self.members):
+                raise InputError(
+                    f"{lacking[0].source} has no column {columns[0]!r}, which other files of "
+                    f"{self.name} have. Rename its column, or leave the file out."
+                )
+
+    def renamed(self, names: Mapping[str, str]) -> "Collection":
+        """Only the columns that `names` maps new names to."""
+        return Collection.of(self.name, [member.renamed(names) for member in self.members])
+
     def weight(self, wanted: Wanted) -> float:
-        return sum(member.source.weight(member.own(wanted)) for member in self.members)
+        return sum(member.weight(wanted) for member in self.members)
 
 
 def no_rows(name: str) -> InputError:
@@ -118,6 +161,20 @@ def common_types(
                         f"{describe(types[name])} in the rows before. Give it one type."
                     ) from None
     return types
+
+
+def _refuse_mixture(sources: Sequence[Source]) -> None:
+    """Tables mix with tables. A stray log among them would be scored as lines of text."""
+
+    def family(source: Source) -> type[Source]:
+        return type(source) if isinstance(source, Lines | Itemised) else Source
+
+    for source in sources:
+        if family(source) is not family(sources[0]):
+            raise InputError(
+                f"{sources[0]} and {source} are different kinds of file, and cannot be read as "
+                "one table. Name only the data files, as with a glob like '*.jsonl'."
+            )
 
 
 def _spelled_alike(members: Sequence[Member]) -> list[Member]:

@@ -10,12 +10,17 @@ from saiten.infra.files import File
 from saiten.metrics.contract.cluster import Cluster, Partition
 from saiten.metrics.contract.kinds import ANYTHING
 from saiten.metrics.engine.plan import Plan
+from saiten.metrics.errors import InputError
 from saiten.tasks.reading.collection import Collection
-from saiten.tasks.reading.formats.detect import open_source
+from saiten.tasks.reading.formats.detect import Opener
+from saiten.tasks.reading.formats.json_document import CocoCaptions
 from saiten.tasks.reading.settings import Reading
 from saiten.tasks.reading.sizing import PARTITION_BYTES, Size
 from saiten.tasks.reading.source import Wanted
 from saiten.tasks.reading.splitting import split_collection
+from saiten.tasks.reading.systems import with_systems
+from saiten.tasks.reading.truth.aligned import align
+from saiten.tasks.reading.truth.by_id import Join
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Dataset:
     schema: pa.Schema
     """Every addressable column, typed as far as footers and the heads of files tell."""
     files: Sequence[File]
-    rows: Collection
+    rows: Collection | Join
 
     def fits_one_partition(self, plan: Plan) -> bool:
         """Whether there is so little data that a cluster would only slow the run."""
@@ -41,15 +46,46 @@ class Split:
 
 def inspect(settings: Reading) -> Dataset:
     """Lists the files, and reads only their footers or heads."""
-    rows = Collection.open(settings.input, partial(open_source, settings=settings))
-    return Dataset(rows.name, rows.schema, [member.source.file for member in rows.members], rows)
+    predictions = Collection.open(settings.input, Opener(settings))
+    if not settings.truth:
+        return _alone(with_systems(predictions, settings, aligned=False))
+    truth = Collection.open(settings.truth, Opener(settings, predictions.members[0].source))
+    aligned = predictions.is_lines or truth.is_lines
+    if aligned and (itemised := predictions.itemised or truth.itemised):
+        raise InputError(f"{itemised} is matched by id, and lines of text have none. Add ids.")
+    if isinstance(truth.itemised, CocoCaptions):
+        predictions = _as_coco_results(predictions)
+    predictions = with_systems(predictions, settings, aligned)
+    rows = (align if aligned else Join.of)(predictions, truth, settings)
+    return Dataset(rows.name, rows.schema, [*predictions.files, *truth.files], rows)
 
 
 def split(dataset: Dataset, plan: Plan, cluster: Cluster) -> Split:
-    wanted = _wanted(plan)
-    parts = split_collection(dataset.rows, wanted, Size.of(wanted, plan.partition_rows), cluster)
+    """Streams what cannot be read in place into the cluster's scratch storage."""
+    wanted, rows = _wanted(plan), dataset.rows
+    for side in (rows.predictions, rows.truth) if isinstance(rows, Join) else [rows]:
+        side.require(plan.layout.inputs.values())
+    cut = rows.split if isinstance(rows, Join) else partial(split_collection, rows)
+    parts = cut(wanted, Size.of(wanted, plan.partition_rows), cluster)
     schema = pa.schema((f.name, parts.types.get(f.name, f.type)) for f in dataset.schema)
     return Split(parts.partitions, schema, parts.warnings)
+
+
+def _alone(rows: Collection) -> Dataset:
+    if rows.itemised:
+        raise InputError(f"{rows.name} is a TREC run. Name its qrels with --truth.")
+    hint = " (plain lines, whose references come with --truth)" if rows.is_lines else ""
+    return Dataset(rows.name + hint, rows.schema, rows.files, rows)
+
+
+def _as_coco_results(results: Collection) -> Collection:
+    """Adds the usual names for COCO's. A result's own `id` does not name its image."""
+    names = {name: name for name in results.schema.names}
+    if "image_id" in names:
+        names["id"] = "image_id"
+    if "caption" in names:
+        names.setdefault("prediction", "caption")
+    return results.renamed(names)
 
 
 def _wanted(plan: Plan) -> Wanted:

@@ -17,6 +17,8 @@ ROW_BYTES = 64 * MIB
 """For a line or record of a text format, with the columns that nobody reads."""
 REFERENCES = 10_000
 NESTING = 32
+FIELDS = 1_000
+"""How many different keys the objects of a column may have."""
 EXPANSION = 500
 """How many times its own size a compressed file may hold, beyond `FREE_EXPANSION_BYTES`."""
 FREE_EXPANSION_BYTES = 256 * MIB

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -31,6 +31,7 @@ def list_files(locations: Sequence[str]) -> dict[File, dict[str, str | None]]:
             continue
         below = {file: _below(url, file) for file in found}
         _refuse_table_logs(location, {part for parts in below.values() for part in parts})
+        _refuse_splits(location, below.values())
         data = {file: parts for file, parts in below.items() if _is_data(parts)}
         if not data:
             problem = "holds no data files" if found else "does not exist, or matches no file"
@@ -57,6 +58,15 @@ def _refuse_table_logs(location: str, names: set[str]) -> None:
         raise InputError(
             f"{location} is a {_TABLE_LOGS[log]} table, whose files can hold deleted rows. "
             "Export its current version as Parquet, and score that."
+        )
+
+
+def _refuse_splits(location: str, paths: Collection[tuple[str, ...]]) -> None:
+    splits = sorted({parts[0] for parts in paths if parts[1:] == ("state.json",)})
+    if ("dataset_dict.json",) in paths and len(splits) > 1:
+        raise InputError(
+            f"{location} holds the splits {', '.join(splits)}. "
+            f"Name the one to score, as in {location.rstrip('/')}/{splits[0]}."
         )
 
 

@@ -2,44 +2,49 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.metrics.buffers import Array
 from saiten.metrics.contract.cluster import Store
 from saiten.tasks.reading.collection import Member
 from saiten.tasks.reading.columns import conformed
 from saiten.tasks.reading.formats.parquet import Parquet
 from saiten.tasks.reading.limits import check_cells
-from saiten.tasks.reading.source import POSITION, Source, Wanted, shown
+from saiten.tasks.reading.source import POSITION, Source, Wanted
 
 
 @dataclass(frozen=True)
 class InPlace:
     member: Member
-    groups: Parquet
+    source: Parquet
     wanted: Wanted
     types: Mapping[str, pa.DataType]
     key: str
 
     @property
     def rows(self) -> int:
-        return self.groups.rows
+        return self.source.rows
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table = self.groups.read(list(self.member.own({n: self.wanted[n] for n in columns})))
+        table = self.source.read(list(self.member.own({n: self.wanted[n] for n in columns})))
         table = self.member.complete(table, columns)
         table = conformed(table, {name: self.types[name] for name in columns})
         check_cells(table, self.wanted, self.locate)
         return table
 
+    def positions(self) -> Array:
+        return self.source.rows_before + 1 + np.arange(self.rows)
+
     def locate(self, row: int) -> str:
-        return self.groups.locate(self.groups.rows_before + row + 1)
+        return self.source.locate(self.source.rows_before + row + 1)
 
     def __str__(self) -> str:
-        before = self.groups.rows_before
-        return f"{shown(self.groups.file)}, rows {before + 1} to {before + self.rows}"
+        before = self.source.rows_before
+        return f"{self.source}, rows {before + 1} to {before + self.rows}"
 
 
 @dataclass(frozen=True)
@@ -72,24 +77,9 @@ class Blob:
         return stored.read(columns, use_threads=False)
 
 
-class Origin(Protocol):
-    """Knows where the rows of a blob came from."""
-
-    def locate(self, blob: Blob, row: int) -> str: ...
-
-
-@dataclass(frozen=True)
-class OneSource:
-    source: Source
-
-    def locate(self, blob: Blob, row: int) -> str:
-        return self.source.locate(blob.read([POSITION])[POSITION][row].as_py())
-
-
 @dataclass(frozen=True)
 class Stored:
     blob: Blob
-    origin: Origin
     title: str
     types: Mapping[str, pa.DataType]
     key: str
@@ -101,8 +91,20 @@ class Stored:
     def read(self, columns: Sequence[str]) -> pa.Table:
         return conformed(self.blob.read(columns), {name: self.types[name] for name in columns})
 
-    def locate(self, row: int) -> str:
-        return self.origin.locate(self.blob, row)
-
     def __str__(self) -> str:
         return self.title
+
+
+@dataclass(frozen=True)
+class Converted(Stored):
+    source: Source
+
+    def positions(self) -> Array:
+        return self.blob.read([POSITION])[POSITION].to_numpy()
+
+    def locate(self, row: int) -> str:
+        return self.source.locate(int(self.positions()[row]))
+
+
+FilePartition: TypeAlias = InPlace | Converted
+"""Consecutive rows of one file."""

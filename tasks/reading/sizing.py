@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from saiten.metrics.contract.kinds import TEXT, TEXTS
 from saiten.tasks.reading.limits import MIB
-from saiten.tasks.reading.source import Wanted
+from saiten.tasks.reading.source import Wanted, is_prose
 
 PARTITION_BYTES = 48 * MIB
 TEXT_ROWS = 1 << 17
@@ -22,8 +21,7 @@ class Size:
 
     @staticmethod
     def of(wanted: Wanted, asked: int | None) -> "Size":
-        has_text = any(kinds & {TEXT, TEXTS} for kinds in wanted.values())
-        return Size(asked or (TEXT_ROWS if has_text else OTHER_ROWS), asked is not None)
+        return Size(asked or (TEXT_ROWS if is_prose(wanted) else OTHER_ROWS), asked is not None)
 
     def rows_at(self, row_bytes: float) -> int:
         """By default a power of two, so that a narrow column more seldom moves the cuts."""

@@ -2,15 +2,16 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import ClassVar, Self, TypeAlias
 
+import polars as pl
 import pyarrow as pa
 
 from saiten.infra.files import File
-from saiten.metrics.contract.kinds import Kind
+from saiten.metrics.contract.kinds import TEXT, TEXTS, Kind
 
 Wanted: TypeAlias = Mapping[str, frozenset[Kind]]
 """Columns, each with the kinds that metrics read it as. One that only groups rows has none."""
@@ -54,6 +55,19 @@ class Source(ABC):
         settings = (getattr(self, field.name) for field in fields(self))
         parts = [part.key if isinstance(part, Source) else part for part in settings]
         return digest(type(self).__name__, [p for p in parts if not isinstance(p, pa.Schema)])
+
+
+@dataclass(frozen=True)
+class Itemised(Source):
+    """Has the columns `id` and one of lists, but gives a row for each item. A join gathers them."""
+
+    def arrange(self, items: pl.DataFrame, locate: Callable[[int], str]) -> pl.DataFrame:
+        """Puts each `group`'s `item`s in their final order and form. `row` is for `locate`."""
+        return items
+
+
+def is_prose(wanted: Wanted) -> bool:
+    return any(kinds & {TEXT, TEXTS} for kinds in wanted.values())
 
 
 def shown(file: File) -> str:

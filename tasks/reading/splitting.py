@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Generic, TypeVar
 
 import pyarrow as pa
 
@@ -11,14 +12,16 @@ from saiten.tasks.reading.collection import Collection, Member, common_types, no
 from saiten.tasks.reading.columns import types_of
 from saiten.tasks.reading.formats.parquet import Parquet
 from saiten.tasks.reading.limits import check_cells
-from saiten.tasks.reading.partitions import Blob, InPlace, OneSource, Stored
+from saiten.tasks.reading.partitions import Blob, Converted, FilePartition, InPlace
 from saiten.tasks.reading.sizing import Size
 from saiten.tasks.reading.source import POSITION, Source, Wanted, digest
 
+Part = TypeVar("Part", bound=Partition, covariant=True)
+
 
 @dataclass(frozen=True)
-class Parts:
-    partitions: Sequence[Partition]
+class Parts(Generic[Part]):
+    partitions: Sequence[Part]
     types: Mapping[str, pa.DataType]
     """Of the wanted columns, now that every row has been seen."""
     weight: float
@@ -26,7 +29,9 @@ class Parts:
     warnings: Sequence[str] = ()
 
 
-def split_collection(collection: Collection, wanted: Wanted, size: Size, cluster: Cluster) -> Parts:
+def split_collection(
+    collection: Collection, wanted: Wanted, size: Size, cluster: Cluster
+) -> Parts[FilePartition]:
     pieces = [piece for member in collection.members for piece in _pieces(member, wanted, size)]
     streamed = [piece for piece, in_place in pieces if not in_place]
     stored = iter(cluster.map("Reading", partial(_store, wanted, size, cluster.scratch), streamed))
@@ -36,8 +41,7 @@ def split_collection(collection: Collection, wanted: Wanted, size: Size, cluster
     if not partitions:
         raise no_rows(collection.name)
     weight = sum(
-        piece.source.weight(piece.own(wanted)) if own is None else sum(b.size for b in own)
-        for piece, own in blobs
+        piece.weight(wanted) if own is None else sum(b.size for b in own) for piece, own in blobs
     )
     return Parts(partitions, types, weight)
 
@@ -75,7 +79,7 @@ def _schemas(
 
 def _partitions(
     piece: Member, blobs: list[Blob] | None, wanted: Wanted, types: Mapping[str, pa.DataType]
-) -> Iterator[Partition]:
+) -> Iterator[FilePartition]:
     source, key = piece.source, piece.key(types)
     if blobs is None:
         assert isinstance(source, Parquet)
@@ -83,5 +87,5 @@ def _partitions(
     before = 0
     for number, blob in enumerate(blobs or [], 1):
         title = f"{source}, part {number}"
-        yield Stored(blob, OneSource(source), title, types, digest(key, before, blob.rows))
+        yield Converted(blob, title, types, digest(key, before, blob.rows), source)
         before += blob.rows

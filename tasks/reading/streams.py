@@ -141,7 +141,7 @@ class Stream:
         with self.file.open() as stored:
             if self.compression:
                 with damage_reported(self.file, self.compression):
-                    stream = pa.CompressedInputStream(_buffered(stored, size), self.compression)
+                    stream = pa.CompressedInputStream(buffered(stored, size), self.compression)
                     while block := stream.read(size):
                         yield block
                 return
@@ -159,7 +159,7 @@ class Stream:
         )
 
 
-def _buffered(stored: BinaryIO, size: int) -> pa.NativeFile:
+def buffered(stored: BinaryIO, size: int) -> pa.NativeFile:
     return pa.BufferedInputStream(pa.PythonFile(stored, "r"), max(size, 1 << 16))
 
 

@@ -13,7 +13,7 @@ from saiten.tasks.reading import limits
 from saiten.tasks.reading.columns import folded
 from saiten.tasks.reading.formats.cells import Spelling
 from saiten.tasks.reading.formats.cutting import Dialect, cut
-from saiten.tasks.reading.formats.grid import Grid, Header
+from saiten.tasks.reading.formats.grid import TITLE_ROWS, Grid, Header
 from saiten.tasks.reading.source import POSITION, Source, Wanted
 from saiten.tasks.reading.streams import Stream
 
@@ -38,13 +38,25 @@ class Delimited(Source):
         headers = {dialect: Header.find(grid, expected) for dialect, grid in grids.items()}
         dialect = max(dialects, key=lambda d: _merit(grids[d], headers[d], expected))
         grid, header = grids[dialect], headers[dialect]
-        rows = header.body(grid)
-        sample = header.columns(grid, rows[grid.widths[rows] >= len(header.names)], header.names)
-        spelling = Spelling.of(sample, decimal, commas_likely=dialect.separator == ";")
+        spelling = Spelling.of(header.sample(grid), decimal, commas_likely=dialect.separator == ";")
         source = Delimited(stream.file, header.schema, stream, dialect, header, spelling)
         if not header.names and head.strip():
             list(islice(source._grids(), 2))  # says what is wrong with the first row
         return source
+
+    @staticmethod
+    def has_header(head: bytes, expected: Collection[str]) -> bool:
+        """Whether a file of unknown type is a table. Prose can hold ", label," too."""
+        lines = head.decode(errors="ignore").split("\n", TITLE_ROWS)[:TITLE_ROWS]
+        for mark in SEPARATORS:
+            rows = [line.split(mark) for line in lines if line.strip()]
+            known = [
+                len({folded(c).strip('"') for c in row}.intersection(expected)) for row in rows
+            ]
+            even = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+            if rows and (max(known) > 1 or (known[0] and even)):
+                return True
+        return False
 
     def weight(self, wanted: Wanted) -> float:
         return self.stream.weight
@@ -103,7 +115,6 @@ def _has_bare_quote(head: bytes) -> bool:
 
 def _merit(grid: Grid, header: Header, expected: Collection[str]) -> tuple[int, float]:
     """How many expected names the header has, then how many rows are as wide as it."""
-    known = len({folded(name) for name in header.names}.intersection(expected))
     widths = grid.widths[header.body(grid)]
     even = np.count_nonzero(widths == len(header.names)) + 1
-    return known, even / (len(widths) + 1) if len(header.names) > 1 else 0
+    return header.known(expected), even / (len(widths) + 1) if len(header.names) > 1 else 0

@@ -56,8 +56,7 @@ class Header:
         usual = np.bincount(grid.extents[rows]).argmax()
 
         def merit(row: int) -> tuple[int, bool]:
-            known = len({folded(name) for name in grid.row(row)}.intersection(expected))
-            return known, grid.extents[row] >= usual
+            return _known(grid.row(row), expected), grid.extents[row] >= usual
 
         best = max(rows, key=merit)
         return Header(tuple(grid.row(best)[: grid.extents[best]]), int(grid.positions[best]))
@@ -66,6 +65,13 @@ class Header:
     def schema(self) -> pa.Schema:
         """A column without a name, such as a data frame's index, cannot be addressed."""
         return pa.schema([(name, TEXT) for name in self.names if name.strip()])
+
+    def known(self, expected: Collection[str]) -> int:
+        return _known(self.names, expected)
+
+    def sample(self, head: Grid) -> dict[str, pa.Array]:
+        rows = self.body(head)
+        return self.columns(head, rows[head.widths[rows] >= len(self.names)], self.names)
 
     def body(self, grid: Grid) -> Array:
         """The rows below the header that are not blank."""
@@ -89,3 +95,7 @@ class Header:
 
     def columns(self, grid: Grid, rows: Array, names: Sequence[str]) -> dict[str, pa.Array]:
         return {name: grid.column(self.names.index(name), rows) for name in names}
+
+
+def _known(names: Sequence[str], expected: Collection[str]) -> int:
+    return len(set(map(folded, names)).intersection(expected))

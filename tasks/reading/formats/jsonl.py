@@ -1,6 +1,5 @@
 """JSON Lines. Arrow parses runs of lines that fit the types seen so far, and Python any others."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from saiten.metrics.buffers import Array
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading import limits
 from saiten.tasks.reading.columns import pick, types_of
+from saiten.tasks.reading.formats.json_cursor import DECODER, describe_fault
 from saiten.tasks.reading.formats.records import Record, columns_of, schema_of
 from saiten.tasks.reading.source import POSITION, Source, Wanted
 from saiten.tasks.reading.streams import HEAD_BYTES, Stream
@@ -101,14 +101,13 @@ class JsonLines(Source):
 
     def _record(self, number: int, line: str) -> Record:
         try:
-            record: Any = _DECODER.decode(line)
+            record: Any = DECODER.decode(line)
         except RecursionError:
             raise limits.too_deep(self.locate(number)) from None
         except ValueError as error:
-            detail = getattr(error, "msg", "a number is too long").removesuffix(" at")
             raise InputError(
-                f"{self.locate(number)}: this is not valid JSON ({detail} at character "
-                f"{getattr(error, 'pos', 0) + 1}). If the line is cut off, complete or remove it."
+                f"{self.locate(number)}: this is not valid JSON ({describe_fault(error)} at "
+                f"character {getattr(error, 'pos', 0) + 1}). Complete or remove the line."
             ) from None
         if not isinstance(record, dict):
             raise InputError(
@@ -116,9 +115,6 @@ class JsonLines(Source):
                 'Write each row as {"prediction": ...}, or pass --format text for plain lines.'
             )
         return record
-
-
-_DECODER = json.JSONDecoder(strict=False)
 
 
 def _object_lines(text: bytes) -> Array:

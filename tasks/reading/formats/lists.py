@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.contract.kinds import Kind
-from saiten.tasks.reading.formats.records import column_of
+from saiten.tasks.reading.formats.records import column_of, takes_maps
 
 _ITEM = re.compile(
     r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?|None|True|False"""
@@ -26,12 +26,13 @@ def read_lists(
     """Lists, if every kind takes them and a cell spells one. Other cells become lists of one."""
     if not kinds or not all(kind.plural for kind in kinds):
         return cells
-    trimmed = pc.ascii_trim_whitespace(cells)
-    if not pc.and_(pc.starts_with(trimmed, "["), pc.ends_with(trimmed, "]")).true_count:
+    openers = ("[", "{") if takes_maps(kinds) else ("[",)
+    trimmed = pc.ascii_ltrim_whitespace(cells)
+    if not any(pc.starts_with(trimmed, opener).true_count for opener in openers):
         return cells
     only_text = not _take_numbers(kinds)
-    values = [cell and _value(cell, only_text) for cell in cells.to_pylist()]
-    return column_of(values, name, locate)
+    values = [cell and _value(cell, openers, only_text) for cell in cells.to_pylist()]
+    return column_of(values, name, kinds, locate)
 
 
 @cache
@@ -40,17 +41,15 @@ def _take_numbers(kinds: frozenset[Kind]) -> bool:
     return all(any(map(kind.accepts, lists)) for kind in kinds)
 
 
-def _value(cell: str, only_text: bool) -> Any:
+def _value(cell: str, openers: tuple[str, ...], only_text: bool) -> Any:
     """Where a metric wants text, `[1]` is a footnote's mark and not a list."""
-    items = _items(cell.strip())
+    items = _items(text) if (text := cell.strip()).startswith(openers) else None
     if items is None or (only_text and not all(i is None or isinstance(i, str) for i in items)):
         return cell
     return items
 
 
-def _items(text: str) -> list[Any] | None:
-    if not text.startswith("["):
-        return None
+def _items(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text, strict=False)
     if _PRINTED.fullmatch(text):

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,18 +10,22 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.buffers import offsets_of
+from saiten.metrics.contract.kinds import Kind
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading import limits
 from saiten.tasks.reading.columns import TEXT, Incompatible, addressable
+from saiten.tasks.reading.source import Wanted
 
 Record = Mapping[str, Any]
 
-_FIELDS = 1_000
-"""The most fields of one object that become columns. More are data used as keys."""
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
-class _TooDeep(Exception):
+class _TooDeep(Incompatible):
+    pass
+
+
+class _TooWide(Incompatible):
     pass
 
 
@@ -34,26 +38,42 @@ def _lenient_type(values: Sequence[Any], level: int) -> pa.DataType:
     if level > limits.NESTING:
         return pa.null()
     if objects := [value for value in values if isinstance(value, dict)]:
-        names = list(dict.fromkeys(chain.from_iterable(objects)))[:_FIELDS]
+        names = list(dict.fromkeys(chain.from_iterable(objects)))[: limits.FIELDS]
         columns = {_whole(name): [o[name] for o in objects if name in o] for name in names}
         return pa.struct({name: _lenient_type(v, level + 1) for name, v in columns.items()})
     try:
         return to_array(values, level).type
-    except (Incompatible, _TooDeep):
+    except Incompatible:
         return pa.null()
 
 
 def columns_of(
-    records: Sequence[Record], names: Iterable[str], locate: Callable[[int], str]
+    records: Sequence[Record], wanted: Wanted, locate: Callable[[int], str]
 ) -> dict[str, pa.Array]:
-    return {name: column_of([_at(r, name) for r in records], name, locate) for name in names}
+    return {
+        name: column_of([_at(record, name) for record in records], name, kinds, locate)
+        for name, kinds in wanted.items()
+    }
 
 
-def column_of(values: Sequence[Any], name: str, locate: Callable[[int], str]) -> pa.Array:
+def takes_maps(kinds: frozenset[Kind]) -> bool:
+    return bool(kinds) and all(kind.accepts(pa.map_(TEXT, pa.int64())) for kind in kinds)
+
+
+def column_of(
+    values: Sequence[Any], name: str, kinds: frozenset[Kind], locate: Callable[[int], str]
+) -> pa.Array:
+    if takes_maps(kinds):
+        values = [_entries(value) if isinstance(value, dict) else value for value in values]
     try:
         return to_array(values)
     except _TooDeep:
         raise limits.too_deep(locate(_first_misfit(values))) from None
+    except _TooWide:
+        raise InputError(
+            f"{locate(_first_misfit(values))}: the objects in column {name!r} have more than the "
+            f"limit of {limits.FIELDS:,} different keys. Name a field within it, or store lists."
+        ) from None
     except Incompatible:
         raise InputError(
             f"{locate(_first_misfit(values))}: column {name!r} mixes objects with other values. "
@@ -65,31 +85,40 @@ def to_array(values: Sequence[Any], level: int = 0) -> pa.Array:
     """Agrees with `columns.widen`, so that it cannot matter where batches are cut."""
     if level > limits.NESTING:
         raise _TooDeep
-    kinds = set(map(type, values)) - {type(None)}
-    if list in kinds:
+    found = set(map(type, values)) - {type(None)}
+    if list in found:
         lists = [v if isinstance(v, list) else [] if v is None else [v] for v in values]
         offsets = offsets_of(np.fromiter(map(len, lists), np.int64, len(lists)))
         items = to_array(list(chain.from_iterable(lists)), level + 1)
         return pa.LargeListArray.from_arrays(offsets, items, mask=_nulls(values))
-    if dict in kinds:
-        if len(kinds) > 1:
+    if dict in found:
+        if len(found) > 1:
             raise Incompatible
-        names = list(dict.fromkeys(chain.from_iterable(filter(None, values))))[:_FIELDS] or [""]
+        names = list(dict.fromkeys(chain.from_iterable(filter(None, values)))) or [""]
+        if len(names) > limits.FIELDS:
+            raise _TooWide
         fields = [to_array([(v or {}).get(name) for v in values], level + 1) for name in names]
         return pa.StructArray.from_arrays(fields, list(map(_whole, names)), mask=_nulls(values))
     try:
-        return _scalars(values, kinds)
+        return _scalars(values, found)
     except (OverflowError, UnicodeEncodeError):
         return pa.array(map(_spelled, values), TEXT)
 
 
-def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
-    if str in kinds:
-        return pa.array(values if len(kinds) == 1 else map(_spelled, values), TEXT)
-    if len(kinds) > 1:
-        number = float if float in kinds else int
+def _entries(mapping: Record) -> list[Record]:
+    """An object whose keys are data, such as document ids, would be a column for each."""
+    if mapping.keys() == {"id", "grade"}:
+        return [mapping]
+    return [{"key": key, "value": value} for key, value in mapping.items()]
+
+
+def _scalars(values: Sequence[Any], found: set[type]) -> pa.Array:
+    if str in found:
+        return pa.array(values if len(found) == 1 else map(_spelled, values), TEXT)
+    if len(found) > 1:
+        number = float if float in found else int
         values = [None if value is None else number(value) for value in values]
-    return pa.array(values, pa.int64() if kinds == {int} else None)
+    return pa.array(values, pa.int64() if found == {int} else None)
 
 
 def _spelled(value: Any) -> str | None:
@@ -121,7 +150,7 @@ def _first_misfit(values: Sequence[Any]) -> int:
     def fails(row: int) -> bool:
         try:
             to_array(values[: row + 1])
-        except (Incompatible, _TooDeep):
+        except Incompatible:
             return True
         return False
 
