@@ -11,6 +11,8 @@ from saiten.metrics import score
 from saiten.metrics.spice.notation import write_fact
 from saiten.metrics.spice.parser import DEFAULT_PARSER, Parser
 
+_GRAPHS = "spice:graphs=true"
+
 
 def run() -> Iterator[Figure]:
     yield from _coco()
@@ -33,8 +35,11 @@ def _coco() -> Iterator[Figure]:
 
 def _flickr8k() -> Iterator[Figure]:
     table = pl.read_parquet(DATA / "captions_flickr8k_expert.parquet").with_row_index("row")
-    slices = score(table, ["spice"], slice="row", ci=False).to_dict()["scores"][1:]
-    ours = {int(found["slice"]["row"]): found["value"] for found in slices}
+    ours = {
+        int(found["slice"]["row"]): found["value"]
+        for part in table.iter_slices(1000)  # a slice for each row, of which a run allows few
+        for found in score(part, ["spice"], slice="row", ci=False).to_dict()["scores"][1:]
+    }
     table = table.with_columns(ours=pl.Series([ours[row] for row in table["row"]]))
     both = table.drop_nulls("spice_f")
 
@@ -69,9 +74,6 @@ def _factual() -> Iterator[Figure]:
     )
     note = f"the official parser's: {official:.4f}"
     yield Figure("Parsed graphs against FACTUAL's (test split)", ours, "F", official, note=note)
-
-
-_GRAPHS = "spice:graphs=true"
 
 
 def _mean(table: pl.DataFrame, metric: str) -> float:

@@ -50,7 +50,7 @@ class SceneGraph:
         for subject, *rest in facts:
             about = tuple(map(self._object, [subject, *rest[1:]]))
             if rest:
-                self._say(about, Concept(rest[0]))
+                self._say(about, Concept(rest[0].removeprefix("be ") if rest[1:] else rest[0]))
 
     def propositions(self) -> list[Proposition]:
         objects = [(concept,) for concept in dict.fromkeys(self._objects.values())]
@@ -81,6 +81,6 @@ class SceneGraph:
 
 @lru_cache(maxsize=1 << 16)
 def _meanings(word: str) -> frozenset[int | str]:
-    """A word's synsets in every part of speech. One that WordNet lacks means only itself."""
-    synsets = wordnet().synsets(word.replace(" ", "_"))
+    """A word's synsets. One that WordNet lacks means only itself."""
+    synsets = wordnet().loose_synsets(word.replace(" ", "_"))
     return frozenset(synsets) if synsets else frozenset([word])

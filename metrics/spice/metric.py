@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.contract.metric import Context, Metric
@@ -28,10 +28,12 @@ class Spice(Metric):
     name = "spice"
     equals = "the official SPICE scorer, on the same tuples"
 
-    graphs: bool = False
-    """The texts are scene graphs already: `( man , ride , horse ) , ( horse , is , tall )`."""
-    parser: str = DEFAULT_PARSER
-    """An English spaCy pipeline: the name of an installed one, or a folder."""
+    graphs: bool = Field(
+        False, description="The texts are scene graphs: ( man , ride , horse ) , ( sky )"
+    )
+    parser: str = Field(
+        DEFAULT_PARSER, min_length=1, description="An English spaCy pipeline's name or folder."
+    )
 
     _found: Parser | None = PrivateAttr(None)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -21,6 +22,7 @@ from saiten.metrics.spice.tree import tree_of
 
 SPACY = Extra("spice", "spacy")
 DEFAULT_PARSER = "en_core_web_sm"
+_COMPONENTS = frozenset({"tagger", "parser", "lemmatizer"})
 _REMEMBERED = 100_000  # captions, at about 1 kB each
 _LOCK = threading.Lock()
 
@@ -42,18 +44,18 @@ class Parser(Options):
         try:
             meta = json.loads((folder / "meta.json").read_bytes())
             name = f"{meta['lang']}_{meta['name']}-{meta['version']}"
-            usable = meta["lang"] == "en" and {"tagger", "parser"} <= set(meta["pipeline"])
+            usable = meta["lang"] == "en" and _COMPONENTS.issubset(meta["pipeline"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(_unreadable(source, error)) from error
         if not usable:
             raise InputError(
-                f"spice needs an English pipeline with a tagger and a parser, and {name} is not "
-                f"one. Use parser={DEFAULT_PARSER}."
+                f"spice needs an English pipeline with a tagger, a parser and a lemmatizer, and "
+                f"{name} is not one. Use parser={DEFAULT_PARSER}."
             )
         digest = hashlib.sha256()
         for weights in sorted(folder.glob("*/model")):
             digest.update(weights.read_bytes())
-        source = source if _package_folder(source) else str(folder.resolve())
+        source = source if _installed(source) else str(folder.resolve())
         return cls(name=name, weights=digest.hexdigest()[:8], source=source)
 
     def parse(self, captions: Iterable[str]) -> dict[str, Sequence[Fact]]:
@@ -104,27 +106,32 @@ def _as_sentence(caption: str) -> str:
     return text.replace(" 's", "'s").replace(" ,", ",").replace(" .", ".") + "."
 
 
-def _package_folder(name: str) -> Path | None:
+def _installed(name: str) -> list[Path]:
+    """The pipelines in the package of that name, if there is one."""
     spec = find_spec(name) if name.isidentifier() else None
-    return Path(spec.origin).parent if spec and spec.origin else None
+    packages = spec.submodule_search_locations if spec and spec.origin else None
+    return [pipeline for package in packages or () for pipeline in _pipelines_in(Path(package))]
+
+
+def _pipelines_in(folder: Path) -> list[Path]:
+    """A pipeline's folder holds config.cfg, and a package keeps that folder one level down."""
+    configs = list(folder.glob("config.cfg")) or folder.glob("*/config.cfg")
+    return [config.parent for config in configs]
 
 
 def _pipeline_folder(source: str) -> Path:
-    """The folder that holds config.cfg. A package keeps it one level down."""
-    root = _package_folder(source) or Path(source).expanduser()
-    if (root / "config.cfg").is_file():
-        return root
-    if inner := sorted(root.glob("*/config.cfg")):
-        if len(inner) > 1:
-            raise InputError(f"{source!r} holds several spaCy pipelines. Give the folder of one.")
-        return inner[0].parent
-    name = source if source.startswith("en_core_web_") and source.isidentifier() else DEFAULT_PARSER
-    raise InputError(
-        f"spice needs a parser, and {source!r} is neither an installed spaCy pipeline nor a folder "
-        f"that holds one. Run `python -m spacy download {name}` here and on every worker, or pass "
-        "spice:parser=FOLDER."
-        + ("" if SPACY.installed() else f" spaCy is missing too. {SPACY.remedy}")
-    )
+    found = _installed(source) or _pipelines_in(Path(source).expanduser())
+    if len(found) > 1:
+        raise InputError(f"{source!r} holds several spaCy pipelines. Give the folder of one.")
+    if not found:
+        name = source if re.fullmatch(r"en_core_web_(md|lg|trf)", source) else DEFAULT_PARSER
+        first = "" if SPACY.installed() else f"spice needs the 'spice' extra. {SPACY.remedy}\n"
+        raise InputError(
+            f"{first}The parser {source!r} is neither an installed spaCy pipeline nor a folder "
+            f"that holds one. Run `python -m spacy download {name}` here and on every worker, "
+            "or pass spice:parser=FOLDER."
+        )
+    return found[0]
 
 
 def _unreadable(source: str, error: Exception) -> str:

@@ -12,6 +12,7 @@ from saiten.metrics.spice.tree import Word
 from saiten.metrics.spice.vocabulary import PERSONAL_PRONOUNS, QUANTITIES, RELATIVE_PRONOUNS
 
 _MODIFIERS = ("amod", "compound", "nmod", "nummod")
+_RESERVED = str.maketrans("", "", "(),")  # by the notation
 
 
 def facts_of(words: list[Word]) -> list[Fact]:
@@ -23,7 +24,8 @@ def facts_of(words: list[Word]) -> list[Fact]:
             facts += scene.about_noun(word)
         elif word.is_verb and word.role not in ("aux", "auxpass") and not _modifies(word):
             facts += scene.about_verb(word)
-    return list(dict.fromkeys(facts))
+    plain = (tuple(part.translate(_RESERVED).strip() for part in fact) for fact in facts)
+    return list(dict.fromkeys(filter(all, plain)))
 
 
 class _Scene:

@@ -1,6 +1,6 @@
 """Look words up in the tables that `build` derives from WordNet 3.0.
 
-Answers equal NLTK's, whose morphology differs from Princeton's `morphy`: an ending is removed
+Synsets equal NLTK's, whose morphology differs from Princeton's `morphy`: an ending is removed
 once only, and a listed irregular form is not tried against the endings at all.
 """
 
@@ -67,6 +67,18 @@ class WordNet:
         )
         return list(dict.fromkeys(found))
 
+    def loose_synsets(self, word: str) -> set[int]:
+        """The synsets that the official SPICE scorer gives a lower-case word.
+
+        They are those of the word and of its stem, in every part of speech. The stem is the first
+        entry that any ending leads to, so that "skier" has the synsets of "ski".
+        """
+        stems = [base for part in PARTS_OF_SPEECH for base in self._irregular.get((word, part), ())]
+        if not stems and len(word) > 2 and not word.endswith("ss"):
+            regular = (form for part in PARTS_OF_SPEECH for form in _without_endings(word, part))
+            stems = list(filter(self._entry, regular))[:1]
+        return {int(self._synsets[sense]) for form in (word, *stems) for sense in self._entry(form)}
+
     def lemma_names(self, synset: int) -> list[str]:
         """A synset's names in alphabetical order, with their capitals and underscores."""
         start, stop = self._synset_starts[synset : synset + 2]
@@ -86,20 +98,22 @@ class WordNet:
         return bool(common and self._beings[common[0]])
 
     def _candidates(self, word: str, part: PartOfSpeech) -> list[str]:
-        bases = self._irregular.get((word, part)) or [
-            word.removesuffix(ending) + base
-            for ending, base in _RULES[part]
-            if word.endswith(ending)
-        ]
+        bases = self._irregular.get((word, part)) or _without_endings(word, part)
         return list(dict.fromkeys([word, *bases]))
 
     def _senses(self, form: str, part: PartOfSpeech) -> list[int]:
+        code = PARTS_OF_SPEECH.index(part)
+        return [sense for sense in self._entry(form) if self._parts[sense] == code]
+
+    def _entry(self, form: str) -> range:
         start = bisect_left(self._names, form, key=str.lower)
         if start == len(self._names) or self._names[start].lower() != form:
-            return []
-        stop = bisect_right(self._names, form, start, key=str.lower)
-        code = PARTS_OF_SPEECH.index(part)
-        return [sense for sense in range(start, stop) if self._parts[sense] == code]
+            return range(0)
+        return range(start, bisect_right(self._names, form, start, key=str.lower))
+
+
+def _without_endings(word: str, part: PartOfSpeech) -> list[str]:
+    return [word.removesuffix(end) + base for end, base in _RULES[part] if word.endswith(end)]
 
 
 @functools.cache

@@ -53,3 +53,8 @@ def test_the_shipped_tables_are_what_the_script_builds():
 def test_people_and_animals_are_beings():
     assert all(map(wordnet().is_being, ["woman", "surfer", "zebra", "person", "people", "animal"]))
     assert not any(map(wordnet().is_being, ["table", "grass", "quickly", "zzzz"]))
+
+
+@pytest.mark.parametrize(("word", "stem"), [("skier", "ski"), ("geese", "goose"), ("cars", "car")])
+def test_loose_synsets_include_the_stems_in_every_part_of_speech(word, stem):
+    assert wordnet().loose_synsets(word) >= set(wordnet().synsets(stem)) != set()
