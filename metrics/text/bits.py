@@ -11,6 +11,8 @@ from saiten.metrics.jit import inlined
 
 WIDTH = 64
 NONE, ONE, ALL = np.uint64(0), np.uint64(1), np.uint64(2**WIDTH - 1)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2⁶⁴ divided by the golden ratio: multiplying by it spreads keys over a hash table."""
 
 
 @inlined
@@ -43,3 +45,8 @@ def leading_zeros(typing: Any, word: Any) -> Any:
         return builder.ctlz(words[0], context.get_constant(types.boolean, False))
 
     return types.int64(types.uint64), emit
+
+
+@inlined
+def trailing_zeros(word: np.uint64) -> int:
+    return count_ones(~word & (word - ONE))

@@ -6,13 +6,12 @@ import numpy as np
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.jit import inlined, kernel
-from saiten.metrics.text.bits import ALL, NONE, ONE, WIDTH, count_ones, first, mark, unmark
+from saiten.metrics.text.bits import ALL, GOLDEN, NONE, ONE, WIDTH, count_ones, first, mark, unmark
 from saiten.metrics.text.tokens import Pairs
 
 MAX_ORDER = 32
 _LONG = 512
 """Bit sets take quadratic time, and beat a hash table for predictions up to this length."""
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ def bits_for(entries: int) -> int:
 @inlined
 def find_slot(keys: Array, bits: int, key: int) -> int:
     """Where `key` is in an open-addressing table, or the empty slot (-1) where it belongs."""
-    slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits))
+    slot = np.int64((np.uint64(key) * GOLDEN) >> np.uint64(64 - bits))
     while (keys[slot] != key) & (keys[slot] >= 0):
         slot = (slot + 1) & ((1 << bits) - 1)
     return slot

@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.buffers import Array, offsets_of, text_buffers
-from saiten.metrics.jit import inlined, kernel
+from saiten.metrics.buffers import Array, text_buffers
+from saiten.metrics.jit import kernel
+from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.tokens import Tokens
 from saiten.metrics.text.unicode import decode
 
@@ -24,24 +25,17 @@ AFFIX = 6
 EDGE = 7
 """What lies beyond a text that its tokenizer does not pad with spaces."""
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_ONES = np.uint64(2**64 - 1)
+_BLANK = ord(" ")
 
 
 def split(texts: pa.LargeStringArray, roles: Array, beyond: int = SPACE) -> Tokens:
     """`roles` has an entry for each code point, and `beyond` is the role around each text."""
     data, bounds = text_buffers(texts)
-    padded = np.concatenate([data[: bounds[-1]], np.zeros(8, np.uint8)])
-    # Overlapping words of eight bytes, so that most tokens are read and compared in one step.
-    octets: Array = np.ndarray(len(padded) - 7, np.dtype("<u8"), padded, strides=(1,))
-    ids, offsets = np.empty(bounds[-1] - bounds[0], np.uint32), np.zeros(len(bounds), np.int64)
-    spans = np.empty((np.diff(bounds).max(initial=0) + 1, 2), np.int64)
-    size, bits = -1, max(8, (len(ids) // 64).bit_length())
-    while size < 0:
-        slots, known = np.zeros(1 << bits, np.uint32), np.empty((1 << bits - 1, 3), np.int64)
-        size = _split(padded, octets, bounds, roles, beyond, spans, slots, known, ids, offsets)
-        bits += 2
-    return Tokens(ids[: offsets[-1]], offsets, size, _gather(padded, *known[:size, :2].T))
+    spaced = np.empty(2 * (bounds[-1] - bounds[0]), np.uint8)
+    offsets = np.zeros(len(bounds), np.int64)
+    _insert_blanks(data, bounds, roles, beyond, spaced, offsets)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(spaced)
+    return number_words(pa.LargeStringArray.from_buffers(len(texts), *buffers))
 
 
 def characters(texts: pa.LargeStringArray, roles: Array) -> Tokens:
@@ -53,12 +47,6 @@ def characters(texts: pa.LargeStringArray, roles: Array) -> Tokens:
     return Tokens(ids, offsets, int(ids.max(initial=0)) + 1)
 
 
-def _gather(data: Array, starts: Array, lengths: Array) -> pa.LargeStringArray:
-    offsets = offsets_of(lengths)
-    spelled = data[np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)]
-    return pa.LargeStringArray.from_buffers(len(starts), *map(pa.py_buffer, (offsets, spelled)))
-
-
 @kernel
 def _decode_all(data: Array, bounds: Array, roles: Array, ids: Array, offsets: Array) -> None:
     count = np.uint64(0)
@@ -67,121 +55,56 @@ def _decode_all(data: Array, bounds: Array, roles: Array, ids: Array, offsets: A
         while position < end:
             code, position = decode(data, position, end)
             ids[count] = code
-            count += np.uint64(roles[code] != SPACE)
+            count += np.uint64(roles[np.uint64(code)] != SPACE)
         offsets[text + 1] = count
 
 
 @kernel
-def _split(
-    data: Array,
-    octets: Array,
-    bounds: Array,
-    roles: Array,
-    beyond: int,
-    spans: Array,
-    slots: Array,
-    known: Array,
-    ids: Array,
-    offsets: Array,
-) -> int:
-    """The number of distinct tokens, or -1 if `known` is too small for them.
-
-    `known` gets each one's start, length and first eight bytes. `slots` is an open-addressing
-    table of ids + 1. A hash only says where to look: tokens are equal by their bytes.
-    """
-    size, count, last_slot = 0, 0, np.uint64(len(slots) - 1)
+def _insert_blanks(
+    data: Array, bounds: Array, roles: Array, beyond: int, spaced: Array, offsets: Array
+) -> None:
+    count = 0
     for text in range(len(bounds) - 1):
-        for token in range(_find_spans(data, bounds[text], bounds[text + 1], roles, beyond, spans)):
-            start, length = spans[token, 0], spans[token, 1] - spans[token, 0]
-            head = digest = _read(octets, start, length)
-            for done in range(8, length, 8):
-                digest = _stir(digest) ^ _read(octets, start + done, length - done)
-            slot = _stir(_stir(digest)) & last_slot
-            while slots[slot]:
-                other = np.uint32(slots[slot] - 1)
-                alike = known[other, 2] == np.int64(head) and known[other, 1] == length
-                if alike and _same_tail(octets, start, known[other, 0], length):
-                    break
-                slot = (slot + np.uint64(1)) & last_slot
-            else:
-                if size == len(known):
-                    return -1
-                known[size, 0], known[size, 1], known[size, 2] = start, length, np.int64(head)
-                size += 1
-                slots[slot] = size
-            ids[count] = slots[slot] - 1
-            count += 1
+        position, end = bounds[text], bounds[text + 1]
+        before, previous = beyond, SPACE  # the last character's role, as listed and in effect
+        while position < end:
+            code, after = decode(data, position, end)
+            listed = role = np.int64(roles[code])
+            if role > SINGLE:
+                role = (
+                    SINGLE if _is_single(role, before, data, after, end, roles, beyond) else LETTER
+                )
+                if listed == STOP and before != DIGIT and before != EDGE:
+                    listed = EDGE  # type: ignore[assignment]
+            if previous != SPACE and max(previous, role) > DIGIT:
+                spaced[count] = _BLANK
+                count += 1
+            while role != SPACE and position < after:
+                spaced[count] = data[position]
+                count, position = count + 1, position + 1
+            before, previous, position = listed, role, after  # type: ignore[assignment]
         offsets[text + 1] = count
-    return size
-
-
-@inlined
-def _read(octets: Array, start: int, length: int) -> np.uint64:
-    """Up to eight of the `length` bytes at `start`."""
-    return octets[np.uint64(start)] & (_ONES >> np.uint64(64 - 8 * min(length, 8)))
-
-
-@inlined
-def _stir(word: np.uint64) -> np.uint64:
-    word *= _GOLDEN
-    return word ^ (word >> np.uint64(32))
-
-
-@inlined
-def _same_tail(octets: Array, one: int, other: int, length: int) -> bool:
-    difference = np.uint64(0)
-    for done in range(8, length, 8):
-        left = length - done
-        difference |= _read(octets, one + done, left) ^ _read(octets, other + done, left)
-    return not difference
 
 
 @kernel
-def _find_spans(
-    data: Array, position: int, end: int, roles: Array, beyond: int, spans: Array
-) -> int:
-    """Write the start and end of each token of one text, and return how many there are.
+def _is_single(
+    role: int, before: int, data: Array, position: int, end: int, roles: Array, beyond: int
+) -> bool:
+    """Whether a character that ends at `position` is a token by itself.
 
-    The open span is written at every character and kept by moving on, which spares a branch
-    at each token's end that no processor could predict.
+    mteval cuts out a stop that follows a non-digit, then one that precedes a non-digit. Matches
+    of the first pattern never overlap, so a stop that it took counts as an `EDGE` for the next.
     """
-    count, start = np.uint64(0), position
-    before, previous = beyond, SPACE  # the last character's role, in the table and in effect
-    while position < end:
-        code, after = decode(data, position, end)
-        listed = role = np.int64(roles[code])
-        if role > SINGLE:
-            following = roles[decode(data, after, end)[0]] if after < end else beyond
-            if role == STOP:
-                # mteval's first pattern takes a non-digit and a stop, and matches never overlap,
-                # so in a run of stops it takes every other one. The second takes the rest,
-                # unless a digit follows.
-                taken = before != DIGIT and before != EDGE
-                single = taken or (following != DIGIT and following != EDGE)
-                listed = EDGE if taken else STOP
-            elif role == DASH:
-                single = before == DIGIT
-            else:
-                single = following == SPACE or (
-                    before == SPACE and _last_role(data, after, end, roles) != AFFIX
-                )
-            role = SINGLE if single else LETTER
-        spans[count, 0], spans[count, 1] = start, position
-        cut = (role | previous) > DIGIT
-        count += np.uint64(cut & (previous != SPACE))
-        start = position if cut else start
-        before, previous, position = listed, role, after
-    spans[count, 0], spans[count, 1] = start, end
-    return np.int64(count) + (previous != SPACE)
-
-
-@inlined
-def _last_role(data: Array, position: int, end: int, roles: Array) -> int:
-    """The role of the last character before the next space."""
-    last = SPACE
-    while position < end:
+    following = roles[decode(data, position, end)[0]] if position < end else beyond
+    if role == STOP:
+        return (before != DIGIT and before != EDGE) or (following != DIGIT and following != EDGE)
+    if role == DASH:
+        return before == DIGIT
+    if following == SPACE or before != SPACE:
+        return following == SPACE
+    last = following
+    while position < end and following != SPACE:
         code, position = decode(data, position, end)
-        if roles[code] == SPACE:
-            break
-        last = roles[code]
-    return last
+        following = roles[code]
+        last = last if following == SPACE else following
+    return last != AFFIX

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from saiten.metrics.buffers import Array, text_buffers
 from saiten.metrics.contract.step import Extra, Options
 from saiten.metrics.text import mecab, porter
+from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.splitting import (
     AFFIX,
     DASH,
@@ -58,7 +59,13 @@ class Tokenizer(Options):
     """Porter stems for the words of more than three characters, as in ROUGE."""
 
     def __call__(self, texts: pa.LargeStringArray) -> Tokens:
-        tokens = _TOKENIZERS[self.name](lower(texts) if self.lowercase else texts)
+        if self.name in ("13a", "intl", "zh"):
+            texts = pc.utf8_rtrim(texts, WHITE_SPACE)
+        if self.name in _WORD_BY_WORD:
+            words = number_words(texts)
+            tokens = words.refined(_WORD_BY_WORD[self.name](self._cased(words.vocabulary)))
+        else:
+            tokens = _WHOLE[self.name](self._cased(texts))
         return tokens.mapped(_stem_if_long) if self.stem else tokens
 
     @property
@@ -69,13 +76,16 @@ class Tokenizer(Options):
     def extras(self) -> Iterable[Extra]:
         return mecab.EXTRAS if self.name == "ja-mecab" else ()
 
+    def _cased(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+        return lower(texts) if self.lowercase else texts
+
 
 def _stem_if_long(word: str) -> str:
     return porter.stem(word) if len(word) > 3 else word
 
 
-def _on_spaces(texts: pa.Array) -> Tokens:
-    return split(texts, _roles("none"))
+def _by_roles(name: str, texts: pa.Array) -> Tokens:
+    return split(texts, _roles(name))
 
 
 def _mteval_13a(texts: pa.Array) -> Tokens:
@@ -92,23 +102,24 @@ def _holding(texts: pa.Array, wanted: bytes) -> Array:
 
 
 def _without_markup(texts: pa.Array) -> pa.Array:
-    texts = pc.utf8_rtrim(texts, WHITE_SPACE)
     for markup, meaning in _MARKUP.items():  # in this order, so "&amp;lt;" ends as "<"
         texts = pc.replace_substring(texts, markup, meaning)
     return texts
 
 
-_TOKENIZERS: dict[str, Callable[[pa.Array], Tokens]] = {
-    "none": _on_spaces,
+_Cut = Callable[[pa.Array], Tokens]
+
+# No rule of these looks across a blank, so they see each distinct stretch between blanks once.
+_WORD_BY_WORD: dict[str, _Cut] = {
     "13a": _mteval_13a,
-    "intl": lambda texts: split(pc.utf8_rtrim(texts, WHITE_SPACE), _roles("intl"), EDGE),
-    "zh": lambda texts: split(pc.utf8_trim(texts, WHITE_SPACE), _roles("zh"), EDGE),
+    **{name: partial(_by_roles, name) for name in ("none", "chrf-words", "ascii", "unicode")},
+}
+_WHOLE: dict[str, _Cut] = {
+    "intl": lambda texts: split(texts, _roles("intl"), EDGE),
+    "zh": lambda texts: split(pc.utf8_ltrim(texts, WHITE_SPACE), _roles("zh"), EDGE),
     "char": lambda texts: characters(texts, _roles("none")),
     "char-and-space": lambda texts: characters(texts, _roles("char-and-space")),
-    "ja-mecab": lambda texts: _on_spaces(mecab.segment(texts)),
-    "chrf-words": lambda texts: split(texts, _roles("chrf-words")),
-    "ascii": lambda texts: split(texts, _roles("ascii")),
-    "unicode": lambda texts: split(texts, _roles("unicode")),
+    "ja-mecab": lambda texts: Tokenizer(name="none")(mecab.segment(texts)),
 }
 
 

@@ -1,13 +1,14 @@
 """Texts as arrays of integers, which is all that the metrics' kernels see."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Tokens:
         changed = pa.array(map(change, self.words()), pa.large_string()).dictionary_encode()
         ids = to_numpy(changed.indices).astype(np.uint32).take(self.ids)
         return Tokens(ids, self.offsets, len(changed.dictionary), changed.dictionary)
+
+    def refined(self, parts: "Tokens") -> "Tokens":
+        """The same texts, with the tokens of text i of `parts` in the place of each id i."""
+        offsets = np.zeros_like(self.offsets)
+        ids = _expand(self.ids, self.offsets, parts.ids, parts.offsets, offsets)
+        return replace(parts, ids=ids, offsets=offsets)
 
 
 @dataclass(frozen=True)
@@ -77,3 +84,21 @@ class Pairs:
             return places
         highest = by_reference == self.spread(self.reduce(np.maximum, by_reference))
         return self.reduce(np.minimum, np.where(highest, places, len(places)))
+
+
+@kernel
+def _expand(ids: Array, bounds: Array, parts: Array, part_bounds: Array, offsets: Array) -> Array:
+    sizes, total = np.empty(len(part_bounds) - 1, np.uint32), 0
+    for word in range(len(sizes)):
+        sizes[word] = part_bounds[word + 1] - part_bounds[word]
+    for word in ids:
+        total += sizes[word]
+    expanded, count = np.empty(total, np.uint32), np.uint64(0)
+    for text in range(len(bounds) - 1):
+        for place in range(np.uint64(bounds[text]), np.uint64(bounds[text + 1])):
+            part, left = np.uint64(part_bounds[ids[place]]), np.int64(sizes[ids[place]])
+            while left > 0:
+                expanded[count] = parts[part]
+                count, part, left = count + np.uint64(1), part + np.uint64(1), left - 1
+        offsets[text + 1] = count
+    return expanded

@@ -28,18 +28,16 @@ def alphabet(size: int = CODE_POINTS) -> str:
     return np.arange(size, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-@inlined
+@kernel
 def decode(data: Array, position: int, end: int) -> tuple[int, int]:
     """The code point at `position`, and where the next starts. Broken UTF-8 stays in bounds."""
-    code, after = np.int64(data[position]), position + 1
+    code, size = np.int64(data[np.uint64(position)]), 1
     if code >= 0xC0:
-        size = 2 + (code >= 0xE0) + (code >= 0xF0)
+        size = min(2 + int(code >= 0xE0) + int(code >= 0xF0), end - position)
         code &= 0x7F >> size
-        while after < min(position + size, end):
-            code = code << 6 | data[after] & 0x3F
-            after += 1
-        code = min(code, CODE_POINTS - 1)  # type: ignore[assignment]
-    return code, after  # type: ignore[return-value]
+        for place in range(position + 1, position + size):
+            code = code << 6 | data[np.uint64(place)] & 0x3F
+    return min(int(code), CODE_POINTS - 1), position + size
 
 
 def rewrite(texts: pa.Array, chosen: Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -52,7 +50,7 @@ def rewrite(texts: pa.Array, chosen: Array, change: Callable[[pa.Array], pa.Arra
 def lower(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     """`str.lower` of each text. Arrow's and Polars' differ from it, as their Unicode does."""
     data, offsets = text_buffers(texts)
-    lowered, irregular = np.empty_like(data), np.zeros(len(texts), np.bool_)
+    lowered, irregular = data.copy(), np.zeros(len(texts), np.bool_)
     _lower_in_place(data, offsets, _lower_case(), lowered, irregular)
     buffers = pa.py_buffer(offsets), pa.py_buffer(lowered)
     return rewrite(pa.LargeStringArray.from_buffers(len(texts), *buffers), irregular, _ask_python)
@@ -80,14 +78,9 @@ def _lower_in_place(
     """Every character keeps its place. Texts with an irregular one are left half done."""
     for text in range(len(irregular)):
         start, end = offsets[text], offsets[text + 1]
-        bits = 0
-        for place in range(np.uint64(start), np.uint64(end)):
-            byte = data[place]
-            lowered[place] = byte | 0x20 if 0x41 <= byte <= 0x5A else byte
-            bits |= byte
-        while bits >= 0x80 and start < end:
+        while start < end:
             code, after = decode(data, start, end)
-            if 0xC0 <= code < _CASED and table[code] != code:
+            if code < _CASED and table[code] != code:
                 if table[code] == _IRREGULAR:
                     irregular[text] = True
                 else:

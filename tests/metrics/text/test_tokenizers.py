@@ -66,13 +66,17 @@ def test_unicode_tokens_are_runs_of_letters_and_single_han_or_kana():
 
 
 def test_a_vocabulary_that_outgrows_its_table_keeps_words_apart():
-    words = [f"{prefix}{number}" for number in range(3000) for prefix in ("", "same-beginning")]
+    words = [
+        f"{prefix}{number}"
+        for number in range(3000)
+        for prefix in ("", "same-begin", "the-same-long-beginning")
+    ]
     tokens = Tokenizer(name="none")(pa.array([" ".join(words)] * 2, pa.large_string()))
     assert tokens.words() == words
     assert tokens.ids.tolist() == 2 * list(range(len(words)))
 
 
-@pytest.mark.parametrize("name", ["13a", "char"])
+@pytest.mark.parametrize("name", ["none", "char"])
 def test_broken_utf8_is_read_within_its_buffers(name):
     broken = pa.array([b"a \xf7\xbf\xbf\xbf", b"\xc3", b"\x80\xe3\x81"], pa.large_binary())
     tokens = Tokenizer(name=name, lowercase=True)(broken.view(pa.large_string()))
