@@ -56,7 +56,28 @@ class Kappa(Agreement):
         return _beyond_chance(counts, rows) / (counts.actual * (rows - counts.claimed)).sum(axis=-1)
 
 
-class QuadraticKappa(LabelMetric):
+class RatingAgreement(LabelMetric):
+    """Quadratic kappa, from a `count` for each pair of `truth` and `predicted` rating."""
+
+    def value(self, totals: Totals) -> Array:
+        truth, predicted = (to_numpy(totals.keys[side]) for side in ("truth", "predicted"))
+        terms = kappa_terms(truth - truth[0], predicted - truth[0])
+        return quadratic_kappa(totals["count"] @ terms)
+
+    def details(self, totals: Totals) -> Mapping[str, Any]:
+        listed = self._listed or ()
+        names = dict(zip(numbers_of(listed).tolist(), listed, strict=True))
+        keys = {
+            side: pa.array([names.get(n, str(n)) for n in key.to_pylist()], pa.large_string())
+            for side, key in totals.keys.items()
+        }
+        return describe(replace(totals, keys=keys), listed)
+
+    def why_undefined(self, totals: Totals) -> str:
+        return "the reference and the prediction are all one rating"
+
+
+class QuadraticKappa(RatingAgreement):
     """Quadratic weighted kappa: 1 − Σ(truth − prediction)² / what that would be by chance.
 
     The distance between integer ratings is numeric, so an unused rating still counts; named
@@ -81,23 +102,6 @@ class QuadraticKappa(LabelMetric):
 
     def statistic(self) -> Statistic:
         return Ratings(listed=self._listed, round=self.round, cuts=self.cuts)
-
-    def value(self, totals: Totals) -> Array:
-        truth, predicted = (to_numpy(totals.keys[side]) for side in ("truth", "predicted"))
-        terms = kappa_terms(truth - truth[0], predicted - truth[0])
-        return quadratic_kappa(totals["count"] @ terms)
-
-    def details(self, totals: Totals) -> Mapping[str, Any]:
-        listed = self._listed or ()
-        names = dict(zip(numbers_of(listed).tolist(), listed, strict=True))
-        keys = {
-            side: pa.array([names.get(n, str(n)) for n in key.to_pylist()], pa.large_string())
-            for side, key in totals.keys.items()
-        }
-        return describe(replace(totals, keys=keys), listed)
-
-    def why_undefined(self, totals: Totals) -> str:
-        return "the reference and the prediction are all one rating"
 
 
 def kappa_terms(truth: Array, predicted: Array) -> Array:

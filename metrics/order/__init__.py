@@ -1,0 +1,1 @@
+"""Metrics that depend on the order of all scores, reduced on the workers range by range."""

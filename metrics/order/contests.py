@@ -1,0 +1,61 @@
+"""Each label against the rest, ranked by its score."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.classification.scored import ScoreStatistic
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.ordered import OrderStatistic
+from saiten.metrics.contract.statistic import Rows
+from saiten.metrics.jit import kernel
+from saiten.metrics.order.runs import Runs
+
+_STEPS = 49
+
+
+class Contests(ScoreStatistic, OrderStatistic):
+    def measure(self, batch: Batch) -> Rows:
+        classes = batch.survey(self.classes)
+        scores, truth = classes.contests(batch)
+        columns = {"score": scores, "truth": truth.view(np.int8)}
+        if self.needs_ids and batch.ids is not None and scores.shape[1] > 1:
+            columns["id"] = batch.ids
+        return Rows(columns, notes=classes.notes(batch))
+
+
+def landmarks(runs: Runs) -> Array:
+    """Columns of (series, threshold, rows claimed, hits), evenly spaced along each ROC curve."""
+    marked = _marks(runs.pooled, runs.reached, runs.bounds, runs.totals.sum(axis=1))
+    marked[0] &= not runs.borrowed
+    places = np.flatnonzero(marked)
+    firsts = runs.starts[places]
+    entries = runs.entries
+    return np.vstack([entries.series[firsts], entries.scores[firsts], runs.reached[:, places]])
+
+
+def by_series(parts: Sequence[Array], series: int) -> list[Array]:
+    """The thresholds, rows claimed and hits of each series' landmarks, from the top score down."""
+    points = np.hstack(parts)
+    pieces = np.split(points[1:], np.searchsorted(points[0], np.arange(1, series)), axis=1)
+    return [piece[:, ::-1] for piece in pieces]
+
+
+def compact(coordinates: Array) -> list[float]:
+    return np.round(coordinates, 6).tolist()
+
+
+@kernel
+def _marks(tallies: Array, reached: Array, bounds: Array, totals: Array) -> Array:
+    """The runs in which the sum of the true and the false positive rate passes a step."""
+    marked = np.empty(tallies.shape[1], np.bool_)
+    for series in range(len(bounds) - 1):
+        per_hit = (_STEPS + 1e-6) / max(totals[1, series], 1)
+        per_miss = (_STEPS + 1e-6) / max(totals[0, series] - totals[1, series], 1)
+        for run in range(bounds[series], bounds[series + 1]):
+            hits, misses = reached[1, run], reached[0, run] - reached[1, run]
+            after = int(hits * per_hit + misses * per_miss)
+            hits, misses = hits - tallies[1, run], misses - tallies[0, run] + tallies[1, run]
+            marked[run] = after > int(hits * per_hit + misses * per_miss)
+    return marked

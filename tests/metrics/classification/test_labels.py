@@ -1,0 +1,133 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from saiten.metrics import InputError, score
+from support.data import real
+from support.harness import scores, value
+
+SPELLINGS = {
+    "integers": [1, 0, 1],
+    "narrow": pa.array([1, 0, 1], pa.uint8()),
+    "floats": [1.0, -0.0, 1.0],
+    "digits": ["1", "0", "1.0"],
+    "savetxt": ["1.000000000000000000e+00", "0.000000000000000000e+00", "1"],
+    "booleans": [True, False, True],
+    "words": ["True", "false", "TRUE"],
+}
+
+
+@pytest.mark.parametrize("truth", ["integers", "words"])
+@pytest.mark.parametrize("predicted", SPELLINGS)
+def test_a_label_is_one_class_however_it_is_typed(truth, predicted):
+    data = {"label": SPELLINGS[truth], "prediction": SPELLINGS[predicted]}
+    metrics = ["accuracy", "f1", "f1:average=binary", "recall:positive=1", "mcc"]
+    for labels in (None, "0,1"):
+        result = score(data, metrics, ci=False, labels=labels, partition_rows=2)
+        assert result.scores["value"].to_list() == [1] * 5
+        assert result.warnings == []
+
+
+def test_text_stays_text():
+    data = {"label": ["007", "NA", "null", "1e3"], "prediction": ["007", "NA", "nan", "1e3"]}
+    [found] = scores(data, "f1")
+    assert found["details"]["labels"] == ["007", "1e3", "NA", "nan", "null"]
+
+
+@pytest.mark.parametrize(("one", "other"), [("Cat", "cat"), ("a b", "a b "), ("007", "7")])
+def test_labels_that_look_alike_stay_apart_with_a_warning(one, other):
+    data = {"label": [one, "dog", "dog"], "prediction": ["dog", "dog", other]}
+    result = score(data, ["accuracy", "f1"], ci=False, partition_rows=1)
+    [warning] = result.warnings
+    assert f"{one!r}, {other!r}. Rows that hold them: 2." in warning
+    assert len(result.score_list[1].details["labels"]) == 3
+
+
+@pytest.mark.parametrize("labels", [None, "a,b"])
+def test_a_missing_text_prediction_is_wrong_and_counted(labels):
+    data = {"label": ["a", "b", "b", "a"], "prediction": ["a", None, "", "a"]}
+    result = score(data, "accuracy", ci=False, labels=labels)
+    assert result.scores["value"].to_list() == [0.5]
+    assert result.warnings == ["Rows whose prediction is empty or null, scored as wrong: 2."]
+
+
+def test_scores_given_as_text_labels_get_a_warning():
+    result = score({"label": ["1", "0"], "prediction": ["0.93", "1e-05"]}, "accuracy")
+    assert "each read as a label: 2" in result.warnings[0]
+
+
+def test_details_hold_each_class_and_a_sparse_confusion_matrix():
+    [found] = scores({"label": [2, 10, 10, 10], "prediction": [10, 10, 10, 9]}, "f1")
+    details = found["details"]
+    assert details["labels"] == ["2", "9", "10"]
+    assert details["confusion"] == [["2", "10", 1], ["10", "9", 1], ["10", "10", 2]]
+    assert details["per_class"]["2"] == {"precision": None, "recall": 0, "f1": 0, "support": 1}
+
+
+def test_a_thousand_classes_stay_sparse():
+    [found] = scores(pq.read_table(real("classification_imagenet_top1.parquet")), "f1")
+    assert found["value"] == pytest.approx(0.7711657370059933)
+    assert len(found["details"]["confusion"]) < 10_000
+
+
+def test_a_slice_without_the_positive_label_does_not_choose_another():
+    data = {"label": ["no", "no", "yes"], "prediction": ["no", "no", "yes"], "kind": list("aab")}
+    found = scores(data, "f1:average=binary", slice="kind")
+    assert [one["value"] for one in found] == [1, None, 1]
+    assert found[1]["details"]["reason"] == "no row has or is given the label 'yes'"
+
+
+def test_a_label_that_a_resample_lacks_is_not_averaged_in():
+    label = ["rare"] + ["common"] * 99
+    [found] = scores({"label": label, "prediction": label}, "f1", ci=True)
+    assert (found["ci_low"], found["ci_high"]) == (1, 1)
+
+
+def test_systems_with_different_labels_can_be_paired():
+    data = {"system": ["a"] * 30 + ["b"] * 30, "label": list("xy") * 30}
+    data["prediction"] = list("xy") * 15 + list("xz") * 15
+    [found] = score(data, "f1", baseline="a").comparison_list
+    assert found.delta == pytest.approx(1 / 3 - 1)
+    assert found.p_value < 0.01
+
+
+def test_given_labels_are_part_of_the_signature():
+    [found] = scores({"label": [1], "prediction": [1]}, "f1", labels="0,1")
+    assert (found["value"], found["signature"]) == (0.5, "f1|average=macro|labels=0/1|version=1")
+
+
+def test_lists_ignore_order_repeats_and_padding():
+    data = {
+        "label": [["a", "b"], [], ["c"]],
+        "prediction": [["b", "a", "b"], None, ["c", "", None]],
+    }
+    assert value(data, "accuracy") == value(data, "f1") == 1
+
+
+def test_a_threshold_is_reached_by_an_equal_score():
+    data = {"label": ["ham", "spam"], "probabilities": [[0.7, 0.3], [0.5, 0.5]]}
+    assert value(data, "accuracy:threshold=0.5") == value(data, "mcc:threshold=0.5") == 1
+    assert value(data, "accuracy:threshold=0.7,positive=ham") == 1
+
+
+@pytest.mark.parametrize(
+    ("label", "prediction", "metric", "settings", "message"),
+    [
+        ([0, 1], [0, 2], "f1", {"labels": "0,1"}, r"Row 1.*holds 2, which is outside --labels"),
+        ([0, 1], [0, 0.7], "accuracy", {}, r"Row 1.*holds 0.7.*threshold="),
+        ([0, 1], [0, np.nan], "f1", {}, r"Row 1.*not a label"),
+        (["a", None], ["a", "a"], "f1", {}, r"Row 1.*'label' holds null"),
+        ([[2], [0, 1, 0]], [[2], [1]], "f1", {}, r"Row 1.*List the labels that apply"),
+        ([["a"], ["b"]], [["a"], ["c"]], "f1", {"labels": "a,b"}, r"Row 1.*outside --labels"),
+        ([["a"]], [["a"]], "mcc", {}, "mcc needs one label a row"),
+        ([0, 1], [1, 2], "f1:average=binary", {}, "there are 3.*positive="),
+        ([0, 1], [0, 1], "f1:positive=2", {"labels": "0,1"}, "positive=2 is not in --labels"),
+        ([0, 1], [0, 1], "accuracy:positive=1", {}, "only with threshold="),
+        ([0, 1], [0, 1], "f1", {"labels": "0,1,1.0"}, "the same one twice"),
+        ([0, 1], [0, 1], "f1:threshold=0.5", {}, "--score"),
+    ],
+)
+def test_bad_input_names_the_remedy(label, prediction, metric, settings, message):
+    with pytest.raises(InputError, match=message):
+        value({"label": label, "prediction": prediction}, metric, **settings)
