@@ -60,7 +60,7 @@ def tune(order: Ordering, best: Callable[[int, int, Hull], list[float]], cuts: i
             if len(rows):
                 hull = Hull(_from_the_top(rows), _from_the_top(truth), lows, highs)
                 tuned[fit, place] = best(fit, place, hull)
-    return tuned
+    return tuned + 0.0  # -0.0 ties with 0.0, and either may have come first
 
 
 def _from_the_top(values: Array) -> Array:
