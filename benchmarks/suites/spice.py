@@ -45,7 +45,7 @@ def _flickr8k() -> Iterator[Figure]:
 
     def tau(rows: pl.DataFrame, column: str) -> float:
         single = rows.explode("human_ratings")
-        return stats.kendalltau(single[column], single["human_ratings"], variant="c").statistic
+        return float(stats.kendalltau(single[column], single["human_ratings"], variant="c")[0])
 
     yield Figure(
         "SPICE against single human ratings (Flickr8k-Expert)",
@@ -57,7 +57,7 @@ def _flickr8k() -> Iterator[Figure]:
     )
     yield Figure(
         "SPICE against the official per-caption scores (Flickr8k-Expert)",
-        stats.pearsonr(both["ours"], both["spice_f"]).statistic,
+        float(stats.pearsonr(both["ours"], both["spice_f"])[0]),
         "Pearson r",
         at_least=0.95,
         note=f"means {both['ours'].mean():.4f} and {both['spice_f'].mean():.4f}",
