@@ -1,0 +1,119 @@
+"""What is kept under --out: per-row scores, history, and baselines for later runs."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+import sacrebleu
+
+from saiten.flows import launch
+from saiten.flows.history import print_history
+from saiten.metrics import InputError, RunError, score
+
+RANDOM = np.random.default_rng(0)
+TRUTH = RANDOM.normal(size=300)
+
+
+def night(error, seed=0):
+    noise = np.random.default_rng(seed).normal(0, error, 300)
+    columns = {"id": range(300), "kind": ["a", "b"] * 150, "target": TRUTH}
+    return pl.DataFrame({**columns, "prediction": TRUTH + noise})
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(frame, metrics="mae", **settings):
+        frame.write_parquet(tmp_path / "in.parquet")
+        places = {"input": tmp_path / "in.parquet", "out": tmp_path / "out"}
+        return launch.score({"metrics": metrics, **places, **settings})
+
+    return run
+
+
+@pytest.mark.parametrize("metric", ["mae", "pearson", "spearman"])
+def test_a_stored_run_compares_exactly_like_a_system_beside_it(run, metric):
+    old, new = night(0.5), night(0.55, seed=1)
+    first = run(old, metric, slice="kind", ci=False, partition_rows=70)
+    stored = run(new.reverse(), metric, slice="kind", baseline=first.run_id).comparisons
+    both = pl.concat([old.with_columns(system=pl.lit("a")), new.with_columns(system=pl.lit("b"))])
+    beside = score(both, metric, slice="kind", baseline="a").comparisons
+    figures = ["delta", "ci_low", "ci_high", "p_value"]
+    assert stored["baseline"].to_list() == [first.run_id] * 3
+    assert stored[figures].to_numpy() == pytest.approx(beside[figures].to_numpy(), abs=1e-12)
+
+
+def test_last_is_never_a_regression_a_backfill_or_another_evaluation(run):
+    nightly = {"baseline": "last", "gate": "mae:no-regression"}
+    first = run(night(0.5), date="2026-12-02", **nightly)
+    assert first.passed and "no baseline yet" in first.warnings[0]
+    assert not run(night(2), date="2026-12-03", **nightly).passed
+    assert run(night(0.1), date="2026-12-01", **nightly).passed
+    run(night(0.1), date="2026-12-03", name="other")
+    latest = run(night(0.5), date="2026-12-04", **nightly)
+    assert latest.comparisons["baseline"].to_list() == [first.run_id]
+
+
+@pytest.mark.parametrize(
+    ("frame", "settings", "message"),
+    [
+        (night(0.5).head(299), {}, r"this run \(299 rows\) are not those of the baseline"),
+        (night(0.5), {"normalize": "nfc"}, "signatures differ: mae.normalize=nfc"),
+        (night(0.5), {"cluster_by": "kind"}, "--cluster-by"),
+        (night(0.5), {"metrics": "mse"}, "none of these metrics"),
+    ],
+)
+def test_what_cannot_be_paired_is_refused_and_not_published(
+    run, tmp_path, frame, settings, message
+):
+    run(night(0.5))
+    with pytest.raises(InputError, match=message):
+        run(frame, baseline="last", **settings)
+    assert len(list(tmp_path.glob("out/scores/*"))) == 1
+
+
+def test_new_references_metrics_and_slices_are_pointed_out(run):
+    run(night(0.5))
+    changed = night(0.5).with_columns(target=pl.col("target").reverse())
+    result = run(changed, ["mae", "mse"], slice="kind", baseline="last")
+    assert len(result.comparisons) == 1
+    for expected in ("has no mse", "other references", "kind=a; kind=b"):
+        assert expected in " ".join(result.warnings)
+
+
+def test_a_damaged_baseline_is_named(run, tmp_path):
+    first = run(night(0.5))
+    next(tmp_path.glob("out/runs/*/statistics/*")).write_bytes(b"not Parquet")
+    with pytest.raises(RunError, match=f"Run {first.run_id} .* is damaged"):
+        run(night(0.5), baseline="last")
+
+
+def test_per_row_scores_of_different_runs_are_one_dataset(run, tmp_path):
+    numbers = pl.DataFrame({"target": [1.0, None, 3.0], "prediction": [2.0, 2.0, 6.0]})
+    first = run(numbers, ["mae", "mse", "r2"], per_row=True, on_invalid="skip", partition_rows=2)
+    texts = {"prediction": ["the ferry left"], "references": [["a ferry left", "船"]]}
+    keys = {"doc": ["d"], "line": [7], "system": ["s"]}
+    run(pl.DataFrame(texts | keys), "bleu", per_row=True, id=["doc", "line"], slice="doc")
+    rows = pl.read_parquet(tmp_path / "out/rows")
+    assert rows.filter(run_id=first.run_id).select("id", "metric", "value").rows() == [
+        *[("0", "mae", 1), ("0", "mse", 1), ("1", "mae", None), ("1", "mse", None)],
+        *[("2", "mae", 3), ("2", "mse", 9)],
+    ]
+    [bleu] = rows.filter(metric="bleu").to_dicts()
+    expected = sacrebleu.sentence_bleu(texts["prediction"][0], texts["references"][0]).score / 100
+    assert (bleu["system"], bleu["value"]) == ("s", pytest.approx(expected))
+    assert [json.loads(bleu[name]) for name in ("id", "slice", "reference")] == [
+        *(["d", "7"], {"doc": "d"}, ["a ferry left", "船"])
+    ]
+
+
+def test_history_lists_runs_by_date(run, tmp_path, capsys):
+    later = run(night(1), ["mae", "mse"], date="2026-12-02", slice="kind", gate="mae<0")
+    earlier = run(night(0.5), date="2026-12-01")
+    print_history(str(tmp_path / "out"), None, ["mae"], slices=False, as_json=True)
+    listed = json.loads(capsys.readouterr().out)["scores"]
+    assert [(row["run_id"], row["passed"], row["value"]) for row in listed] == [
+        (result.run_id, result.passed, result.scores["value"][0]) for result in (earlier, later)
+    ]
+    with pytest.raises(InputError, match="no finished run named 'other'"):
+        print_history(str(tmp_path / "out"), "other", None, slices=False, as_json=False)

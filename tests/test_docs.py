@@ -1,0 +1,90 @@
+"""The manual's commands and programs run, in order, on the examples."""
+
+import re
+import shlex
+import shutil
+
+import duckdb
+import pytest
+import typer
+
+from saiten.flows.cli import app
+from saiten.flows.config import load_settings
+from saiten.metrics import registry
+from support.data import ROOT
+from support.stack import saiten
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("saiten ")]
+
+
+def follow(page):
+    """Run what the page shows. Returns its programs' variables."""
+    for arguments in commands(page):
+        done = saiten(*arguments)
+        assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr
+    variables = {"__name__": "manual"}
+    for program in blocks(page, "python"):
+        exec(program, variables)
+    return variables
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["README", "docs/usage", "docs/decisions", "docs/own-metrics"])
+def test_the_examples_run(name, examples):
+    page = ROOT / f"{name}.md"
+    assert commands(page) or blocks(page, "python")
+    follow(page)
+
+
+def test_the_subflow_and_the_query_across_runs_work(examples, prefect_api):
+    page = ROOT / "docs/nightly.md"
+    assert follow(page)["release_if_good"]
+    [query] = blocks(page, "sql")
+    rows = duckdb.sql(query).fetchall()
+    assert [(system, change) for _, system, _, change in rows] == [
+        *[("new", None), ("new", 0)],
+        *[("old", None), ("old", 0)],
+    ]
+
+
+@pytest.mark.parametrize("name", ["decisions", "nightly"])
+def test_the_yaml_is_valid(name, tmp_path):
+    [text] = blocks(ROOT / f"docs/{name}.md", "yaml")
+    (tmp_path / "eval.yaml").write_text(text)
+    assert load_settings(tmp_path / "eval.yaml", {}).gate[-1].slice
+
+
+def test_the_manual_shows_the_example_metric_as_it_is():
+    shown = blocks(ROOT / "docs/own-metrics.md", "python")[0]
+    assert shown == (ROOT / "examples/own_metric/own_metric.py").read_text()
+
+
+@every_page
+def test_commands_use_flags_and_metrics_that_exist(page):
+    known = typer.main.get_command(app).commands
+    for name, *arguments in commands(page):
+        flags = {flag for p in known[name].params for flag in (*p.opts, *p.secondary_opts)}
+        assert {word.partition("=")[0] for word in arguments if word.startswith("-")} <= flags
+        for before, word in zip(arguments, arguments[1:], strict=False):
+            assert before != "-m" or registry.parse(word)
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,89 @@
+"""Saiten as users install it: outside the checkout, beside their own packages."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+
+import pytest
+
+from support.data import ROOT
+
+
+def run(*command, **options):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A git repository of the sources as they are now."""
+    folder = tmp_path_factory.mktemp("source")
+    for package in ("flows", "tasks", "metrics", "infra"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / package, folder / package, ignore=ignored)
+    for file in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / file, folder)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (["init"], ["add", "."], [*author, "commit", "-m", "Sources"]):
+        run("git", *step, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    run(sys.executable, "-m", "build", "--wheel", cwd=repository)
+    return next((repository / "dist").glob("*.whl"))
+
+
+def install(folder, *sources):
+    """A new environment with `sources`. It borrows the other libraries from this one."""
+    venv.create(folder)
+    python = folder / "bin" / "python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *sources)
+    [packages] = folder.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert str(folder) in run(python, "-c", "import saiten.metrics as m; print(m.__file__)")
+    return folder / "bin" / "saiten"
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A Prefect user's folder, whose own packages must stay out of our way."""
+    folder = tmp_path / "project"
+    for package in ("flows", "tasks", "metrics", "infra"):
+        (folder / package).mkdir(parents=True)
+        (folder / package / "__init__.py").write_text("raise RuntimeError('the wrong package')")
+    (folder / "in.csv").write_text("target,prediction\n10,10\n20,21\n30,33\n40,46\n")
+    return folder
+
+
+def values(output):
+    return [score["value"] for score in json.loads(output)["scores"]]
+
+
+def test_the_wheel_holds_every_module_and_data_file(wheel, repository):
+    tracked = run("git", "ls-files", "*/*", cwd=repository).split()
+    needed = [name for name in tracked if name.endswith(".py") or "/deploy/" not in name]
+    expected = {f"saiten/{name}" for name in needed if "/." not in name}
+    assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()
+
+
+def test_from_a_wheel_a_users_own_metric_runs_on_a_cluster(wheel, project, tmp_path):
+    plugin = shutil.copytree(ROOT / "examples" / "own_metric", tmp_path / "plugin")
+    command = install(tmp_path / "environment", wheel, plugin)
+    flags = ["-m", "mae", "-m", "within:margin=1", "-m", "wape", "--json"]
+    cluster = ["--workers", "2", "--partition-rows", "1"]
+    assert values(run(command, "score", "in.csv", *flags, *cluster, cwd=project)) == [2.5, 0.5, 0.1]
+    assert "no more than `margin`" in run(command, "metrics", "within", cwd=project)
+
+
+def test_from_a_git_url_it_scores_a_file(repository, project, tmp_path):
+    command = install(tmp_path / "environment", f"git+{repository.as_uri()}")
+    assert values(run(command, "score", "in.csv", "-m", "mae", "--json", cwd=project)) == [2.5]
