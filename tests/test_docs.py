@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from itertools import pairwise
 
 import duckdb
 import pytest
@@ -80,7 +81,7 @@ def test_commands_use_flags_and_metrics_that_exist(page):
     for name, *arguments in commands(page):
         flags = {flag for p in known[name].params for flag in (*p.opts, *p.secondary_opts)}
         assert {word.partition("=")[0] for word in arguments if word.startswith("-")} <= flags
-        for before, word in zip(arguments, arguments[1:], strict=False):
+        for before, word in pairwise(arguments):
             assert before != "-m" or registry.parse(word)
 
 

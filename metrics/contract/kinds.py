@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from saiten.metrics.buffers import is_list, is_number, is_text, list_buffers, offsets_of, to_numpy
 from saiten.metrics.contract.findings import Invalid, Note
+from saiten.metrics.contract.unicode_forms import DECOMPOSED, count_decomposed
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Text(Kind):
         texts = values.cast(pa.large_string()).fill_null("")
         empty = np.count_nonzero(to_numpy(pc.binary_length(texts)) == 0)
         note = Note(f"Rows whose {name} is empty or null, scored as empty text: {{count}}.")
-        return Column(texts, notes={note: int(empty)})
+        return Column(texts, notes={note: int(empty), DECOMPOSED: count_decomposed(texts)})
 
 
 class Texts(Kind):
@@ -99,7 +100,8 @@ class Texts(Kind):
             items = items.filter(keep)
             offsets = offsets_of(np.bincount(owners[keep], minlength=len(values)))
         missing = Invalid(name, np.diff(offsets) == 0, "so there is nothing to score against")
-        return Column(pa.LargeListArray.from_arrays(offsets, items), [missing])
+        lists = pa.LargeListArray.from_arrays(offsets, items)
+        return Column(lists, [missing], {DECOMPOSED: count_decomposed(items)})
 
 
 class Anything(Kind):

@@ -27,6 +27,9 @@ class Part:
     rows_before: Mapping[str | None, int]
     """For each system in it, how many rows earlier partitions hold."""
 
+    def __str__(self) -> str:
+        return str(self.partition)
+
 
 @dataclass(frozen=True)
 class Census:

@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saiten.metrics.buffers import (
     Array,
-    is_list,
-    is_text,
     list_buffers,
     offsets_of,
     plain,
@@ -24,6 +21,7 @@ from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.findings import Invalid, Note
 from saiten.metrics.contract.kinds import Column, Kind, as_lists
 from saiten.metrics.contract.step import Step
+from saiten.metrics.contract.unicode_forms import normalized
 from saiten.metrics.engine.census import Part
 from saiten.metrics.engine.groups import as_text, group_rows
 from saiten.metrics.engine.layout import Layout
@@ -136,7 +134,7 @@ class Sheet:
         form = self.layout.normalize if kind.normalized else None
         return self._once(
             (name, kind),
-            lambda: kind.read(name, _normalized(self.input(name), form)),
+            lambda: kind.read(name, normalized(self.input(name), form)),
         )
 
     def _batch(self, columns: Mapping[str, Column]) -> Batch:
@@ -180,12 +178,3 @@ def _side_by_side(columns: Sequence[pa.Array]) -> pa.LargeListArray:
     items = pa.concat_arrays([items.cast(dtype) for items, _ in lists])
     offsets = offsets_of(np.bincount(owners, minlength=len(columns[0])))
     return pa.LargeListArray.from_arrays(offsets, items.take(np.argsort(owners, kind="stable")))
-
-
-def _normalized(values: pa.Array, form: str | None) -> pa.Array:
-    if form and is_list(values.type):
-        items, offsets = list_buffers(values)
-        return pa.LargeListArray.from_arrays(
-            offsets, _normalized(items, form), mask=values.is_null()
-        )
-    return pc.utf8_normalize(values, form.upper()) if form and is_text(values.type) else values

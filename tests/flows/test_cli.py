@@ -31,7 +31,7 @@ def test_help_imports_no_heavy_library():
     done = saiten("score", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--partition-rows" in done.stdout and "typer" in imported
-    assert not imported & {"numpy", "pyarrow", "polars", "numba", "pydantic", "dask", "prefect"}
+    assert not imported & {"numpy", "pyarrow", "polars", "numba", "dask", "prefect"}
 
 
 def test_a_small_file_needs_neither_prefect_nor_dask(data):

@@ -86,6 +86,14 @@ def test_normalisation_is_off_by_default_and_shows_in_the_signature():
     assert "normalize=nfc" in scores(table, Length(), normalize="nfc")[0]["signature"]
 
 
+@pytest.mark.parametrize("text", ["cafe\u0301", "か\u3099き", "\u1112\u1161\u11ab"])
+def test_decomposed_text_gets_a_warning_until_it_is_normalised(text):
+    table = {"prediction": ["é が 한 x\u0301", text]}
+    [warning] = score(table, Length()).warnings
+    assert "do not match them: 1. Pass --normalize nfc" in warning
+    assert not score(table, Length(), normalize="nfc").warnings
+
+
 def test_a_score_whose_rows_are_all_skipped_is_null():
     table = {"target": [1.0, 2.0], "prediction": [None, np.inf]}
     [found] = scores(table, "pearson", on_invalid="skip", ci=True)
