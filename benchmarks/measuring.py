@@ -29,7 +29,8 @@ class Figure:
 
     @property
     def met(self) -> bool:
-        return (self.at_least or -math.inf) <= self.value <= (self.at_most or math.inf)
+        high_enough = self.at_least is None or self.value >= self.at_least
+        return high_enough and (self.at_most is None or self.value <= self.at_most)
 
 
 @contextmanager

@@ -15,15 +15,15 @@ FAN_IN = 8
 
 class MemoryStore:
     def __init__(self) -> None:
-        self._blobs: dict[str, bytes] = {}
+        self._blobs: dict[str, memoryview] = {}
 
     def write(self, name: str, data: bytes | memoryview) -> None:
-        self._blobs[name] = bytes(data)
+        self._blobs[name] = memoryview(data)
 
     def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         if name not in self._blobs:
             raise FileNotFoundError(name)
-        return self._blobs[name][start:end]
+        return bytes(self._blobs[name][start:end])
 
     def exists(self, name: str) -> bool:
         return name in self._blobs

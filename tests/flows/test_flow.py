@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from zoneinfo import ZoneInfo
@@ -34,8 +35,16 @@ def put(s3, url, table):
         pq.write_table(pa.table(table), stream, row_group_size=10)
 
 
+def post(url, **body):
+    def answer():  # the server says 503 while its SQLite database is locked
+        response = httpx.post(url, json=body, timeout=60)
+        return response.status_code != 503 and response
+
+    return wait_until(answer, url).raise_for_status().json()
+
+
 def ask(api, what, **filters):
-    return httpx.post(f"{api}/{what}/filter", json=filters).raise_for_status().json()
+    return post(f"{api}/{what}/filter", **filters)
 
 
 def flow_runs(api, name):
@@ -146,18 +155,17 @@ def test_a_served_flow_fires_on_schedule_and_a_late_run_reads_its_own_day(prefec
     quick = {**os.environ, "PREFECT_RUNNER_POLL_FREQUENCY": "2"}
 
     def completed():
+        time.sleep(1)
         runs = ask(prefect_api, "flow_runs", **of_deployment)
         return {run["auto_scheduled"] for run in runs if run["state_type"] == "COMPLETED"}
 
     with running([*COMMAND, "serve", config], tmp_path / "log", env=quick) as server:
         [deployment] = wait_until(lambda: ask(prefect_api, "deployments", **of_deployment), "serve")
         late = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2026-03-01T18:00:00Z"}}
-        url = f"{prefect_api}/deployments/{deployment['id']}"
-        httpx.post(f"{url}/create_flow_run", json={"state": late}).raise_for_status()
+        post(f"{prefect_api}/deployments/{deployment['id']}/create_flow_run", state=late)
         wait_until(lambda: completed() == {True, False}, "both runs", seconds=300)
         server.send_signal(signal.SIGTERM)
         server.wait(120)
-        httpx.delete(url).raise_for_status()
     scores = pq.read_table(tmp_path / "out/scores").to_pylist()
     assert {score["value"] for score in scores} == {1, 7}
     assert {str(score["date"]) for score in scores if score["value"] == 7} == {"2026-03-02"}
