@@ -1,0 +1,104 @@
+"""BERTScore (Zhang, Kishore, Wu, Weinberger and Artzi, ICLR 2020)."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Note
+from saiten.metrics.contract.metric import Context
+from saiten.metrics.contract.statistic import Rows, Statistic
+from saiten.metrics.contract.survey import Survey
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.models import catalogue
+from saiten.metrics.models.baseline import Baseline, read_baseline
+from saiten.metrics.models.idf import DocumentFrequencies
+from saiten.metrics.models.neural import Encoded, NeuralMetric
+
+if TYPE_CHECKING:
+    from saiten.metrics.models.matching import Weigh
+
+MEASURES = ("precision", "recall", "f")
+_WEIGHTLESS = "every token of a text is in all the references, so IDF gives it no weight"
+
+
+class BertScore(NeuralMetric):
+    """BERTScore: each token is matched to the most similar one in the other text.
+
+    Precision is the mean cosine over the prediction's tokens, recall over the reference's, and
+    F their harmonic mean. Each takes its best reference, and the score is the mean over rows.
+    An empty text scores 0. A baseline b turns a score s into (s − b) / (1 − b).
+    """
+
+    name = "bertscore"
+    equals = "bert-score"
+
+    layer: NonNegativeInt | None = Field(
+        None, description="The default is bert-score's for a model it knows, else the last."
+    )
+    idf: bool = Field(False, description="Weigh tokens by their rarity in a system's references.")
+    measure: Literal["f", "precision", "recall"] = "f"
+    baseline: str | Baseline | None = Field(None, description="A file in bert-score's format.")
+
+    def settle(self, context: Context) -> Self:
+        model = catalogue.full_name(self.model or catalogue.token_model(context.language))
+        layer = catalogue.tuned_layer(model) if self.layer is None else self.layer
+        baseline = self.baseline
+        if isinstance(baseline, str):
+            baseline = read_baseline(baseline, layer)
+        return self.model_copy(update={"model": model, "layer": layer, "baseline": baseline})
+
+    def statistic(self) -> Statistic:
+        return TokenMatches(layer=self.layer, idf=self.idf, **self.encoder_options())
+
+    def value(self, totals: Totals) -> Array:
+        return self._rescaled(totals, self.measure)
+
+    def details(self, totals: Totals) -> Mapping[str, Any]:
+        return {measure: self._rescaled(totals, measure) for measure in MEASURES}
+
+    def why_undefined(self, totals: Totals) -> str:
+        return _WEIGHTLESS if self.idf else "a text holds only the model's special tokens"
+
+    def conventions(self) -> Mapping[str, Any]:
+        return {**super().conventions(), "layer": "last" if self.layer is None else self.layer}
+
+    def _rescaled(self, totals: Totals, measure: str) -> Array:
+        floor = self.baseline[MEASURES.index(measure)] if isinstance(self.baseline, tuple) else 0
+        return (totals.mean(measure) - floor) / (1 - floor)
+
+
+class TokenMatches(Encoded):
+    layer: int | None
+    idf: bool
+
+    def surveys(self) -> Iterable[Survey[Any]]:
+        yield from super().surveys()
+        if self.idf:
+            yield self._frequencies()
+
+    def measure(self, batch: Batch) -> Rows:
+        from saiten.metrics.models.encoders import TokenEncoder, load
+        from saiten.metrics.models.matching import Greedy, evenly
+
+        encoder = load(TokenEncoder, self.weights(batch, self.layer))
+        weights = self._idf(batch) if self.idf else [evenly(encoder.tokenizer)] * len(batch)
+        scores, notes = self.compare(batch, encoder, Greedy(weights))
+        if self.idf:
+            weightless = Note(f"Rows where {_WEIGHTLESS} and BERTScore's F is 0: {{count}}.")
+            notes[weightless] = int(np.isnan(scores).any(axis=1).sum())
+        if self.layer is None:
+            untuned = f"No tuned layer is known for {self.model}, so bertscore uses its last."
+            notes[Note(f"{untuned} Choose another with layer=.")] = len(batch)
+        return Rows(dict(zip(MEASURES, np.ascontiguousarray(scores.T), strict=True)), notes=notes)
+
+    def _idf(self, batch: Batch) -> list["Weigh"]:
+        stored, systems = batch.survey(self._frequencies()), batch.systems.to_pylist()
+        frequencies = {system: stored.read(system) for system in set(systems)}
+        return [frequencies[system].idf for system in systems]
+
+    def _frequencies(self) -> DocumentFrequencies:
+        return DocumentFrequencies(model=self.model, device=self.device)

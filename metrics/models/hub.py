@@ -1,0 +1,57 @@
+"""Fetches models from the Hugging Face hub or a folder, quietly and with plain errors."""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from threading import RLock
+
+from saiten.metrics.errors import InputError
+
+_LOGGERS = ("transformers", "sentence_transformers", "huggingface_hub")
+_one_at_a_time = RLock()
+
+
+def revision(model: str) -> str:
+    """Text that changes when a model is trained again under the same name."""
+    from huggingface_hub import hf_hub_download
+
+    if (folder := Path(model)).is_dir():
+        files = {str(path): path.stat() for path in folder.rglob("*") if path.is_file()}
+        listing = sorted((name, file.st_size, file.st_mtime_ns) for name, file in files.items())
+        return hashlib.sha256(repr(listing).encode()).hexdigest()
+    with _quiet(), suppress(Exception):  # loading will say what is wrong, if anything is
+        return Path(hf_hub_download(model, "config.json")).parent.name
+    return "unknown"
+
+
+@contextmanager
+def loading(model: str) -> Iterator[None]:
+    try:
+        with _quiet():
+            yield
+    except InputError:
+        raise
+    except (OSError, ValueError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"The model {model!r} cannot be loaded: {cause}. Set model= to a name on the "
+            "Hugging Face hub, or to a folder that every worker can read."
+        ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """No progress bars, and no report of the layers that are left out on purpose."""
+    from transformers.utils import logging as bars
+
+    with _one_at_a_time, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+        if bars.is_progress_bar_enabled():
+            bars.disable_progress_bar()
+            undo.callback(bars.enable_progress_bar)
+        for logger in map(logging.getLogger, _LOGGERS):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield

@@ -1,0 +1,90 @@
+"""Inverse document frequencies of tokens. Each reference of a system is a document."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.cluster import Store
+from saiten.metrics.contract.kinds import TEXTS, Kind
+from saiten.metrics.contract.survey import Corpus, Survey
+from saiten.metrics.models.neural import ModelStep, Revision
+
+System = str | None
+_EVERY_DOCUMENT = -1
+"""A token that every document is given, so that its frequency is their number."""
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    tokens: Array
+    """Sorted and distinct."""
+    documents: Array
+
+    @staticmethod
+    def total(parts: list["Frequencies"]) -> "Frequencies":
+        tokens, places = np.unique(np.concatenate([p.tokens for p in parts]), return_inverse=True)
+        documents = np.bincount(places, np.concatenate([p.documents for p in parts]))
+        return Frequencies(tokens, documents.astype(np.int64))
+
+    @staticmethod
+    def of_document(ids: Array) -> "Frequencies":
+        tokens = np.unique(np.append(ids, _EVERY_DOCUMENT))
+        return Frequencies(tokens, np.ones_like(tokens))
+
+    def idf(self, ids: Array) -> Array:
+        """log((documents + 1) / (documents with the token + 1))"""
+        places = np.minimum(np.searchsorted(self.tokens, ids), len(self.tokens) - 1)
+        having = np.where(self.tokens[places] == ids, self.documents[places], 0)
+        return np.log((self.documents[0] + 1) / (having + 1))
+
+
+@dataclass(frozen=True)
+class Stored:
+    store: Store
+    names: Mapping[System, str]
+    """Each system's blob, named for its content."""
+
+    def read(self, system: System) -> Frequencies:
+        blob = self.store.read(self.names[system])
+        return Frequencies(*np.frombuffer(blob, np.int64).reshape(2, -1))
+
+
+class DocumentFrequencies(ModelStep, Survey[Stored]):
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"reference": TEXTS}
+
+    def run(self, corpus: Corpus) -> Stored:
+        revision = Revision(model=self.model, device=self.device).run(corpus)
+        found = corpus.reduce(partial(_count, self.model, revision), _merge) or {}
+        store, names = corpus.cluster.scratch, {}
+        for system, frequencies in found.items():
+            blob = np.stack([frequencies.tokens, frequencies.documents]).tobytes()
+            names[system] = f"idf/{hashlib.sha256(blob).hexdigest()}"
+            store.write(names[system], blob)
+        return Stored(store, names)
+
+    def fingerprint(self, finding: Stored) -> str:
+        return repr(sorted(finding.names.items(), key=repr))
+
+
+def _count(model: str, revision: str, batch: Batch) -> dict[System, Frequencies]:
+    from saiten.metrics.models.tokens import load_tokenizer
+
+    tokens = load_tokenizer(model, revision)(batch["reference"].flatten().to_pylist())
+    documents = {text: Frequencies.of_document(found.ids) for text, found in tokens.items()}
+    rows = zip(batch.systems.to_pylist(), batch["reference"].to_pylist(), strict=True)
+    return _merge([{system: documents[text]} for system, texts in rows for text in texts])
+
+
+def _merge(parts: list[dict[System, Frequencies]]) -> dict[System, Frequencies]:
+    by_system = defaultdict(list)
+    for part in parts:
+        for system, frequencies in part.items():
+            by_system[system].append(frequencies)
+    return {system: Frequencies.total(found) for system, found in by_system.items()}

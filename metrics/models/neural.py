@@ -1,0 +1,110 @@
+"""What the metrics that run an encoder share. The driver imports this without torch."""
+
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.cluster import Job, Placement
+from saiten.metrics.contract.findings import Note
+from saiten.metrics.contract.kinds import TEXT, TEXTS, Kind
+from saiten.metrics.contract.metric import Metric
+from saiten.metrics.contract.statistic import Statistic
+from saiten.metrics.contract.step import Extra, Step
+from saiten.metrics.contract.survey import Corpus, Survey
+from saiten.metrics.models import hub
+from saiten.metrics.models.devices import visible_gpus
+
+if TYPE_CHECKING:
+    from saiten.metrics.buffers import Array
+    from saiten.metrics.models.comparing import Match
+    from saiten.metrics.models.encoders import Encoder, Weights
+
+Device = Literal["auto", "cuda", "cpu"]
+Dtype = Literal["float32", "float16", "bfloat16"]
+
+_PLACEMENTS = {
+    "auto": Placement(gpu="preferred"),
+    "cuda": Placement(gpu="required"),
+    "cpu": Placement(gpu="no"),
+}
+
+
+class NeuralMetric(Metric):
+    model: str | None = Field(
+        None, min_length=1, description="A hub name or a folder. The default follows --language."
+    )
+    dtype: Dtype = Field("float32", description="Half precision changes scores a little.")
+    device: Device = Field("auto", exclude=True, description="auto takes a GPU worker if any.")
+    batch_tokens: PositiveInt | None = Field(
+        None, exclude=True, description="Tokens in a batch. The default suits the device."
+    )
+
+    def encoder_options(self) -> dict[str, Any]:
+        return {option: getattr(self, option) for option in NeuralMetric.model_fields}
+
+
+class ModelStep(Step):
+    """Runs where the model does, since other workers may have neither it nor its libraries."""
+
+    model: str
+    device: Device = Field(exclude=True)
+
+    def placement(self) -> Placement:
+        return _PLACEMENTS[self.device]
+
+    def extras(self) -> Iterable[Extra]:
+        return [Extra("bertscore", "sentence_transformers")]
+
+
+class Revision(ModelStep, Survey[str]):
+    """Which weights the name stands for today, so that no score of older ones is reused."""
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {}
+
+    def run(self, corpus: Corpus) -> str:
+        job = Job("Finding the model", hub.revision, [self.model], itemgetter(0), self.placement())
+        return corpus.cluster.run(job)[0]
+
+    def fingerprint(self, finding: str) -> str:
+        return finding
+
+
+class Encoded(ModelStep, Statistic):
+    """Compares the vectors of each prediction with those of its references."""
+
+    dtype: Dtype
+    batch_tokens: int | None = Field(exclude=True)
+
+    partition_rows = 2048
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"prediction": TEXT, "reference": TEXTS}
+
+    def surveys(self) -> Iterable[Survey[Any]]:
+        return [self._revision()]
+
+    def weights(self, batch: Batch, layer: int | None = None) -> "Weights":
+        from saiten.metrics.models.encoders import Weights
+
+        return Weights(self.model, layer, self.dtype, self.device, batch.survey(self._revision()))
+
+    def compare(
+        self, batch: Batch, encoder: "Encoder", match: "Match"
+    ) -> tuple["Array", dict[Note, int]]:
+        from saiten.metrics.models.comparing import compare
+
+        texts = batch["prediction"].to_pylist(), batch["reference"].to_pylist()
+        compared = compare(encoder, *texts, match, self.batch_tokens)
+        cut = f"Rows truncated to the {encoder.tokenizer.limit} tokens that {self.model} takes"
+        notes = {Note(cut + ": {count}."): compared.truncated}
+        if self.device == "auto" and encoder.device == "cpu" and visible_gpus():
+            idle = "Rows encoded on the CPU beside a GPU that this build of torch cannot use"
+            notes[Note(idle + ": {count}.")] = len(batch)
+        return compared.scores, notes
+
+    def _revision(self) -> Revision:
+        return Revision(model=self.model, device=self.device)

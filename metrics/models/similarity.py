@@ -1,0 +1,40 @@
+"""The cosine of sentence embeddings (Reimers and Gurevych, EMNLP 2019)."""
+
+from typing import Self
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.metric import Context
+from saiten.metrics.contract.statistic import Rows, Statistic
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.models import catalogue
+from saiten.metrics.models.neural import Encoded, NeuralMetric
+
+
+class EmbeddingSimilarity(NeuralMetric):
+    """Embedding similarity: the cosine between the sentence vectors of prediction and reference.
+
+    A row takes its nearest reference, and the score is the mean over rows.
+    """
+
+    name = "embedding_similarity"
+    equals = "sentence-transformers' cos_sim"
+
+    def settle(self, context: Context) -> Self:
+        model = catalogue.full_name(self.model or catalogue.sentence_model(context.language))
+        return self.model_copy(update={"model": model})
+
+    def statistic(self) -> Statistic:
+        return Cosines(**self.encoder_options())
+
+    def value(self, totals: Totals) -> Array:
+        return totals.mean("cosine")
+
+
+class Cosines(Encoded):
+    def measure(self, batch: Batch) -> Rows:
+        from saiten.metrics.models.encoders import SentenceEncoder, load
+        from saiten.metrics.models.matching import cosine
+
+        scores, notes = self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine)
+        return Rows({"cosine": scores.ravel()}, notes=notes)

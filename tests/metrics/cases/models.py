@@ -1,0 +1,43 @@
+from hypothesis import strategies as st
+
+from support.harness import Case, tables
+from support.models import MINI, bert_score, cosines, downloaded
+
+WORDS = st.sampled_from(["the", "cat", "sat", "Tokyo", "unbelievably", "猫", "3.5", "!", "[SEP]"])
+
+
+def texts(min_words):
+    return st.lists(WORDS, min_size=min_words, max_size=6).map(" ".join)
+
+
+@st.composite
+def pairs(draw):
+    downloaded(MINI)
+    references = st.lists(texts(1), min_size=1, max_size=3)
+    return draw(tables(2, 5, prediction=texts(0), references=references))
+
+
+def f(table, rows=slice(None), **options):
+    return bert_score(table, downloaded(MINI), 2, batch_size=1, **options)["f"][rows].mean()
+
+
+def f_with_idf(table, rows=slice(None)):
+    return f(table, rows, idf=True)
+
+
+def cosine(table):
+    return cosines(table, downloaded(MINI)).mean()
+
+
+CHEAPLY = {"tolerance": 1e-5, "examples": 5}
+CASES = [
+    Case(f"bertscore:model={MINI},layer=2", pairs(), f, **CHEAPLY),
+    Case(
+        f"bertscore:model={MINI},layer=2,idf=true",
+        pairs(),
+        f_with_idf,
+        slice_reference=f_with_idf,
+        **CHEAPLY,
+    ),
+    Case("embedding_similarity", pairs(), cosine, **CHEAPLY),
+]
