@@ -1,0 +1,96 @@
+"""An OpenAI-compatible server on loopback that answers as a script tells it to."""
+
+import json
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Lock, Thread
+
+
+@dataclass(frozen=True)
+class Request:
+    body: dict
+    authorization: str
+    time: float
+    attempt: int
+    """How many times the same question came before."""
+
+    @property
+    def question(self):
+        return self.body["messages"][-1]["content"]
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int | None
+    """None hangs up without a word."""
+    body: str = ""
+    headers: dict = field(default_factory=dict)
+
+
+def reply(content, finish_reason="stop"):
+    choice = {"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}
+    usage = {"prompt_tokens": 10, "completion_tokens": 3}
+    return Response(200, json.dumps({"choices": [choice], "usage": usage}))
+
+
+def error(status, message="no", **headers):
+    return Response(status, json.dumps({"error": {"message": message}}), headers)
+
+
+def as_marked(request):
+    """Gives a row the score that it is marked with, as in "some text #4"."""
+    mark = re.search(r"#(\d+)", request.question)[1]
+    return reply(json.dumps({"reason": f"marked {mark}", "score": int(mark)}))
+
+
+class ScriptedJudge(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, script=as_marked):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script, self.requests, self.lock = script, [], Lock()
+        self.in_flight = self.most_in_flight = 0
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def metric(self, **options):
+        options = {"model": "m", "rubric": "fluency", **options, "base_url": self.url}
+        return "judge:" + ",".join(f"{name}={value}" for name, value in options.items())
+
+    def answer(self, body, authorization):
+        with self.lock:
+            attempt = sum(earlier.body["messages"] == body["messages"] for earlier in self.requests)
+            self.requests.append(request := Request(body, authorization, time.monotonic(), attempt))
+            self.in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            return self.script(request)
+        finally:
+            with self.lock:
+                self.in_flight -= 1
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        response = self.server.answer(body, self.headers["Authorization"])
+        if response.status is None:
+            return
+        data = response.body.encode()
+        headers = {"Content-Type": "application/json", "Content-Length": len(data)}
+        with suppress(ConnectionError):  # the client has given up, or was killed
+            self.send_response(response.status)
+            for name, value in {**headers, **response.headers}.items():
+                self.send_header(name.replace("_", "-"), value)
+            self.end_headers()
+            self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
