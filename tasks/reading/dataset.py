@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from saiten.infra.files import File
+from saiten.metrics.buffers import is_list, is_text
 from saiten.metrics.contract.cluster import Cluster, Partition
-from saiten.metrics.contract.kinds import ANYTHING
+from saiten.metrics.contract.kinds import ANYTHING, Text, Texts
 from saiten.metrics.engine.plan import Plan
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading.collection import Collection
@@ -16,8 +18,8 @@ from saiten.tasks.reading.formats.detect import Opener
 from saiten.tasks.reading.formats.json_document import CocoCaptions
 from saiten.tasks.reading.settings import Reading
 from saiten.tasks.reading.sizing import PARTITION_BYTES, Size
-from saiten.tasks.reading.source import Wanted
-from saiten.tasks.reading.splitting import split_collection
+from saiten.tasks.reading.source import Wanted, read_as
+from saiten.tasks.reading.splitting import Parts, split_collection
 from saiten.tasks.reading.systems import with_systems
 from saiten.tasks.reading.truth.aligned import align
 from saiten.tasks.reading.truth.by_id import Join
@@ -68,7 +70,8 @@ def split(dataset: Dataset, plan: Plan, cluster: Cluster) -> Split:
     cut = rows.split if isinstance(rows, Join) else partial(split_collection, rows)
     parts = cut(wanted, Size.of(wanted, plan.partition_rows), cluster)
     schema = pa.schema((f.name, parts.types.get(f.name, f.type)) for f in dataset.schema)
-    return Split(parts.partitions, schema, parts.warnings)
+    doubts = _doubts_about_lists(dataset.schema, parts, wanted, cluster)
+    return Split(parts.partitions, schema, [*parts.warnings, *doubts])
 
 
 def _alone(rows: Collection) -> Dataset:
@@ -86,6 +89,35 @@ def _as_coco_results(results: Collection) -> Collection:
     if "caption" in names:
         names.setdefault("prediction", "caption")
     return results.renamed(names)
+
+
+def _doubts_about_lists(
+    schema: pa.Schema, parts: Parts[Partition], wanted: Wanted, cluster: Cluster
+) -> list[str]:
+    """Where the task is to write JSON arrays, a reference that spells one may be meant as text."""
+    texts = [
+        name
+        for name, kinds in wanted.items()
+        if read_as(kinds, Text) and is_text(parts.types[name])
+    ]
+    parsed = [
+        name
+        for name, kinds in wanted.items()
+        if read_as(kinds, Texts) and is_text(schema.field(name).type) and is_list(parts.types[name])
+    ]
+    look = partial(_spell_lists, texts)
+    if not (parsed and any(cluster.map("Reading", look, parts.partitions[:1]))):
+        return []
+    return [
+        f"Cells of {name!r} that spell a list were read as several references, but predictions "
+        "spell lists too. To compare them as text, store the rows as JSONL or Parquet."
+        for name in parsed
+    ]
+
+
+def _spell_lists(columns: Sequence[str], partition: Partition) -> bool:
+    cells = partition.read(columns).columns
+    return any(pc.any(pc.match_substring_regex(c, r"""^\[\s*["']""")).as_py() for c in cells)
 
 
 def _wanted(plan: Plan) -> Wanted:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
-from saiten.metrics.contract.kinds import TEXTS
+from saiten.metrics.contract.kinds import Texts
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.source import Wanted
+from saiten.tasks.reading.source import Wanted, read_as
 
 MIB = 1 << 20
 CELL_BYTES = 16 * MIB
@@ -61,7 +61,7 @@ def check_cells(table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -
         if column.nbytes > CELL_BYTES:
             sizes = np.concatenate([_bytes_of(plain(chunk)) for chunk in column.chunks])
             check(name, sizes, CELL_BYTES, "bytes")
-        if TEXTS in wanted[name] and is_list(column.type):
+        if read_as(wanted[name], Texts) and is_list(column.type):
             counts = to_numpy(pc.list_value_length(column).fill_null(0))
             check(name, counts, REFERENCES, "references")
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import ClassVar, Self, TypeAlias
@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from saiten.infra.files import File
-from saiten.metrics.contract.kinds import TEXT, TEXTS, Kind
+from saiten.metrics.contract.kinds import Kind, Text, Texts
 
 Wanted: TypeAlias = Mapping[str, frozenset[Kind]]
 """Columns, each with the kinds that metrics read it as. One that only groups rows has none."""
@@ -66,8 +66,12 @@ class Itemised(Source):
         return items
 
 
+def read_as(kinds: Iterable[Kind], *classes: type[Kind]) -> bool:
+    return any(isinstance(kind, classes) for kind in kinds)
+
+
 def is_prose(wanted: Wanted) -> bool:
-    return any(kinds & {TEXT, TEXTS} for kinds in wanted.values())
+    return any(read_as(kinds, Text, Texts) for kinds in wanted.values())
 
 
 def shown(file: File) -> str:

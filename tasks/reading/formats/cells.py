@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.buffers import plain
-from saiten.metrics.contract.kinds import Kind
+from saiten.metrics.contract.kinds import Kind, Text, Texts
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading.columns import TEXT
 from saiten.tasks.reading.formats.lists import read_lists
-from saiten.tasks.reading.source import POSITION, Wanted
+from saiten.tasks.reading.source import POSITION, Wanted, read_as
 
 _EXPONENT = r"([eE][-+]?\d+)?"
-_COMMA_DECIMAL = rf"^[-+]?(\d+|[1-9]\d{{0,2}}([. \x{{a0}}\x{{202f}}]\d{{3}})+)?,\d+{_EXPONENT}$"
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+{fraction}$"
-_EITHER = r"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+_COMMA_DECIMAL = rf"[-+]?(\d+|[1-9]\d{{0,2}}([. \x{{a0}}\x{{202f}}]\d{{3}})+)?,\d+{_EXPONENT}"
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+{fraction}"
+_EITHER = r"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
 """1,234 and 1.234: a thousand, or a little over one."""
 
 
@@ -32,7 +32,6 @@ class Spelling:
     @staticmethod
     def of(head: Mapping[str, pa.Array], decimal: str | None, commas_likely: bool) -> "Spelling":
         def shows_commas(cells: pa.Array) -> bool:
-            cells = pc.utf8_trim_whitespace(cells)
             cells = cells.filter(_match(cells, _COMMA_DECIMAL))
             sure = pc.invert(_match(cells, _EITHER.format(mark=",")))
             return len(cells) > 0 and (commas_likely or sure.true_count > 0)
@@ -48,7 +47,7 @@ class Spelling:
         columns = {}
         for name, kinds in wanted.items():
             cells = plain(table[name])
-            if name in numeric or not kinds:
+            if not kinds:
                 cells = _trimmed(cells)
             if name in numeric and (commas or self.decimal or any(k.numeric for k in kinds)):
                 cells = self._with_points(cells, "," if commas else ".", name, where)
@@ -81,15 +80,16 @@ class Spelling:
 
 def _takes_numbers(kinds: frozenset[Kind]) -> bool:
     """Labels do too: `1,0` must not become a class beside `1`."""
-    return bool(kinds) and all(kind.numeric or kind.accepts(pa.int64()) for kind in kinds)
+    taken = all(kind.numeric or kind.accepts(pa.float64()) for kind in kinds)
+    return bool(kinds) and taken and not read_as(kinds, Text, Texts)
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
-    """Without outer spaces, and null where nothing is left."""
+    """An id or a slice without its outer spaces, and null where nothing is left."""
     cells = pc.utf8_trim_whitespace(cells)
     empty = pc.equal(pc.binary_length(cells), 0)
     return pc.if_else(empty, pa.scalar(None, TEXT), cells) if empty.true_count else cells
 
 
 def _match(cells: pa.Array, pattern: str) -> pa.BooleanArray:
-    return pc.match_substring_regex(cells, pattern).fill_null(False)
+    return pc.match_substring_regex(cells, rf"^\s*{pattern}\s*$").fill_null(False)

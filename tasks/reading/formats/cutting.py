@@ -22,6 +22,8 @@ class Dialect:
     separator: str
     escape: str | None = '"'
     """What comes before a quote within quotes. None if quotes are ordinary characters."""
+    padded: bool = False
+    """Whether spaces follow the separators, as people type them, and so are no part of cells."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,12 @@ def cut(text: bytes, dialect: Dialect, first_line: int) -> Cut:
     """The whole rows with which `text` begins."""
     separator = ord(dialect.separator)
     quote, escape = (ord('"'), ord(dialect.escape)) if dialect.escape else (_NONE, _NONE)
+    marks = separator, quote, escape, dialect.padded
     most_rows = text.count(_LF) + text.count(_CR) + 1
     data = np.empty(len(text), np.uint8)
     cell_ends = np.zeros(most_rows + text.count(separator) + 1, np.int64)
     row_ends, lines = np.zeros(most_rows, np.int64), np.full(most_rows, first_line, np.int64)
-    rows, used, stray = _cut(
-        np.frombuffer(text, np.uint8), separator, quote, escape, data, cell_ends, row_ends, lines
-    )
+    rows, used, stray = _cut(np.frombuffer(text, np.uint8), marks, data, cell_ends, row_ends, lines)
     cells = pa.LargeStringArray.from_buffers(
         row_ends[rows], pa.py_buffer(cell_ends), pa.py_buffer(data)
     )
@@ -55,15 +56,14 @@ def cut(text: bytes, dialect: Dialect, first_line: int) -> Cut:
 @kernel
 def _cut(
     text: Array,
-    separator: int,
-    quote: int,
-    escape: int,
+    marks: tuple[int, int, int, bool],
     data: Array,
     cell_ends: Array,
     row_ends: Array,
     lines: Array,
 ) -> tuple[int, int, bool]:
     """How many rows are whole, how many bytes they take, and whether a stray quote follows."""
+    separator, quote, escape, padded = marks
     at = size = cells = rows = used = 0
     line = lines[0]
     while at < len(text):
@@ -72,6 +72,7 @@ def _cut(
             at, size, breaks = _copy_quoted(text, opening + 1, quote, escape, data, size)
             at, line = _past_spaces(text, at), line + breaks
         else:
+            at = opening if padded else at
             while at < len(text) and not _ends_cell(text[at], separator):
                 data[size] = text[at]
                 at, size = at + 1, size + 1

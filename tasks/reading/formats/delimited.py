@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -38,6 +38,9 @@ class Delimited(Source):
         headers = {dialect: Header.find(grid, expected) for dialect, grid in grids.items()}
         dialect = max(dialects, key=lambda d: _merit(grids[d], headers[d], expected))
         grid, header = grids[dialect], headers[dialect]
+        if _is_padded(head, dialect, grid, header):
+            dialect = replace(dialect, padded=True)
+            header = Header.find(grid := cut(head, dialect, 1).grid, expected)
         spelling = Spelling.of(header.sample(grid), decimal, commas_likely=dialect.separator == ";")
         source = Delimited(stream.file, header.schema, stream, dialect, header, spelling)
         if not header.names and head.strip():
@@ -111,6 +114,13 @@ def _has_bare_quote(head: bytes) -> bool:
     """Whether an unquoted cell holds a quote, which a writer that quotes would not allow."""
     cells = re.finditer(rb'"(?:[^"\\]|""|\\"(?![\t\r\n])|\\)*+"?|([^\t\r\n]+)', head)
     return b'"' in head and any(b'"' in cell[1] for cell in cells if cell[1])
+
+
+def _is_padded(head: bytes, dialect: Dialect, grid: Grid, header: Header) -> bool:
+    """Whether the header, and as far as a count tells every row, has a space after separators."""
+    separators = (len(header.body(grid)) + 1) * (len(header.names) - 1)
+    spaced = head.count(f"{dialect.separator} ".encode())
+    return spaced >= separators > 0 and all(name.startswith(" ") for name in header.names[1:])
 
 
 def _merit(grid: Grid, header: Header, expected: Collection[str]) -> tuple[int, float]:

@@ -81,7 +81,7 @@ class Opener:
 
     def _detected(self, stream: Stream) -> str:
         head, suffix = stream.head()[0].lstrip(), _suffix(stream.file)
-        if b"\0" in head[:64]:
+        if b"\0" in head[:16]:
             raise InputError(
                 f"{shown(stream.file)} is not text, Parquet, Arrow or xlsx. If it is text, name "
                 "its encoding with --encoding; if it is compressed, decompress it."

@@ -10,13 +10,14 @@ from saiten.tasks.reading import limits
 from saiten.tasks.reading.streams import Stream
 
 DECODER = json.JSONDecoder(strict=False)
+_BLOCK_BYTES = limits.MIB
 _SPACE = re.compile(r"[ \t\r\n]*")
 _NUMBER_TAIL = re.compile(r"[-+.\deE]*\Z")
 
 
 class Cursor:
     def __init__(self, stream: Stream) -> None:
-        self._stream, self._blocks = stream, stream.blocks(limits.MIB)
+        self._stream, self._blocks = stream, stream.blocks(_BLOCK_BYTES)
         self._text, self._at = "", 0
         self._lines_dropped = self._characters_dropped = 0
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
-from saiten.metrics.buffers import Array
+from saiten.metrics.buffers import Array, is_list
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading import limits
-from saiten.tasks.reading.columns import pick, types_of
+from saiten.tasks.reading.columns import conformed, pick, types_of
 from saiten.tasks.reading.formats.json_cursor import DECODER, describe_fault
 from saiten.tasks.reading.formats.records import Record, columns_of, schema_of
 from saiten.tasks.reading.source import POSITION, Source, Wanted
@@ -60,7 +60,7 @@ class JsonLines(Source):
     ) -> pa.Table | None:
         """None unless every line is an object whose wanted fields have these types."""
         lines = first + _object_lines(text)
-        if len(lines) and types and not any("struct" in str(dtype) for dtype in types.values()):
+        if len(lines) and types and all(map(_is_simple, types.values())):
             options = arrow_json.ParseOptions(
                 explicit_schema=pa.schema(self._nested(types)), unexpected_field_behavior="ignore"
             )
@@ -68,7 +68,9 @@ class JsonLines(Source):
             with suppress(pa.ArrowInvalid):
                 table = arrow_json.read_json(pa.BufferReader(text), whole, options)
                 if len(table) == len(lines):
-                    return pa.table(pick(table, types) | {POSITION: lines})
+                    return conformed(pa.table(pick(table, types)), types).append_column(
+                        POSITION, [lines]
+                    )
         return None
 
     def _nested(self, types: Mapping[str, pa.DataType], within: str = "") -> pa.StructType:
@@ -82,7 +84,7 @@ class JsonLines(Source):
                 own = {n: t for n, t in types.items() if n.startswith(inside)}
                 fields[key] = self._nested(own, inside)
             else:
-                fields[rest] = dtype
+                fields[rest] = _as_parsed(dtype)
         return pa.struct(fields)
 
     def _is_object(self, name: str) -> bool:
@@ -115,6 +117,18 @@ class JsonLines(Source):
                 'Write each row as {"prediction": ...}, or pass --format text for plain lines.'
             )
         return record
+
+
+def _is_simple(dtype: pa.DataType) -> bool:
+    """Arrow would drop the fields of an object that are new, and miscounts lists of nulls."""
+    if is_list(dtype):
+        return dtype.value_type != pa.null() and _is_simple(dtype.value_type)
+    return not pa.types.is_struct(dtype)
+
+
+def _as_parsed(dtype: pa.DataType) -> pa.DataType:
+    """Arrow's parser makes no large lists."""
+    return pa.list_(_as_parsed(dtype.value_type)) if is_list(dtype) else dtype
 
 
 def _object_lines(text: bytes) -> Array:

@@ -5,14 +5,14 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.contract.kinds import Kind
+from saiten.metrics.contract.kinds import Kind, Texts
 from saiten.tasks.reading.formats.records import column_of, takes_maps
+from saiten.tasks.reading.source import read_as
 
 _ITEM = re.compile(
     r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?|None|True|False"""
@@ -30,15 +30,9 @@ def read_lists(
     trimmed = pc.ascii_ltrim_whitespace(cells)
     if not any(pc.starts_with(trimmed, opener).true_count for opener in openers):
         return cells
-    only_text = not _take_numbers(kinds)
+    only_text = read_as(kinds, Texts)
     values = [cell and _value(cell, openers, only_text) for cell in cells.to_pylist()]
     return column_of(values, name, kinds, locate)
-
-
-@cache
-def _take_numbers(kinds: frozenset[Kind]) -> bool:
-    lists = pa.large_list(pa.int64()), pa.large_list(pa.float64())
-    return all(any(map(kind.accepts, lists)) for kind in kinds)
 
 
 def _value(cell: str, openers: tuple[str, ...], only_text: bool) -> Any:

@@ -31,7 +31,7 @@ class _TooWide(Incompatible):
 
 def schema_of(records: Sequence[Record]) -> pa.Schema:
     """Values that cannot be read are left for the run to refuse, if it wants their column."""
-    return addressable(_lenient_type(records, 0))
+    return addressable(_lenient_type(records, 0) if records else [])
 
 
 def _lenient_type(values: Sequence[Any], level: int) -> pa.DataType:

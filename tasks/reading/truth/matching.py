@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.buffers import plain
+from saiten.metrics.buffers import is_list, plain
 from saiten.tasks.reading.sizing import Size
 from saiten.tasks.reading.source import Itemised
 from saiten.tasks.reading.truth.provenance import PLACES, PREDICTIONS, TRUTH, Provenance
@@ -58,10 +58,13 @@ class Mismatches(NamedTuple):
     repeated_truth: Found
     extra: Found
     missing: Found
+    matched: int
 
     @staticmethod
     def merge(parts: Sequence["Mismatches"]) -> "Mismatches":
-        return Mismatches(*map(Found.merge, zip(*parts, strict=True)))
+        ours, theirs, extra, missing, matched = zip(*parts, strict=True)
+        merge = Found.merge
+        return Mismatches(merge(ours), merge(theirs), merge(extra), merge(missing), sum(matched))
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,9 @@ class Matching:
         missing = Found.merge(
             [Found.among(m, TRUTH, rules.keys) for m in self._unmet(ours, theirs)]
         )
-        mismatches = Mismatches(repeated_ours, repeated_theirs, extra, missing)
+        mismatches = Mismatches(
+            repeated_ours, repeated_theirs, extra, missing, len(pairs) - extra.count
+        )
         unmet = self._unmet(ours, theirs) if rules.missing == "empty" and missing.count else ()
         step = Size(size.rows, False).rows_at(_row_bytes(predictions) + _row_bytes(truth))
         runs = (run for rows in chain([pairs], unmet) for run in rows.iter_slices(step))
@@ -109,13 +114,7 @@ class Matching:
             yield unmet.with_columns(pl.lit(name, ours.schema[system]).alias(system))
 
     def _rows(self, pairs: pl.DataFrame, predictions: pa.Table, truth: pa.Table) -> pa.Table:
-        columns: dict[str, pa.ChunkedArray] = {}
-        for side, table in enumerate([predictions, truth]):
-            rows = pairs.get_column(_ROWS[side], default=None)
-            taken = table.take(
-                pa.nulls(len(pairs), pa.uint32()) if rows is None else rows.to_arrow()
-            )
-            columns |= dict(zip(taken.column_names, taken.columns, strict=True))
+        columns = _taken(predictions, pairs, PREDICTIONS) | _taken(truth, pairs, TRUTH)
         for name in self.rules.keys:
             columns[name] = pairs[name].to_arrow().cast(predictions[name].type)
         return pa.table(columns)
@@ -146,6 +145,19 @@ def _indexed(side: int, table: pa.Table, keys: Sequence[str]) -> tuple[pl.DataFr
     key = pl.struct(keys) if len(keys) > 1 else pl.col(keys[0])
     first = rows.select(key.is_first_distinct()).to_series()
     return rows.filter(first), Found.among(rows.filter(~first), side, keys)
+
+
+def _taken(table: pa.Table, pairs: pl.DataFrame, side: int) -> dict[str, pa.ChunkedArray]:
+    """A side's columns for these pairs. Predictions that are missing are empty lists, or null."""
+    if _ROWS[side] in pairs.columns:
+        table = table.take(pairs[_ROWS[side]].to_arrow())
+        return dict(zip(table.column_names, table.columns, strict=True))
+    return {
+        field.name: pa.repeat(
+            pa.scalar([] if is_list(field.type) else None, field.type), len(pairs)
+        )
+        for field in table.schema
+    }
 
 
 def _row_bytes(table: pa.Table) -> float:

@@ -21,14 +21,15 @@ def judge(
         first = provenance.place(side, rows.examples[0][0])
         return f"{what}: {rows.count:,} ({keys}{more}). The first is at {first}."
 
-    errors, warnings = [], []
+    errors = [] if found.matched else [f"{predictions} and {truth} have no id in common."]
+    warnings = []
     repeats = {PREDICTIONS: found.repeated_predictions, TRUTH: found.repeated_truth}
     for side, rows in repeats.items():
         if rows.count:
             errors.append(
                 f"{told(f'Repeated ids in {(predictions, truth)[side]}', rows, side)} {_UNIQUE}"
             )
-    if found.extra.count and not rules.keep_unjudged:
+    if found.extra.count and not (rules.keep_unjudged and found.matched):
         extra = told(f"Ids in {predictions} that {truth} lacks", found.extra, PREDICTIONS)
         errors.append(f"{extra} Remove these rows, or check that ids are spelled alike.")
     if found.missing.count:

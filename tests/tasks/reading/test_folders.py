@@ -1,0 +1,74 @@
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = pa.table({"prediction": ["1", "2"], "reference": ["1", "3"]})
+CSV = "prediction,reference\n1,1\n"
+
+
+@pytest.mark.parametrize("metric", ["mae", "exact_match"])
+def test_a_folder_written_by_spark_holds_only_its_parts(metric, read, write):
+    for name in ("_SUCCESS", ".part-0.parquet.crc", "_temporary/0/part-9.parquet", "_metadata"):
+        write(f"out/{name}", "not data")
+    write("out/part-0.parquet", "")
+    pq.write_table(ROWS.slice(0, 0), "out/part-1.parquet")
+    pq.write_table(ROWS, "out/part-2.snappy.parquet")
+    write("out/part-3.json.gz", gzip.compress(b""))
+    for location in ("out", "out/*"):
+        assert read(location, metric)["reference"] == ["1", "3"]
+
+
+@pytest.mark.parametrize("metric", ["mae", "exact_match"])
+def test_a_hugging_face_folder_is_read_one_split_at_a_time(metric, read, refusal, write):
+    write("set/dataset_dict.json", '{"splits": ["test", "train"]}')
+    for split in ("test", "train"):
+        write(f"set/{split}/state.json", "{}")
+        write(f"set/{split}/dataset_info.json", '{"features": {}}')
+        for name in ("data-00000-of-00001.arrow", "cache-0af1.arrow"):
+            with pa.ipc.new_stream(f"set/{split}/{name}", ROWS.schema) as writer:
+                writer.write_table(ROWS)
+    assert read("set/test", metric)["reference"] == ["1", "3"]
+    assert "the splits test, train" in refusal("set", metric)
+
+
+@pytest.mark.parametrize("location", ["in", "in/*/*/*.csv", "in/**/a.csv"])
+def test_hive_folders_are_columns(location, read, write):
+    write("in/system=a%2Fb/day=007/a.csv", CSV)
+    write("in/system=c/day=__HIVE_DEFAULT_PARTITION__/a.csv", CSV)
+    assert read(location, "mae", slice="day").rows("system", "day") == [("a/b", "007"), ("c", None)]
+
+
+def test_a_file_that_is_named_twice_is_read_once(read, write):
+    assert read([write("in/a.csv", CSV), "in"], "mae")["prediction"] == ["1"]
+
+
+def test_a_delta_table_is_refused_because_its_files_hold_deleted_rows(refusal, write):
+    write("in/_delta_log/0.json", "{}")
+    pq.write_table(ROWS, "in/part-0.parquet")
+    assert "Delta Lake" in refusal("in", "mae")
+
+
+def test_a_log_among_tables_is_not_scored_as_predictions(refusal, write):
+    write("in/a.csv", CSV)
+    write("in/run.log", "started\n")
+    assert "in/run.log" in refusal("in", "bleu")
+
+
+@pytest.mark.parametrize(
+    "systems",
+    [
+        {"in/gpt-3.5.csv.gz": "gpt-3.5", "in/b.csv": "b"},
+        {"in/out.de": "out.de", "in/out.fr": "out.fr"},
+        {"in/a/out.csv": "a", "in/b/out.csv": "b"},
+    ],
+)
+def test_each_file_can_be_a_system_named_after_it(systems, read, write):
+    found = read([write(name, CSV) for name in systems], "mae", system_per_file=True)
+    assert found["system"] == list(systems.values())
+
+
+def test_file_names_do_not_overrule_a_system_column(refusal, write):
+    name = write("a.csv", "system,target,prediction\nx,1,1\n")
+    assert "a column 'system'" in refusal(name, "mae", system_per_file=True)

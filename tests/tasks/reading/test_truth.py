@@ -1,0 +1,156 @@
+import json
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+TRUTH = "id,reference,domain\na,1,news\nb,2,talk\nc,3,talk\n"
+
+
+@pytest.fixture
+def files(write):
+    return lambda predictions, truth=TRUTH: {
+        "source": write("p.csv", predictions),
+        "truth": write("t.csv", truth),
+    }
+
+
+@pytest.mark.parametrize("metric", ["mae", "exact_match"])
+def test_each_system_is_joined_to_all_of_the_truth(metric, files, read):
+    rows = [(s, i, p) for s in "xy" for i, p in zip("cab", "789", strict=True)]
+    text = "ID,system,prediction\n" + "".join(f"{i},{s},{p}\n" for s, i, p in rows)
+    found = read(metrics=metric, slice="domain", **files(text))
+    assert found.rows("system", "ID", "prediction", "reference", "domain") == [
+        (system, *row)
+        for system in "xy"
+        for row in [("a", "8", "1", "news"), ("b", "9", "2", "talk"), ("c", "7", "3", "talk")]
+    ]
+
+
+def test_truth_that_has_systems_is_joined_within_each(files, value, run):
+    truth = "id,system,target\na,x,1\na,y,2\na,absent,3\n"
+    scores = run(metrics="mae", **files("id,system,prediction\na,y,0\na,x,0\n", truth)).score_list
+    assert {score.system: score.value for score in scores} == {"x": 1, "y": 2}
+
+
+def test_several_columns_can_be_the_id(files, read):
+    sides = files("doc,line,prediction\nd,2,b\nd,1,a\n", "line,doc,reference\n1,d,A\n2,d,B\n")
+    found = read(metrics="bleu", id=["doc", "line"], **sides)
+    assert found.rows("prediction", "reference") == [("a", "A"), ("b", "B")]
+
+
+def test_an_integer_id_meets_its_usual_spelling_only(value, refusal, write):
+    write("p.jsonl", '{"id": 7, "prediction": 1}')
+    assert value("p.jsonl", "mae", truth=write("t.csv", "id,target\n7,3\n")) == 2
+    assert "'007'" in refusal("p.jsonl", "mae", truth=write("t.csv", "id,target\n007,3\n"))
+
+
+@pytest.mark.parametrize(
+    ("predictions", "truth", "expected"),
+    [
+        ("a,1\n", TRUTH, "no prediction: 2 ('b', 'c'). The first is at t.csv, line 3"),
+        ("a,1\nb,1\nc,1\nz,1\n", TRUTH, "t.csv lacks: 1 ('z'). The first is at p.csv, line 5"),
+        ("a,1\nb,1\na,1\nc,1\n", TRUTH, "in p.csv: 1 ('a'). The first is at p.csv, line 4"),
+        ("a,1\nb,1\nc,1\n", TRUTH + "b,5,x\n", "in t.csv: 1 ('b'). The first is at t.csv, line 5"),
+        ("a,1\n,1\n", TRUTH, "p.csv, line 3: column 'id' is empty"),
+        ("".join(f"{n},1\n" for n in range(20)), TRUTH, "20 ('0', '1', '2', '3', '4', ...)"),
+        ("a,1\nb,oops\nc,1\n", TRUTH, "p.csv, line 3 with t.csv, line 3: column 'prediction'"),
+        ("a,1\n", "key,target\na,1\n", "t.csv has no column 'id'"),
+    ],
+)
+def test_rows_that_do_not_match_are_counted_and_shown(predictions, truth, expected, files, refusal):
+    assert expected in refusal(metrics="mae", **files("id,prediction\n" + predictions, truth))
+
+
+@pytest.mark.parametrize(
+    ("missing", "expected"),
+    [("empty", {"x": (1, 9), "y": (1 / 9, 9)}), ("skip", {"x": (1, 9), "y": (1, 1)})],
+)
+def test_missing_predictions_can_be_empty_or_left_out(missing, expected, files, run):
+    predictions = "id,system,prediction\n4,y,a\n" + "".join(f"{n},x,a\n" for n in range(9))
+    truth = "id,reference\n" + "".join(f"{n},a\n" for n in range(9))
+    result = run(metrics="exact_match", missing=missing, **files(predictions, truth))
+    assert {score.system: (score.value, score.rows) for score in result.score_list} == expected
+    assert "no prediction: 8 ('0' of y, " in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "flags"),
+    [
+        ("target\na,1", "target\na,4", {}),
+        ("target\na,1", "target\na,4", {"prediction": "target"}),
+        ("y\na,1", "y\na,4", {"reference": "y"}),
+        ("y\na,1", "y\na,4", {"prediction": "y", "reference": "truth.y"}),
+        ("score\na,1", "score\na,4", {"reference": "score"}),
+        ("prediction,reference\na,1,1", "target\na,4", {}),
+        ("prediction\na,1", "prediction,target\na,4,4", {}),
+        ("prediction,target\na,1,4", "domain\na,news", {}),
+    ],
+)
+def test_a_name_that_both_files_have_is_never_scored_against_itself(
+    ours, theirs, flags, files, value
+):
+    assert value(metric="mae", **files(f"id,{ours}", f"id,{theirs}"), **flags) == 3
+
+
+def test_one_name_cannot_be_both_prediction_and_reference(files, refusal):
+    sides = files("id,y\na,1\n", "id,y\na,4\n")
+    assert "--reference truth.y" in refusal(metrics="mae", prediction="y", reference="y", **sides)
+
+
+@pytest.mark.parametrize(("metric", "expected"), [("mae", 0.5), ("exact_match", 0.5)])
+@pytest.mark.parametrize(
+    ("predictions", "truth"),
+    [
+        (("hyp.de", "1\n2\n"), ("ref.de", "\ufeff1\r\n3")),
+        (("p.csv", "prediction\n1\n2\n"), ("ref", "1\n3\n".encode("utf-16"))),
+        (("p.txt", "1\n2\n"), ("t.csv", "id,target\na,1\nb,3\n")),
+    ],
+)
+def test_lines_are_matched_by_their_order(metric, expected, predictions, truth, value, write):
+    assert value(write(*predictions), metric, truth=write(*truth)) == expected
+
+
+@pytest.mark.parametrize(
+    "line", ["Yes, label, no", "id", '"Quoted', '["a", "b"]', "[1] see note", "a\tb", "3 0 to 1"]
+)
+def test_prose_is_not_taken_for_a_table(line, read, write):
+    text = f"{line}\n\nThe end, at last\n"
+    found = read(write("hyp.en", text), "bleu", truth=write("ref.en", text))
+    assert found["prediction"] == found["reference"] == [line, "", "The end, at last"]
+
+
+def test_several_files_of_lines_are_systems(run, write):
+    systems = [write("good.de", "a\nb\n"), write("poor.de", "a\nx\n")]
+    scores = run(systems, "exact_match", truth=write("ref.de", "a\nb\n")).score_list
+    assert {score.system: score.value for score in scores} == {"good": 1, "poor": 0.5}
+
+
+def test_files_of_different_lengths_are_refused_with_both_counts(refusal, write):
+    hypotheses, long = write("hyp.de", "a\n" * 40), write("long.de", "a\n" * 1_000)
+    assert "hyp.de has 40 and long.de has 1,000" in refusal(hypotheses, "bleu", truth=long)
+    both = [write("ref.de", "a\n" * 40), long]
+    assert "ref.de has 40 and long.de has 1,000" in refusal(hypotheses, "bleu", truth=both)
+
+
+@pytest.mark.parametrize("flags", [{}, {"id": "image_id", "prediction": "caption"}])
+def test_coco_results_meet_all_the_captions_of_their_image(flags, read, write):
+    captions = [(9, "a cat"), (4, "a dog"), (5, "unused"), (9, "one cat"), (9, "the cat")]
+    annotations = {
+        "info": {"year": 2014},
+        "images": [{"id": image, "file_name": "x.jpg"} for image in (4, 5, 9)],
+        "annotations": [
+            {"image_id": image, "id": n, "caption": text}
+            for n, (image, text) in enumerate(captions)
+        ],
+    }
+    results = [
+        {"image_id": 9, "caption": "cat", "id": 4},
+        {"image_id": 4, "caption": "dog", "id": 9},
+    ]
+    truth = write("captions.json", json.dumps(annotations))
+    found = read(write("r.json", json.dumps(results)), "bleu", truth=truth, missing="skip", **flags)
+    assert found.rows(flags.get("prediction", "prediction"), "references") == [
+        ("cat", ["a cat", "one cat", "the cat"]),
+        ("dog", ["a dog"]),
+    ]
