@@ -1,0 +1,1 @@
+"""The HTML report. Each module prepares one section as plain data, which a template lays out."""

@@ -1,0 +1,104 @@
+"""The tables of systems, comparisons and slices, each cut to the lines that matter most."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from saiten.flows.report.axis import Axis
+from saiten.flows.report.subject import Finding, Subject, grouped
+
+SYSTEMS, SLICES, SLICE_COLUMNS, CHANGED_SLICES = 40, 25, 8, 12
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The findings of one metric, to be plotted on one axis."""
+
+    metric: str
+    findings: Sequence[Finding]
+    axis: Axis
+    left_out: int
+    slicing: str = ""
+    overall: float | None = None
+    """The corpus's value, to draw the slices against."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One metric for several systems, with a column for each slice."""
+
+    metric: str
+    slicing: str
+    columns: Sequence[str]
+    rows: Mapping[str | None, Sequence[Finding | None]]
+    axis: Axis
+    """Of the merits."""
+    left_out: int
+    systems_left_out: int
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for row in self.rows.values() for finding in row if finding]
+
+
+def systems(subject: Subject) -> Iterator[Panel]:
+    for metric, findings in grouped(subject.overall, lambda each: each.score.metric).items():
+        kept = sorted(findings, key=lambda each: (not each.failed, -each.merit))[:SYSTEMS]
+        kept.sort(key=lambda each: -each.merit)
+        yield Panel(metric, kept, _of_scores(kept), len(findings) - len(kept))
+
+
+def comparisons(subject: Subject) -> Iterator[Panel]:
+    """Every system, and then slices: of several systems, only those that changed or failed."""
+    compared = (finding for finding in subject.findings if finding.comparison)
+    for metric, findings in grouped(compared, lambda each: each.score.metric).items():
+        findings.sort(key=lambda each: (not each.failed, each.change != "worse", each.gain))
+        whole = [each for each in findings if not each.score.slice]
+        parts = [f for f in findings if f.score.slice and (len(whole) == 1 or f.change or f.failed)]
+        kept = sorted(whole[:SYSTEMS], key=lambda each: -each.gain) + parts[:CHANGED_SLICES]
+        ends = [(c.delta, c.ci_low, c.ci_high) for each in kept if (c := each.comparison)]
+        axis = Axis.around([0, *(end for three in ends for end in three)])
+        yield Panel(metric, kept, axis, len(findings) - len(kept))
+
+
+def slices(subject: Subject) -> Iterator[Panel | Grid]:
+    sliced = (finding for finding in subject.findings if finding.score.slice)
+    overall = {finding.score.metric: finding.score.value for finding in subject.overall}
+    tables = grouped(sliced, lambda each: (" × ".join(each.score.slice), each.score.metric))
+    for (slicing, metric), findings in tables.items():
+        if len(subject.systems) > 1:
+            yield _grid(metric, slicing, findings, subject.systems)
+        else:
+            kept = sorted(findings, key=lambda each: each.concern)[:SLICES]
+            axis = _of_scores(kept, overall[metric])
+            yield Panel(metric, kept, axis, len(findings) - len(kept), slicing, overall[metric])
+
+
+def slice_values(finding: Finding) -> str:
+    spelled = {None: "null", "": '""'}
+    return " × ".join(spelled.get(value) or str(value) for value in finding.score.slice.values())
+
+
+def _grid(
+    metric: str, slicing: str, findings: Sequence[Finding], names: Sequence[str | None]
+) -> Grid:
+    by_slice = list(grouped(findings, lambda each: tuple(each.score.slice.values())).values())
+    columns = by_slice
+    if len(columns) > SLICE_COLUMNS:
+        columns = sorted(columns, key=lambda some: min(f.concern for f in some))[:SLICE_COLUMNS]
+    cells = [{finding.score.system: finding for finding in column} for column in columns]
+    rows = {system: [column.get(system) for column in cells] for system in names[:SYSTEMS]}
+    merits = (f.merit for row in rows.values() for f in row if f and f.score.value is not None)
+    return Grid(
+        metric,
+        slicing,
+        columns=[slice_values(column[0]) for column in columns],
+        rows=rows,
+        axis=Axis.around(merits),
+        left_out=len(by_slice) - len(columns),
+        systems_left_out=len(names) - len(rows),
+    )
+
+
+def _of_scores(findings: Sequence[Finding], *more: float | None) -> Axis:
+    scores = [finding.score for finding in findings]
+    return Axis.around([*more, *(end for s in scores for end in (s.value, s.ci_low, s.ci_high))])
