@@ -87,8 +87,8 @@ def _confusion(score: Score) -> Confusion:
 def _series(score: Score, field: str, x: str, y: str) -> Series:
     curve, chosen = score.details[field], score.details.get(x)
     points = [point for point in zip(curve[x], curve[y], strict=True) if None not in point]
-    marks = []
-    if isinstance(chosen, float | int) and score.value is not None:
-        marks = [Mark((chosen, score.value), f"{number(score.value)} at {chosen:g}")]
     label = " ".join(filter(None, [score.system, number(score.value)]))
-    return Series(label, points, marks=marks)
+    if not isinstance(chosen, float | int) or score.value is None:
+        return Series(label, points)
+    label = f"{label} at {chosen:.4g}"
+    return Series(label, points, marks=[Mark((chosen, score.value), label)])

@@ -44,9 +44,10 @@ class Finding:
 
     @property
     def concern(self) -> tuple[bool, bool, float, float]:
-        """Sorts failed gates first, then regressions by size, then the worst scores."""
+        """Sorts failed gates first, then regressions by size, then scores from worst to undefined."""
         worse = self.change == "worse"
-        return not self.failed, not worse, self.gain if worse else 0, self.merit
+        merit = math.inf if self.score.value is None else self.merit
+        return not self.failed, not worse, self.gain if worse else 0, merit
 
     @property
     def label(self) -> str:
