@@ -16,6 +16,9 @@ from saiten.metrics.sums.cells import find_cells
 
 MAX_SYSTEMS = 1_000
 MAX_SLICES = 2_000
+BUCKETS = 1024
+_CELLS = 128 * BUCKETS
+"""Many slices get fewer buckets each, so that a slicing's sums never outgrow this."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Part:
     index: int
     rows_before: Mapping[str | None, int]
     """For each system in it, how many rows earlier partitions hold."""
+    buckets: Sequence[int]
+    """How many buckets the corpus has, and then each slicing: powers of two."""
 
     def __str__(self) -> str:
         return str(self.partition)
@@ -45,13 +50,15 @@ class _Count:
 
 
 def take_census(layout: Layout, partitions: Sequence[Partition], cluster: Cluster) -> Census:
-    counts: list[dict[str | None, int]] = [{None: partition.rows} for partition in partitions]
+    counted = _Count([{None: partition.rows} for partition in partitions], [])
     if layout.group_columns:
         job = Job("Counting", partial(_count, layout), partitions, partial(_merge, layout))
-        counts = cluster.run(job)[0].systems
+        [counted] = cluster.run(job)
+    room = [_CELLS // len(slices) for slices in counted.slices]
+    buckets = [BUCKETS, *(min(BUCKETS, 1 << (cells.bit_length() - 1)) for cells in room)]
     parts, rows = [], Counter[str | None]()
-    for index, (partition, count) in enumerate(zip(partitions, counts, strict=True)):
-        parts.append(Part(partition, index, {system: rows[system] for system in count}))
+    for index, (partition, count) in enumerate(zip(partitions, counted.systems, strict=True)):
+        parts.append(Part(partition, index, {system: rows[system] for system in count}, buckets))
         rows.update(count)
     return Census(parts, dict(rows))
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from saiten.metrics.contract.metric import Metric
-from saiten.metrics.contract.ordered import OrderStatistic
 from saiten.metrics.contract.totals import Totals
 from saiten.metrics.engine.groups import as_text
 from saiten.metrics.engine.sheet import Selection, Sheet
@@ -23,13 +23,11 @@ SCHEMA = pa.schema(
 """One line for each row and metric, so that the schema is the same for every run."""
 
 
-def score_rows(metric: Metric, selection: Selection, entries: Entries) -> pa.Table | None:
-    """The `value` and `details` of each row of the sheet; None if single rows have no score."""
+def score_rows(metric: Metric, selection: Selection, entries: Entries) -> pa.Table:
+    """The `value` and `details` of each row of the sheet; empty if single rows have no score."""
     rows, size = entries.rows, entries.sheet.size
-    if rows.keys or rows.moments or rows.owners is not None:
-        return None
-    if isinstance(metric.statistic(), OrderStatistic):
-        return None
+    if not rows.columns or rows.keys or rows.moments or rows.owners is not None:
+        return pa.table({})
     values = np.full(size, np.nan)
     if scored := np.count_nonzero(entries.scored):
         columns = {name: column.astype(np.float64) for name, column in rows.columns.items()}
@@ -43,7 +41,14 @@ def score_rows(metric: Metric, selection: Selection, entries: Entries) -> pa.Tab
     return pa.table({"value": pa.array(values, mask=~np.isfinite(values)), "details": details})
 
 
-def lay_out(sheet: Sheet, scores: Mapping[str, pa.Table]) -> pa.Table:
+def as_parquet(sheet: Sheet, scores: Mapping[str, pa.Table]) -> bytes:
+    lines = _lay_out(sheet, {label: table for label, table in scores.items() if len(table)})
+    sink = pa.BufferOutputStream()
+    pq.write_table(lines, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
+
+
+def _lay_out(sheet: Sheet, scores: Mapping[str, pa.Table]) -> pa.Table:
     """The lines of one row stand together, so that its repeated text compresses to nothing."""
     if not scores:
         return SCHEMA.empty_table()

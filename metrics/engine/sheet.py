@@ -30,8 +30,6 @@ from saiten.metrics.sums.cells import Cells, constant, find_cells
 from saiten.metrics.sums.hashing import hash_rows
 from saiten.metrics.sums.table import Sums
 
-BUCKETS = 1024
-
 
 @dataclass(frozen=True)
 class Grouping:
@@ -109,10 +107,10 @@ class Sheet:
         hashes = self.id_hashes
         if hashes is not None and self.layout.cluster_by:
             hashes = hash_rows([self.column(self.layout.cluster_by)])
-        buckets = np.zeros(self.size, np.int16) if hashes is None else hashes.astype(np.int16)
-        buckets &= BUCKETS - 1
+        low_bits = np.zeros(self.size, np.int16) if hashes is None else hashes.astype(np.int16)
         groupings = []
-        for slicing in ({}, *self.layout.slicings):
+        for slicing, count in zip(({}, *self.layout.slicings), self.part.buckets, strict=True):
+            buckets = low_bits & (count - 1)
             values = {name: as_text(self.column(column)) for name, column in slicing.items()}
             keys = {"group": group_rows(self.systems, values), "bucket": pa.array(buckets)}
             groupings.append(Grouping(keys, find_cells(list(keys.values()), self.size)))

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.cluster import Store
@@ -14,10 +14,15 @@ from saiten.metrics.contract.statistic import Rows, Statistic
 from saiten.metrics.contract.survey import Survey
 from saiten.metrics.engine import checkpoints, row_scores
 from saiten.metrics.engine.census import Part
+from saiten.metrics.engine.checkpoints import digest
 from saiten.metrics.engine.plan import Plan
 from saiten.metrics.engine.sheet import Sheet
 from saiten.metrics.engine.tally import Entries, Tally
 from saiten.metrics.errors import RunError
+from saiten.metrics.sums.table import table_from_bytes, table_to_bytes
+
+_Output: TypeAlias = tuple[Tally, dict[str, pa.Table]]
+"""What a statistic gave for a partition, and the per-row scores of its metrics."""
 
 
 @dataclass(frozen=True)
@@ -52,84 +57,77 @@ class MeasureTask:
 
     def __call__(self, part: Part) -> Measured:
         keys = {statistic: self._key(statistic, part) for statistic in self.statistics}
-        rows_key = self._rows_key(part, list(keys.values()))
-        tallies = self._restore(keys)
-        if rows_key and (len(tallies) < len(keys) or not self._has(rows_key)):
-            tallies = {}  # a partition's per-row scores are one file, for all the statistics
-        reused = len(tallies)
-        if missing := {step: key for step, key in keys.items() if step not in tallies}:
-            tallies |= self._measure(part, missing, rows_key)
-        return Measured([tallies[s] for s in keys], reused, [rows_key] if rows_key else [])
+        restored = {statistic: self._restore(statistic, key) for statistic, key in keys.items()}
+        missing = [statistic for statistic, found in restored.items() if found is None]
+        sheet = cache(partial(self._read, part, missing))
+        outputs = [restored[s] or self._measure(s, sheet(), key) for s, key in keys.items()]
+        files = []
+        if self.plan.settings.per_row:
+            scores = {label: table for _, own in outputs for label, table in own.items()}
+            files = [digest("rows", list(keys.values()), list(scores), part.index)]
+            lines = row_scores.as_parquet(sheet(), scores)
+            checkpoints.save(self.cache or self.scratch, files[0], [lines])
+        return Measured([tally for tally, _ in outputs], len(keys) - len(missing), files)
 
-    def _has(self, key: str) -> bool:
-        return self.cache is not None and checkpoints.load(self.cache, key) is not None
-
-    def _restore(self, keys: Mapping[Statistic, str]) -> dict[Statistic, Tally]:
-        if self.cache is None:
-            return {}
-        found = {step: checkpoints.load_tally(self.cache, key) for step, key in keys.items()}
-        return {statistic: tally for statistic, tally in found.items() if tally is not None}
-
-    def _measure(
-        self, part: Part, keys: Mapping[Statistic, str], rows_key: str | None
-    ) -> dict[Statistic, Tally]:
-        layout = self.plan.layout
-        inputs = [name for statistic in keys for name in statistic.inputs()]
-        columns = [column for name in inputs for column in layout.inputs[name]]
-        sheet = Sheet(
-            part,
-            layout,
-            self.plan.columns() if rows_key else columns,
-            per_row=rows_key is not None,
-            cache=self.cache,
-            surveys=self.findings,
+    def _read(self, part: Part, statistics: Sequence[Statistic]) -> Sheet:
+        layout, per_row = self.plan.layout, self.plan.settings.per_row
+        inputs = [name for statistic in statistics for name in statistic.inputs()]
+        needed = [column for name in inputs for column in layout.inputs[name]]
+        columns = self.plan.columns() if per_row else needed
+        return Sheet(
+            part, layout, columns, per_row=per_row, cache=self.cache, surveys=self.findings
         )
-        tallies, scores = {}, {}
-        for statistic, key in keys.items():
-            selection = sheet.select(statistic)
-            entries = Entries.of(sheet, selection, _rows(statistic, selection.batch))
-            tallies[statistic] = self._tally(statistic, entries, key)
-            for label, metric in self.plan.metrics.items() if rows_key else ():
-                if metric.statistic() == statistic and entries.rows.columns:
-                    scores[label] = row_scores.score_rows(metric, selection, entries)
-        if rows_key:
-            kept = {label: table for label, table in scores.items() if table is not None}
-            sink = pa.BufferOutputStream()
-            pq.write_table(row_scores.lay_out(sheet, kept), sink, compression="zstd")
-            checkpoints.save(self.cache or self.scratch, rows_key, [sink.getvalue().to_pybytes()])
-        return tallies
 
-    def _tally(self, statistic: Statistic, entries: Entries, key: str) -> Tally:
+    def _restore(self, statistic: Statistic, key: str) -> _Output | None:
+        if self.cache is None or (tally := checkpoints.load_tally(self.cache, key)) is None:
+            return None
+        scores = {}
+        for label, rows_key in self._row_keys(statistic, key).items():
+            if (blobs := checkpoints.load(self.cache, rows_key)) is None:
+                return None
+            scores[label] = table_from_bytes(blobs[0])
+        return tally, scores
+
+    def _measure(self, statistic: Statistic, sheet: Sheet, key: str) -> _Output:
+        selection = sheet.select(statistic)
+        entries = Entries.of(sheet, selection, _rows(statistic, selection.batch))
         if isinstance(statistic, OrderStatistic):
             # Its entries are as large as its input, so a checkpoint would save nothing.
-            if not entries.scored.any():
-                return entries.counted()
-            name = f"records/{key}-{entries.sheet.part.index}"
-            self.scratch.write(name, entries.unsummed().to_bytes())
-            return replace(entries.counted(), records=[name])
-        tally = entries.summed()
+            return self._record(entries, f"records/{key}-{sheet.part.index}"), {}
+        tally, row_keys = entries.summed(), self._row_keys(statistic, key)
+        scores = {
+            label: row_scores.score_rows(self.plan.metrics[label], selection, entries)
+            for label in row_keys
+        }
         if self.cache is not None and not entries.rows.provisional:
+            for label, table in scores.items():
+                checkpoints.save(self.cache, row_keys[label], [table_to_bytes(table)])
             checkpoints.save_tally(self.cache, key, tally)
-        return tally
+        return tally, scores
+
+    def _record(self, entries: Entries, name: str) -> Tally:
+        if not entries.scored.any():
+            return entries.counted()
+        self.scratch.write(name, entries.unsummed().to_bytes())
+        return replace(entries.counted(), records=[name])
+
+    def _row_keys(self, statistic: Statistic, key: str) -> dict[str, str]:
+        """Where the per-row scores of the statistic's metrics are kept, if they are wanted."""
+        metrics = self.plan.metrics.items() if self.plan.settings.per_row else ()
+        labels = [label for label, metric in metrics if metric.statistic() == statistic]
+        return {label: digest(key, self.plan.signature(label)) for label in labels}
 
     def _key(self, statistic: Statistic, part: Part) -> str:
         layout = self.plan.layout
         inputs = {name: layout.inputs[name] for name in statistic.inputs()}
-        return checkpoints.digest(
+        return digest(
             part.partition.key,
             statistic.identity(),
             asdict(replace(layout, inputs=inputs)),
+            part.buckets,
             [self.fingerprints[survey] for survey in statistic.surveys()],
             list(part.rows_before.items()) if layout.bucketed and not layout.ids else None,
         )
-
-    def _rows_key(self, part: Part, keys: list[str]) -> str | None:
-        plan = self.plan
-        if not plan.settings.per_row:
-            return None
-        metrics = [(label, plan.signature(label)) for label in plan.metrics]
-        places = None if plan.layout.ids else list(part.rows_before.items())
-        return checkpoints.digest("rows", keys, metrics, plan.layout.inputs, places)
 
 
 def _rows(statistic: Statistic, batch: Batch) -> Rows:

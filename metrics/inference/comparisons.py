@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.engine.census import BUCKETS
 from saiten.metrics.engine.groups import Group, name_slice
 from saiten.metrics.engine.measure import Measurements
 from saiten.metrics.engine.plan import Plan
-from saiten.metrics.engine.sheet import BUCKETS
 from saiten.metrics.errors import InputError, suggest
 from saiten.metrics.inference.resampling import Interval, holm, interval, swap_test
 from saiten.metrics.inference.sample import ByGroup, GroupSums, Sample
@@ -86,7 +86,7 @@ def compare(
     }
     tests = len(pairs) * len(labels)
     comparisons = [
-        _compare(plan, label, name, group, ours[group], others[partner], tests)
+        _compare(plan, label, name, group, *_alike(ours[group], others[partner]), tests)
         for group, partner in pairs
         for label, (ours, others) in tallies.items()
     ]
@@ -145,6 +145,12 @@ def _pair(
         )
 
 
+def _alike(one: GroupSums, other: GroupSums) -> tuple[GroupSums, GroupSums]:
+    """With the same buckets, which a stored run with more or fewer slices need not have."""
+    span = min(one.span, other.span)
+    return one.folded(span), other.folded(span)
+
+
 def _agree(one: GroupSums, other: GroupSums, column: str) -> bool:
     def fingerprint(group: GroupSums) -> Array | None:
         if group.sums is None or column not in group.sums.columns:
@@ -153,7 +159,7 @@ def _agree(one: GroupSums, other: GroupSums, column: str) -> bool:
         by_bucket[to_numpy(group.sums.keys["bucket"])] = group.sums.columns[column]
         return by_bucket
 
-    ours, theirs = fingerprint(one), fingerprint(other)
+    ours, theirs = map(fingerprint, _alike(one, other))
     return ours is None or theirs is None or (one.rows == other.rows and (ours == theirs).all())
 
 

@@ -44,6 +44,22 @@ class GroupSums:
         """The buckets that hold a scored row, in order."""
         return np.sort(to_numpy(self.counts.keys["bucket"])[self.counts.columns["rows"] > 0])
 
+    @property
+    def span(self) -> int:
+        """The fewest buckets, as a power of two, that its rows may have been spread over."""
+        return 1 << int(to_numpy(self.counts.keys["bucket"]).max()).bit_length()
+
+    def folded(self, span: int) -> "GroupSums":
+        """As if there had been only `span` buckets: a bucket is the low bits of a hash."""
+
+        def fold(sums: Sums) -> Sums:
+            buckets = pa.array(to_numpy(sums.keys["bucket"]) & (span - 1))
+            return Sums({**sums.keys, "bucket": buckets}, sums.columns).added_up()
+
+        if self.span <= span:
+            return self
+        return replace(self, counts=fold(self.counts), sums=self.sums and fold(self.sums))
+
 
 class ByGroup(Mapping[Group, GroupSums]):
     """A tally, looked up by group."""

@@ -43,6 +43,29 @@ def test_a_stored_run_compares_exactly_like_a_system_beside_it(run, metric):
     assert stored[figures].to_numpy() == pytest.approx(beside[figures].to_numpy(), abs=1e-12)
 
 
+def test_slices_pair_with_a_run_that_had_many_more_and_so_fewer_buckets(run):
+    first = run(night(0.5).with_columns(kind=pl.col("id").clip(150)), slice="kind")
+    second = run(
+        night(1).with_columns(kind=pl.col("id").clip(150, 151)), slice="kind", baseline="last"
+    )
+    [paired] = second.comparisons.filter(slice='{"kind": "150"}').to_dicts()
+    assert paired["baseline"] == first.run_id
+    # The errors are twice the baseline's in every row, so the difference varies as the baseline.
+    before = first.scores.filter(slice='{"kind": "150"}').row(0, named=True)
+    for field, same in {"delta": "value", "ci_low": "ci_low", "ci_high": "ci_high"}.items():
+        assert paired[field] == pytest.approx(before[same], abs=1e-12)
+
+
+def test_with_per_row_scores_a_new_metric_still_computes_only_what_is_new(tmp_path):
+    night(0.5).write_parquet(tmp_path / "in.parquet")
+    settings = {"input": tmp_path / "in.parquet", "out": tmp_path / "out", "per_row": True}
+    first = launch.score({"metrics": ["mae"], **settings})
+    second = launch.score({"metrics": ["mae", "spearman", "r2"], **settings})
+    assert (second.work["reused"], second.work["computed"]) == (2, 2)
+    rows = pl.read_parquet(tmp_path / "out/rows").partition_by("run_id", include_key=False)
+    assert rows[0].equals(rows[1]) and len(rows[0]) == first.scores["rows"][0]
+
+
 def test_last_is_never_a_regression_a_backfill_or_another_evaluation(run):
     nightly = {"baseline": "last", "gate": "mae:no-regression"}
     first = run(night(0.5), date="2026-12-02", **nightly)
