@@ -119,6 +119,23 @@ def worker(
 
 
 @app.command()
+def report(
+    out: Results,
+    run: Annotated[str | None, Option(metavar="ID", help="Default: the newest run.")] = None,
+    name: RunName = None,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Default: beside the results.")
+    ] = None,
+) -> None:
+    """Write a run's HTML report, and print where it is."""
+    from saiten.flows.reporting import write_report
+    from saiten.tasks.results import store
+
+    results = store.Results.at(out)
+    print(write_report(results, results.choose(run, name), output))
+
+
+@app.command()
 def history(
     out: Results,
     name: RunName = None,

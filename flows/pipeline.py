@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import ParamSpec, Protocol, TypeVar
 
 from saiten.flows.progress import progress_bars
+from saiten.flows.reporting import report
 from saiten.infra.errors import InfraError, Refused
 from saiten.metrics.errors import InputError, RunError
 from saiten.metrics.result import Result
@@ -32,6 +33,7 @@ def run_pipeline(settings: Evaluation, track: Tracker = lambda stage: stage) -> 
             measured = track(stages.measure)(run, surveyed, cluster)
             result = track(stages.score)(run, measured)
             track(stages.publish)(run, measured, result, cluster)
+            track(report)(run, cluster)
         track(stages.notify)(run, result)
     return result
 

@@ -61,6 +61,10 @@ def test_a_failed_gate_exits_with_1_and_still_publishes(data, tmp_path):
     assert done.returncode == 1
     assert "Gate mae<0.5 failed: 1 is not < 0.5" in done.stdout
     assert len(list(tmp_path.glob("out/scores/*.parquet"))) == 1
+    [page] = tmp_path.glob("out/runs/*/report.html")
+    again = saiten("report", "out", "-o", "copy.html", cwd=tmp_path)
+    assert again.stdout.strip() == str(tmp_path / "copy.html")
+    assert (tmp_path / "copy.html").read_text() == page.read_text()
 
 
 def test_a_bad_row_on_a_worker_exits_with_2_and_publishes_nothing(data, tmp_path):
