@@ -47,7 +47,7 @@ class Bleu(Metric):
     equals = "sacreBLEU / 100"
 
     order: int = Field(4, ge=1, le=MAX_ORDER, description="The longest n-gram.")
-    tokenize: Literal["13a", "none", "char", "intl", "zh", "ja-mecab"] = Field(
+    tokenize: Literal["13a", "none", "char", "intl", "zh", "ja-mecab", "ptb"] = Field(
         "13a", description="How text is split. --language ja and zh choose their own."
     )
     lowercase: bool = Field(False, description="Ignore case.")

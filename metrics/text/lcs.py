@@ -19,7 +19,7 @@ def lcs_lengths(pairs: Pairs) -> Array:
 
 
 @inlined
-def advance(state: np.uint64, equal: np.uint64, carry: int) -> tuple[np.uint64, bool]:
+def advance(state: np.uint64, equal: np.uint64, carry: int) -> tuple[np.uint64, np.uint64]:
     """The state and the carry after one more token, which the block has at the `equal` bits."""
     hits = state & equal
     total = state + hits + np.uint64(carry)

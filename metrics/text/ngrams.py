@@ -147,7 +147,7 @@ def bits_for(entries: int) -> int:
 
 
 @inlined
-def find_slot(keys: Array, bits: int, key: int) -> int:
+def find_slot(keys: Array, bits: int, key: np.int64) -> np.int64:
     """Where `key` is in an open-addressing table, or the empty slot (-1) where it belongs."""
     slot = np.int64((np.uint64(key) * GOLDEN) >> np.uint64(64 - bits))
     while (keys[slot] != key) & (keys[slot] >= 0):

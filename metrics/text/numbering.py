@@ -22,7 +22,7 @@ def number_words(texts: pa.LargeStringArray) -> Tokens:
     bounds = (bounds - bounds[0]).astype(np.uint64)
     ids = np.empty(len(padded) // 2 + len(bounds), np.uint32)
     offsets = np.zeros(len(bounds), np.int64)
-    size, bits = -1, max(8, (len(padded) // 64).bit_length())
+    size, bits = -1, max(15, (len(padded) // 64).bit_length())
     while size < 0:
         slots, known = np.zeros(1 << bits, np.uint32), np.empty((1 << bits - 1, 4), np.uint64)
         size = _number(octets, bounds, slots, known, ids, offsets)
@@ -79,7 +79,7 @@ def _number(
 @kernel
 def _find_words(
     octets: Array, start: np.uint64, end: np.uint64, found: Array, digests: Array
-) -> tuple[int, np.uint64]:
+) -> tuple[np.int64, np.uint64]:
     """Note each word's first sixteen bytes, start and length. Gives how many, and what is next."""
     words = NONE
     while start < end and words < np.uint64(_GROUP):

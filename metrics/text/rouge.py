@@ -17,7 +17,7 @@ from saiten.metrics.contract.totals import Totals
 from saiten.metrics.text.lcs import lcs_lengths
 from saiten.metrics.text.ngrams import match_ngrams
 from saiten.metrics.text.statistic import TextStatistic, all_texts, tokenize
-from saiten.metrics.text.tokenizers import Tokenizer
+from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 from saiten.metrics.text.tokens import Pairs
 from saiten.metrics.text.union_lcs import union_hits
 
@@ -92,7 +92,7 @@ class Rouge(Metric):
         "f", description="Which is the value. The details have all three."
     )
     stem: bool = Field(False, description="Compare the Porter stems of English words.")
-    tokenize: Literal["unicode", "ascii", "none", "ja-mecab"] = Field(
+    tokenize: Literal["unicode", "ascii", "none", "ja-mecab", "ptb"] = Field(
         "unicode",
         description="unicode and ascii ignore case and punctuation; ascii, which is "
         "rouge-score's, drops all other letters. --language ja chooses ja-mecab.",
@@ -141,8 +141,13 @@ class RougeL(Rouge):
     equals = "rouge-score; pycocoevalcap for variant=coco"
 
     variant: Literal["standard", "coco"] = Field(
-        "standard", description="coco is the ROUGE-L of captioning papers."
+        "standard", description="coco is the ROUGE-L of captioning papers, and tokenizes by ptb."
     )
+
+    def settle(self, context: Context) -> Self:
+        if self.variant == "coco" and context.language not in FOR_LANGUAGE:
+            return self.defaulting(tokenize="ptb")
+        return super().settle(context)
 
     def statistic(self) -> Statistic:
         kind = CocoOverlap if self.variant == "coco" else SubsequenceOverlap

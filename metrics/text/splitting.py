@@ -69,20 +69,20 @@ def _insert_blanks(
         before, previous = beyond, SPACE  # the last character's role, as listed and in effect
         while position < end:
             code, after = decode(data, position, end)
-            listed = role = np.int64(roles[code])
+            listed = role = int(roles[code])
             if role > SINGLE:
                 role = (
                     SINGLE if _is_single(role, before, data, after, end, roles, beyond) else LETTER
                 )
                 if listed == STOP and before != DIGIT and before != EDGE:
-                    listed = EDGE  # type: ignore[assignment]
+                    listed = EDGE
             if previous != SPACE and max(previous, role) > DIGIT:
                 spaced[count] = _BLANK
                 count += 1
             while role != SPACE and position < after:
                 spaced[count] = data[position]
                 count, position = count + 1, position + 1
-            before, previous, position = listed, role, after  # type: ignore[assignment]
+            before, previous, position = listed, role, after
         offsets[text + 1] = count
 
 

@@ -107,20 +107,10 @@ def _without_markup(texts: pa.Array) -> pa.Array:
     return texts
 
 
-_Cut = Callable[[pa.Array], Tokens]
+def _penn_treebank(words: pa.Array) -> Tokens:
+    from saiten.metrics.text import ptb  # compiling its patterns takes a while
 
-# No rule of these looks across a blank, so they see each distinct stretch between blanks once.
-_WORD_BY_WORD: dict[str, _Cut] = {
-    "13a": _mteval_13a,
-    **{name: partial(_by_roles, name) for name in ("none", "chrf-words", "ascii", "unicode")},
-}
-_WHOLE: dict[str, _Cut] = {
-    "intl": lambda texts: split(texts, _roles("intl"), EDGE),
-    "zh": lambda texts: split(pc.utf8_ltrim(texts, WHITE_SPACE), _roles("zh"), EDGE),
-    "char": lambda texts: characters(texts, _roles("none")),
-    "char-and-space": lambda texts: characters(texts, _roles("char-and-space")),
-    "ja-mecab": lambda texts: Tokenizer(name="none")(mecab.segment(texts)),
-}
+    return number_words(ptb.segment(words))
 
 
 @cache
@@ -161,3 +151,20 @@ def _matching(members: str) -> str:
     import regex
 
     return "".join(regex.findall(f"[{members}]+", alphabet()))
+
+
+_Cut = Callable[[pa.Array], Tokens]
+
+# No rule of these looks across a blank, so they see each distinct stretch between blanks once.
+_WORD_BY_WORD: dict[str, _Cut] = {
+    "13a": _mteval_13a,
+    "ptb": _penn_treebank,
+    **{name: partial(_by_roles, name) for name in ("none", "chrf-words", "ascii", "unicode")},
+}
+_WHOLE: dict[str, _Cut] = {
+    "intl": lambda texts: split(texts, _roles("intl"), EDGE),
+    "zh": lambda texts: split(pc.utf8_ltrim(texts, WHITE_SPACE), _roles("zh"), EDGE),
+    "char": lambda texts: characters(texts, _roles("none")),
+    "char-and-space": lambda texts: characters(texts, _roles("char-and-space")),
+    "ja-mecab": lambda texts: Tokenizer(name="none")(mecab.segment(texts)),
+}

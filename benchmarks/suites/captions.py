@@ -1,0 +1,79 @@
+"""METEOR and CIDEr against their usual tools on one core, and CIDEr's memory on a large corpus."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+from benchmarks.measuring import DATA, SCALE, Figure, race, run_score
+from benchmarks.suites.text import distinct_pairs, ours
+from saiten.metrics.captions.meteor import synonyms
+from saiten.metrics.text.porter import stem
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from support.captions import coco_cider, nltk_meteor
+
+_BATCH = 100_000
+
+
+def run() -> Iterator[Figure]:
+    yield _meteor()
+    yield _cider()
+    yield from _large_corpus(round(2_000_000 * SCALE))
+
+
+def _meteor() -> Figure:
+    pairs = distinct_pairs("mt_wmt23_he-en")
+    table = pairs.select("prediction", references=pl.concat_list("reference")).to_dict(
+        as_series=False
+    )
+    warm = ours(pairs, "meteor")
+
+    def cold() -> list[float]:
+        stem.cache_clear()
+        synonyms.cache_clear()
+        return list(warm())
+
+    nltk_meteor({"prediction": ["a"], "references": [["b"]]})  # loads its WordNet
+    return race("METEOR against NLTK", len(pairs), cold, lambda: [nltk_meteor(table)], at_least=50)
+
+
+def _cider() -> Figure:
+    """The peer gets tokenised text, so that its Java tokenizer costs it nothing."""
+    frame = pl.read_parquet(DATA / "captions_coco_val2014_1k.parquet").select(
+        "prediction", "references"
+    )
+    flickr = pl.read_parquet(DATA / "captions_flickr8k_expert.parquet").unique(
+        "image_id", maintain_order=True
+    )
+    frame = pl.concat([frame, flickr.select(frame.columns)])
+    table = frame.to_dict(as_series=False)
+    mine = ours(frame, "cider:tokenize=none")
+    name = "CIDEr against pycocoevalcap"
+    return race(name, len(frame), mine, lambda: [coco_cider(table).mean()], at_least=40)
+
+
+def _large_corpus(rows: int) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "captions.parquet"
+        batches = (_spliced(seed, min(_BATCH, rows - seed)) for seed in range(0, rows, _BATCH))
+        first = next(batches)
+        with pq.ParquetWriter(path, first.schema) as writer:
+            for batch in (first, *batches):
+                writer.write_table(batch)
+        usage = run_score(path, "-m", "cider", "--workers", 2)
+    note = f"{rows:,} rows with five references, each spliced from two real captions"
+    yield Figure("CIDEr, largest process", usage.peak_gb, "GB", at_most=2, note=note)
+    yield Figure("CIDEr, whole command on two workers", usage.seconds, "s", note=note)
+
+
+def _spliced(seed: int, rows: int):
+    """Two of some 39,000 captions make one of 1.5 billion, so hardly any text repeats."""
+    phrases = pl.read_parquet(DATA / "scene_graphs_factual.parquet")["caption"]
+    draws = np.random.default_rng(seed).integers(len(phrases), size=(6, 2, rows))
+    texts = [phrases.gather(left) + " " + phrases.gather(right) for left, right in draws]
+    return pl.select(prediction=texts[0], references=pl.concat_list(texts[1:])).to_arrow()

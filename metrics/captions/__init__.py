@@ -1,0 +1,1 @@
+"""The metrics of image captioning that compare words: METEOR and CIDEr."""

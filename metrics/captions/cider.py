@@ -1,0 +1,116 @@
+"""CIDEr (Vedantam, Zitnick and Parikh, 2015), with the conventions of the COCO caption tools."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.captions.frequencies import DocumentFrequencies
+from saiten.metrics.captions.saved import SavedFrequencies
+from saiten.metrics.captions.vectors import ORDER, cosines, ngrams
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.findings import Note
+from saiten.metrics.contract.metric import Context, Metric
+from saiten.metrics.contract.statistic import Rows, Statistic
+from saiten.metrics.contract.survey import Survey
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.errors import InputError
+from saiten.metrics.text.statistic import TextStatistic
+from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
+
+_SIGMA, _SCALE = 6, 10
+_ENOUGH_ROWS = 100
+_SMALL_CORPUS = Note(
+    f"Rows whose CIDEr is weighed by a corpus of fewer than {_ENOUGH_ROWS} rows, too few to tell "
+    "rare words from common ones: {count}. Save a larger corpus's frequencies with "
+    "cider:save_frequencies=FILE, and score with cider:frequencies=FILE."
+)
+
+
+class Consensus(TextStatistic):
+    survey: DocumentFrequencies
+
+    def surveys(self) -> Iterable[Survey[Any]]:
+        return [self.survey]
+
+    def identity(self) -> str:
+        return f"consensus/{self.version}/{self.survey.identity()}"
+
+    def measure(self, batch: Batch) -> Rows:
+        pairs, found = self.pairs(batch), batch.survey(self.survey)
+        assert found is not None  # only a corpus without rows has no frequencies
+        frequencies, sizes = found.repeated.of_partition(batch.partition), found.corpus_sizes(batch)
+        clipped, plain = sums = np.zeros((2, len(pairs.reference_lengths)))
+        for grams in ngrams(pairs, self.survey.salts(batch)):
+            rarity = np.repeat(sizes, grams.per_row) / frequencies[grams.keys]
+            sums += cosines(pairs, grams, np.log(rarity))
+        bigrams = np.maximum(pairs.tokens.lengths - 1, 0)  # which COCO takes for the length
+        excess = pairs.spread(bigrams[: len(pairs)]) - bigrams[len(pairs) :]
+        by_reference = {"d": clipped * np.exp(-(excess**2) / (2 * _SIGMA**2)), "plain": plain}
+        scale = _SCALE / ORDER / np.diff(pairs.references)
+        return Rows(
+            {name: scale * pairs.reduce(np.add, each) for name, each in by_reference.items()},
+            notes={**self.notes(batch), _SMALL_CORPUS: int(np.sum(sizes < _ENOUGH_ROWS))},
+        )
+
+
+class Cider(Metric):
+    """CIDEr: 10 × the TF-IDF cosine of prediction and reference, over n-grams up to 4.
+
+    It is a mean over orders, references and rows. An n-gram weighs log(rows / rows whose references
+    have it), counted over the whole of the system's corpus, also for a slice.
+    """
+
+    name = "cider"
+    equals = "pycocoevalcap"
+
+    variant: Literal["d", "plain"] = Field(
+        "d", description="CIDEr-D, which papers report, clips counts and penalises length."
+    )
+    tokenize: Literal["ptb", "none", "zh", "ja-mecab"] = Field(
+        "ptb", description="How text is split. --language ja and zh choose their own."
+    )
+    frequencies: Path | None = Field(
+        None, description="Weigh n-grams by the corpus that this file was saved from."
+    )
+    save_frequencies: Path | None = Field(
+        None, exclude=True, description="Save this corpus's frequencies in this file."
+    )
+    _saved: SavedFrequencies | None = None
+
+    @field_validator("frequencies", "save_frequencies", mode="before")
+    @classmethod
+    def _local(cls, path: Any) -> Any:
+        if "://" in str(path) or path == "":
+            raise ValueError("give the path of a file on the machine that starts the run")
+        return path and Path(path).expanduser()
+
+    def settle(self, context: Context) -> Self:
+        settled = self.defaulting(tokenize=FOR_LANGUAGE.get(context.language or "", "ptb"))
+        if self.frequencies and self.save_frequencies:
+            raise InputError("cider takes frequencies= or save_frequencies=, but not both.")
+        if self.frequencies:
+            settled._saved = saved = SavedFrequencies.open(self.frequencies)
+            if saved.tokenize != settled.tokenize:
+                raise InputError(
+                    f"{saved.path} was saved with tokenize={saved.tokenize}, and this run has "
+                    f"tokenize={settled.tokenize}. Use the same for both."
+                )
+        return settled
+
+    def statistic(self) -> Statistic:
+        tokenizer = Tokenizer(name=self.tokenize)
+        survey = DocumentFrequencies(
+            tokenizer=tokenizer, saved=self._saved, save_as=self.save_frequencies
+        )
+        return Consensus(tokenizer=tokenizer, survey=survey)
+
+    def value(self, totals: Totals) -> Array:
+        return totals.mean(self.variant)
+
+    def conventions(self) -> Mapping[str, Any]:
+        content = f"sha256:{self._saved.digest}" if self._saved else "corpus"
+        return {**super().conventions(), "frequencies": content}

@@ -1,0 +1,115 @@
+"""CIDEr's first pass: in how many of a system's rows the references have each n-gram."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.captions import shards
+from saiten.metrics.captions.saved import SavedFrequencies, save
+from saiten.metrics.captions.shards import Piece, Repeated
+from saiten.metrics.captions.vectors import ngrams
+from saiten.metrics.contract.batch import Batch
+from saiten.metrics.contract.cluster import Store
+from saiten.metrics.contract.kinds import TEXT, TEXTS, Kind
+from saiten.metrics.contract.survey import Corpus, Survey
+from saiten.metrics.errors import InputError
+from saiten.metrics.sums.hashing import hash_rows
+from saiten.metrics.text.statistic import tokenize
+from saiten.metrics.text.tokenizers import Tokenizer
+
+System = str | None
+_Collected = tuple[list[Piece], Counter[System]]
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    repeated: Repeated
+    """An n-gram that one row has weighs the same as one that none has, so it is not listed."""
+    rows: Mapping[System, int]
+    """The size of the corpus that each system is weighed by."""
+
+    def corpus_sizes(self, batch: Batch) -> Array:
+        sizes = [self.rows.get(system, 0) for system in batch.systems.dictionary.to_pylist()]
+        return np.array(sizes)[to_numpy(batch.systems.indices)]
+
+
+class DocumentFrequencies(Survey[Frequencies | None]):
+    tokenizer: Tokenizer
+    saved: SavedFrequencies | None
+    """Stands in for the references of every system."""
+    save_as: Path | None
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"prediction": TEXT, "reference": TEXTS}
+
+    def identity(self) -> str:
+        """Where the files lie makes no difference."""
+        return f"cider/{self.version}/{self.tokenizer.name}/{self.saved and self.saved.digest}"
+
+    def fingerprint(self, finding: Frequencies | None) -> str | None:
+        return self.saved.digest if self.saved else None
+
+    def salts(self, batch: Batch) -> Array:
+        """Keeps the systems' n-grams apart in one table."""
+        if self.saved:
+            return np.zeros(len(batch), np.int64)
+        return _salts(batch.systems.dictionary)[to_numpy(batch.systems.indices)]
+
+    def run(self, corpus: Corpus) -> Frequencies | None:
+        store = corpus.cluster.scratch
+        folder = f"cider/{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
+        collected = corpus.reduce(partial(self._collect, store, folder), _merge)
+        if collected is None:
+            return None
+        pieces, rows = collected
+        if self.save_as and len(rows) > 1:
+            raise InputError(
+                f"save_frequencies saves those of one system, and the data has {len(rows)}. "
+                "Save them from one system's rows; they then serve any number of systems."
+            )
+        if self.saved:
+            rows = Counter(dict.fromkeys(rows, self.saved.rows))
+            for number, entries in enumerate(self.saved.read()):
+                pieces.append(
+                    shards.store_piece(store, f"{folder}/pieces/s{number}", None, entries)
+                )
+        repeated = shards.add_up(corpus.cluster, folder, pieces, keep=bool(self.save_as))
+        store.delete(f"{folder}/pieces")
+        if self.save_as:
+            [(system, size)] = rows.items()
+            save(self.save_as, _unsalted(repeated, system), size, self.tokenizer.name)
+        return Frequencies(repeated, rows)
+
+    def _collect(self, store: Store, folder: str, batch: Batch) -> _Collected:
+        """The predictions' n-grams count for nothing, and are listed to get a reply."""
+        entries = shards.join(
+            [
+                shards.count(grams.keys, grams.in_references & (self.saved is None))
+                for grams in ngrams(tokenize(batch, self.tokenizer), self.salts(batch))
+            ]
+        )
+        name = f"{folder}/pieces/{batch.partition}"
+        sizes = np.bincount(to_numpy(batch.systems.indices)).tolist()
+        rows = Counter(dict(zip(batch.systems.dictionary.to_pylist(), sizes, strict=False)))
+        return [shards.store_piece(store, name, batch.partition, entries)], +rows
+
+
+def _merge(parts: list[_Collected]) -> _Collected:
+    pieces = [piece for some, _ in parts for piece in some]
+    return pieces, sum((rows for _, rows in parts), Counter())
+
+
+def _salts(systems: pa.Array) -> Array:
+    return (hash_rows([systems]) >> np.uint64(1)).astype(np.int64)
+
+
+def _unsalted(repeated: Repeated, system: System) -> Iterable[Array]:
+    [salt] = _salts(pa.array([system], pa.large_string()))
+    return (shards.as_counts(shard["key"] ^ salt, shard["count"]) for shard in repeated)

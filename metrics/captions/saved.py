@@ -1,0 +1,77 @@
+"""The file in which CIDEr's document frequencies are kept for later runs.
+
+It is Parquet. Each line has the `key` of an n-gram that two or more rows have, and the `count`
+of those rows. The metadata says how many rows there were, and how they were tokenised.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.captions.shards import SHARD_ENTRIES, as_counts
+from saiten.metrics.contract.step import Options
+from saiten.metrics.errors import InputError
+
+FORMAT_VERSION = 1
+_METADATA = b"saiten.cider"
+_SCHEMA = pa.schema([("key", pa.int64()), ("count", pa.uint32())])
+_REMEDY = "Make it with -m cider:save_frequencies=FILE."
+
+
+class SavedFrequencies(Options):
+    path: Path
+    digest: str
+    rows: int
+    tokenize: str
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        try:
+            about = json.loads((pq.read_schema(path).metadata or {})[_METADATA])
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        except FileNotFoundError:
+            raise InputError(f"There is no file {path} of frequencies. {_REMEDY}") from None
+        except (OSError, KeyError, ValueError):
+            raise InputError(f"{path} is not a file of CIDEr's frequencies. {_REMEDY}") from None
+        if about["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {about['format_version']}, and this Saiten reads "
+                f"version {FORMAT_VERSION}. {_REMEDY}"
+            )
+        return cls(path=path, digest=digest, rows=about["rows"], tokenize=about["tokenize"])
+
+    def read(self) -> Iterator[Array]:
+        try:
+            with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
+                for batch in file.iter_batches(SHARD_ENTRIES):
+                    yield as_counts(to_numpy(batch["key"]), to_numpy(batch["count"]))
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self.path} is damaged: {error}. {_REMEDY}") from error
+
+
+def save(path: Path, shards: Iterable[Array], rows: int, tokenize: str) -> None:
+    """Readers see the whole file or none of it."""
+    about = {"format_version": FORMAT_VERSION, "rows": rows, "tokenize": tokenize}
+    schema = _SCHEMA.with_metadata({_METADATA: json.dumps(about)})
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with pq.ParquetWriter(
+            unfinished, schema, use_dictionary=["count"], write_page_checksum=True
+        ) as writer:
+            for entries in shards:
+                writer.write_table(pa.table([entries["key"], entries["count"]], schema=schema))
+        unfinished.replace(path)
+    except OSError as error:
+        raise InputError(f"The frequencies cannot be saved as {path}: {error}.") from error
+    finally:
+        if unfinished.exists():
+            unfinished.unlink()

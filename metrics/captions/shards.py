@@ -1,0 +1,180 @@
+"""Adds up counts under hashed keys across partitions, and tells each partition its keys' totals.
+
+Every partition stores its counts sorted by key. A shard is a range of keys: its task reads that
+range of every piece, and stores a reply for each partition. No process ever holds more than a
+partition or a shard, and what is moved grows only as the corpus does.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+
+from saiten.metrics.buffers import Array, offsets_of
+from saiten.metrics.contract.cluster import Cluster, Store
+from saiten.metrics.jit import kernel
+
+COUNTS = np.dtype([("key", "<i8"), ("count", "<u4")])
+"""Keys are uniform over 63 bits."""
+SHARD_ENTRIES = 4 << 20
+_RANGE_BITS = 11
+_KEYS = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    partition: int | None
+    """Who awaits a reply, if anyone does."""
+    bounds: Array
+    """Where each of the finest ranges of keys starts."""
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """The keys whose total is 2 or more. It is small enough to go to every task."""
+
+    store: Store
+    folder: str
+    shards: int
+
+    def of_partition(self, partition: int) -> "Table":
+        replies = []
+        for shard in range(self.shards):
+            name = f"{self.folder}/replies/{shard}"
+            span = np.frombuffer(self.store.read(name, 8 * partition, 8 * partition + 16), "<i8")
+            replies.append(_read(self.store, name, *span.tolist()))
+        return Table(join(replies))
+
+    def __iter__(self) -> Iterator[Array]:
+        """All of them, a shard at a time, if they were kept."""
+        for shard in range(self.shards):
+            yield np.frombuffer(self.store.read(f"{self.folder}/totals/{shard}"), COUNTS)
+
+
+@dataclass(frozen=True)
+class Table:
+    counts: Array
+    """Sorted by key."""
+
+    def __getitem__(self, keys: Array) -> Array:
+        """The count of each key, or 1 for one that is not here."""
+        return _look_up(self.counts, *self._directory, keys)
+
+    @cached_property
+    def _directory(self) -> tuple[Array, int]:
+        bits = len(self.counts).bit_length()
+        return _bounds(self.counts["key"], bits), 63 - bits
+
+
+def as_counts(keys: Array, counts: Array) -> Array:
+    entries = np.empty(len(keys), COUNTS)
+    entries["key"], entries["count"] = keys, counts
+    return entries
+
+
+def join(parts: Sequence[Array]) -> Array:
+    """NumPy would copy records field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(COUNTS)
+
+
+def count(keys: Array, counted: Array) -> Array:
+    """Each distinct key in order, and how often it is `counted`, which may be never."""
+    tagged = keys << 1
+    tagged |= counted
+    tagged.view(np.uint64).sort()
+    entries = np.empty(len(keys), COUNTS)
+    return entries[: _count_runs(tagged, entries)]
+
+
+def store_piece(store: Store, name: str, partition: int | None, entries: Array) -> Piece:
+    entries = entries.take(np.argsort(entries["key"], kind="stable"))  # which merges sorted runs
+    store.write(name, entries.view(np.uint8).data)
+    return Piece(name, partition, _bounds(entries["key"], _RANGE_BITS))
+
+
+def add_up(cluster: Cluster, folder: str, pieces: Sequence[Piece], keep: bool) -> Repeated:
+    """With `keep`, the result can also be read whole."""
+    before = sum((piece.bounds.astype(np.int64) for piece in pieces), np.zeros(1, np.int64))
+    cuts = np.searchsorted(before, np.arange(SHARD_ENTRIES, before[-1], SHARD_ENTRIES))
+    edges = np.unique([0, *cuts, len(before) - 1])
+    spans = np.stack([piece.bounds[edges] for piece in pieces], axis=1)
+    sources = [(piece.name, piece.partition) for piece in pieces]
+    task = partial(_add_shard, cluster.scratch, folder, sources, keep)
+    cluster.map("Adding up frequencies", task, list(enumerate(pairwise(spans))))
+    return Repeated(cluster.scratch, folder, len(edges) - 1)
+
+
+def _add_shard(
+    store: Store,
+    folder: str,
+    sources: Sequence[tuple[str, int | None]],
+    keep: bool,
+    item: tuple[int, tuple[Array, Array]],
+) -> None:
+    """The replies' blob starts with the byte at which each partition's begins."""
+    shard, (starts, ends) = item
+    parts = [
+        _read(store, name, int(start) * COUNTS.itemsize, int(end) * COUNTS.itemsize)
+        for (name, _), start, end in zip(sources, starts, ends, strict=True)
+    ]
+    entries, bounds = join(parts), offsets_of(ends - starts)
+    firsts = _spread_totals(entries, np.argsort(entries["key"], kind="stable"))
+    repeated = entries["count"] > 1
+    if keep:
+        store.write(f"{folder}/totals/{shard}", entries.compress(firsts & repeated).tobytes())
+    replies = {
+        partition: entries[start:end].compress(repeated[start:end]).tobytes()
+        for (_, partition), (start, end) in zip(sources, pairwise(bounds), strict=True)
+        if partition is not None
+    }
+    blobs = [replies.get(partition, b"") for partition in range(max(replies, default=-1) + 1)]
+    header = offsets_of(np.array(list(map(len, blobs)), np.int64)) + 8 * (len(blobs) + 1)
+    store.write(f"{folder}/replies/{shard}", b"".join([header.astype("<i8").tobytes(), *blobs]))
+
+
+def _read(store: Store, name: str, start: int, end: int) -> Array:
+    return np.frombuffer(store.read(name, start, end) if start < end else b"", COUNTS)
+
+
+def _bounds(keys: Array, bits: int) -> Array:
+    """Where the sorted keys with each value of their top `bits` start."""
+    return offsets_of(np.bincount(keys >> 63 - bits, minlength=1 << bits)).astype(np.uint32)
+
+
+@kernel
+def _count_runs(tagged: Array, entries: Array) -> int:
+    last, previous, total = -1, -1, 0
+    for tag in tagged:
+        key = tag >> 1 & _KEYS
+        last += key != previous
+        total = total * (key == previous) + (tag & 1)
+        entries[last]["key"], entries[last]["count"], previous = key, total, key
+    return last + 1
+
+
+@kernel
+def _spread_totals(entries: Array, order: Array) -> Array:
+    """Replace each count by its key's total, and mark one entry of each key."""
+    firsts, start = np.zeros(len(entries), np.bool_), 0
+    while start < len(order):
+        end, total = start, 0
+        while end < len(order) and entries[order[end]]["key"] == entries[order[start]]["key"]:
+            total += entries[order[end]]["count"]
+            end += 1
+        for place in range(start, end):
+            entries[order[place]]["count"] = total
+        firsts[order[start]], start = True, end
+    return firsts
+
+
+@kernel
+def _look_up(entries: Array, bounds: Array, shift: int, keys: Array) -> Array:
+    counts = np.ones(len(keys), np.uint32)
+    for index, key in enumerate(keys):
+        for place in range(bounds[key >> shift], bounds[(key >> shift) + 1]):
+            if entries[place]["key"] == key:
+                counts[index] = entries[place]["count"]
+    return counts

@@ -1,0 +1,120 @@
+"""CIDEr's TF-IDF vectors: the distinct n-grams of each row, and their weighted products."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from saiten.metrics.buffers import Array
+from saiten.metrics.jit import kernel
+from saiten.metrics.sums.hashing import hash_rows, mix
+from saiten.metrics.text.ngrams import bits_for, find_slot
+from saiten.metrics.text.tokens import Pairs
+
+ORDER = 4
+
+
+@dataclass(frozen=True)
+class Ngrams:
+    """The n-grams of one order, listed once for each row that has them."""
+
+    n: int
+    names: Array
+    """For each token that starts an n-gram, its place in the lists below."""
+    keys: Array
+    """A 63-bit hash of the words, XOR the row's salt. Saved files hold it, so it never changes."""
+    in_references: Array
+    per_row: Array
+    """How many of them each row has."""
+
+
+def ngrams(pairs: Pairs, salts: Array) -> Iterator[Ngrams]:
+    """Each order in turn, in buffers that the next one overwrites."""
+    tokens = pairs.tokens
+    words = hash_rows([tokens.vocabulary])
+    names, flags = np.zeros(len(tokens.ids), np.uint32), np.empty(len(tokens.ids), np.bool_)
+    keys, shorter = (np.empty(len(tokens.ids), np.int64) for _ in range(2))
+    longest = pairs.prediction_lengths + np.diff(tokens.offsets[pairs.references])
+    slots = np.empty((2, 4 * int(longest.max()) + 2), np.int64)
+    for n in range(1, ORDER + 1):
+        texts = tokens.ids, tokens.offsets, pairs.references
+        ends = _name(*texts, n, words, salts, shorter, slots[0], slots[1], names, keys, flags)
+        yield Ngrams(n, names, keys[: ends[-1]], flags[: ends[-1]], np.diff(ends))
+        keys, shorter = shorter, keys
+
+
+def cosines(pairs: Pairs, grams: Ngrams, weights: Array) -> Array:
+    """By reference: the cosine with the prediction's counts clipped, and the plain cosine."""
+    sums = _products(grams.names, pairs.tokens.offsets, pairs.references, grams.n, weights)
+    norms, rows = np.sqrt(sums[0]), len(pairs)
+    scale = pairs.spread(norms[:rows]) * norms[rows:]
+    return sums[1:, rows:] / np.where(scale, scale, 1)
+
+
+@kernel
+def _name(
+    ids: Array,
+    offsets: Array,
+    references: Array,
+    n: int,
+    words: Array,
+    salts: Array,
+    shorter: Array,
+    table: Array,
+    table_names: Array,
+    names: Array,
+    keys: Array,
+    in_references: Array,
+) -> Array:
+    """Within a row an n-gram is known exactly, by the name of its prefix and its last token."""
+    count, ends = 0, np.zeros(len(references), np.int64)
+    for row in range(len(references) - 1):
+        first, last = references[row], references[row + 1]
+        bits = bits_for(offsets[row + 1] - offsets[row] + offsets[last] - offsets[first])
+        for slot in range(1 << bits):
+            table[slot] = -1
+        for member in range(first - 1, last):
+            text = row if member < first else member
+            for place in range(offsets[text], offsets[text + 1] + 1 - n):
+                word = ids[place + n - 1]
+                exact = np.int64(names[place]) << 32 | word
+                slot = find_slot(table, bits, exact)
+                if table[slot] < 0:
+                    table[slot], table_names[slot] = exact, count
+                    prefix = np.uint64(shorter[names[place]] ^ salts[row] if n > 1 else 0)
+                    keys[count] = np.int64(mix(mix(prefix) + words[word]) >> np.uint64(1))
+                    keys[count] ^= salts[row]
+                    count += 1
+                names[place] = table_names[slot]
+                in_references[names[place]] = text != row
+        ends[row + 1] = count
+    return ends
+
+
+@kernel
+def _products(names: Array, offsets: Array, references: Array, n: int, weights: Array) -> Array:
+    """Each text's product with itself, then a reference's with its prediction: clipped, plain.
+
+    A sum over the reference's positions has each n-gram as often as the reference counts it.
+    """
+    sums = np.zeros((3, len(offsets) - 1))
+    predicted, counted = np.zeros(len(weights), np.int32), np.zeros(len(weights), np.int32)
+    for row in range(len(references) - 1):
+        for place in range(offsets[row], offsets[row + 1] + 1 - n):
+            predicted[names[place]] += 1
+        for member in range(references[row] - 1, references[row + 1]):
+            text = row if member < references[row] else member
+            start, end = offsets[text], offsets[text + 1] + 1 - n
+            for place in range(start, end):
+                counted[names[place]] += 1
+            own = clipped = plain = 0.0
+            for place in range(start, end):
+                name = names[place]
+                square = weights[name] * weights[name]
+                own += square * counted[name]
+                clipped += square * min(predicted[name], counted[name])
+                plain += square * predicted[name]
+            sums[0, text], sums[1, text], sums[2, text] = own, clipped, plain
+            for place in range(start, end):
+                counted[names[place]] = 0
+    return sums

@@ -1,0 +1,145 @@
+"""Values that were published or worked by hand, and what the options and languages choose."""
+
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from sacrebleu import BLEU
+
+from saiten.metrics import registry, score
+from saiten.metrics.contract import step
+from saiten.metrics.contract.totals import Totals
+from saiten.metrics.errors import InputError
+from saiten.metrics.text import tokenizers
+from support.data import real
+from support.harness import scores, value
+from support.texts import sentences
+
+JAPANESE = {"prediction": ["猫がソファで眠っている"], "reference": ["猫がソファで寝ている"]}
+
+
+def row(prediction, *references):
+    return {"prediction": [prediction], "references": [list(references)]}
+
+
+@pytest.mark.parametrize(
+    ("pair", "bleu"),
+    [
+        ("wmt22_de-en", "bleu"),
+        ("wmt23_en-zh", "bleu:tokenize=zh"),
+        ("wmt23_en-ja", "bleu:tokenize=char"),
+    ],
+)
+def test_reproduces_the_scores_that_wmt_published(pair, bleu):
+    frame = pl.read_parquet(real(f"mt_{pair}.parquet"))
+    published = pl.read_parquet(real("mt_published_scores.parquet")).filter(
+        pl.col("dataset").str.contains(pair),
+        pl.col("reference_indices").list.len() == len(frame["references"][0]),
+        ~pl.col("published_as").str.contains("paper"),
+    )
+    found = {(s["system"], s["metric"][:4]): s["value"] for s in scores(frame, [bleu, "chrf"])}
+    expected = {
+        (r["system"], r["metric"][:4].lower()): r["published"] / 100 for r in published.to_dicts()
+    }
+    assert found == pytest.approx(expected, abs=1e-12)
+
+
+def test_japanese_bleu_uses_mecab():
+    frame = pl.read_parquet(real("mt_wmt23_en-ja.parquet")).filter(system="AIRC")
+    assert value(frame, "bleu", language="ja") == pytest.approx(0.17615530545084365, abs=1e-12)
+
+
+def test_rouge_l_by_hand():
+    table = row(
+        "The cat was under the bed.", "The tiny little cat was found under the big funny bed."
+    )
+    [found] = scores(table, "rougeL")
+    assert found["details"] == pytest.approx({"precision": 1, "recall": 6 / 11, "f": 12 / 17})
+
+
+def test_rouge_keeps_words_outside_ascii():
+    table = {
+        "prediction": ["Поезд пришёл поздно", "火车走了"],
+        "reference": ["поезд пришёл вовремя", "火车到了"],
+    }
+    assert value(table, "rouge1") == pytest.approx((2 / 3 + 3 / 4) / 2)
+
+
+def test_of_two_equally_close_references_bleu_takes_the_shorter():
+    [found] = scores(row("a b c", "a b c d", "a b"), "bleu")
+    assert found["details"]["reference_length"] == 2
+
+
+@pytest.mark.parametrize("metric", ["bleu", "chrf:word_order=2", "rouge2", "rougeL", "rougeLsum"])
+def test_nothing_but_empty_text_scores_zero(metric):
+    assert value(row("", ""), metric) == 0
+
+
+@pytest.mark.parametrize("smooth", ["exp", "none", "floor", "add-k"])
+@given(prediction=sentences(max_words=5), reference=sentences(min_words=1, max_words=5))
+def test_a_rows_own_bleu_is_sacrebleus_sentence_score(smooth, prediction, reference):
+    [found] = scores(row(prediction, reference), "bleu")
+    names = ("matches", "ngrams", "reference_length")
+    totals = Totals(np.ones(1), {name: np.array([found["details"][name]], float) for name in names})
+    theirs = BLEU(smooth_method=smooth, effective_order=True).sentence_score(
+        prediction, [reference]
+    )
+    with np.errstate(all="ignore"):
+        assert registry.parse(f"bleu:smooth={smooth}").per_row(totals) == pytest.approx(
+            [theirs.score / 100]
+        )
+
+
+@pytest.mark.parametrize(
+    ("metric", "language", "tokenizer"),
+    [
+        ("bleu", "de", "13a"),
+        ("bleu", "zh", "zh"),
+        ("bleu:tokenize=char", "ja", "char"),
+        ("rouge1", "ja", "ja-mecab"),
+        ("rougeL", "zh", "unicode"),
+        ("rougeL:variant=coco", None, "ptb"),
+        ("rougeL:variant=coco", "ja", "ja-mecab"),
+        ("meteor", "ja", "ja-mecab"),
+        ("cider", "zh", "zh"),
+    ],
+)
+def test_the_language_chooses_the_tokenizer_unless_an_option_does(metric, language, tokenizer):
+    [found] = scores(JAPANESE, metric, language=language)
+    assert f"|tokenize={tokenizer}|" in found["signature"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "warned"),
+    [
+        ("bleu", True),
+        ("rouge1:tokenize=ascii", True),
+        ("meteor", True),
+        ("rouge1", False),
+        ("chrf", False),
+    ],
+)
+def test_japanese_split_on_spaces_gets_a_warning(metric, warned):
+    warnings = score(JAPANESE, metric, ci=False).warnings
+    assert any("--language" in warning for warning in warnings) == warned
+
+
+def test_a_few_chinese_rows_get_no_warning():
+    texts = ["火车到了", "the train came", "so did the bus to 北京"]
+    assert not score({"prediction": texts, "reference": texts}, "bleu", ci=False).warnings
+
+
+def test_a_missing_mecab_is_explained():
+    with (
+        patch.object(step, "find_spec", lambda _: None),
+        pytest.raises(InputError, match=r"\[ja\]"),
+    ):
+        scores(JAPANESE, "bleu", language="ja")
+
+
+def test_metrics_with_one_tokenizer_read_the_text_once():
+    with patch.object(tokenizers, "number_words", wraps=tokenizers.number_words) as reading:
+        scores(row("a b", "a c"), ["rouge1", "rouge2", "rougeL", "rougeL:measure=recall"])
+    assert reading.call_count == 1
