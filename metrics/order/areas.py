@@ -9,6 +9,7 @@ from saiten.metrics.buffers import Array
 from saiten.metrics.classification.classes import Classes
 from saiten.metrics.contract.cluster import Cluster
 from saiten.metrics.contract.ordered import Records, Reduced
+from saiten.metrics.jit import kernel
 from saiten.metrics.order.contests import Contests, by_series, compact, landmarks
 from saiten.metrics.order.influence import by_bucket, pseudo_values
 from saiten.metrics.order.ordering import in_order, sources_of
@@ -47,14 +48,26 @@ class Areas(Contests):
 
 
 def _sweep(width: int, runs: Runs) -> tuple[Array, Array | None]:
+    terms = _terms(runs.pooled, runs.reached, np.maximum(runs.bounds, runs.borrowed))
+    return terms, landmarks(runs) if width == 1 else None
+
+
+@kernel
+def _terms(tallies: Array, reached: Array, bounds: Array) -> Array:
     """For each series: the pairs that a positive wins, with half for a tie; the precisions at
     the positives; and the two sums that `_influence` carries on."""
-    (rows, positives), (claimed, hits) = runs.pooled, runs.reached
-    wins = (rows - positives) * (hits - positives / 2)
-    shares = positives / claimed
-    precisions = shares * hits
-    terms = [runs.add_up(term) for term in (wins, precisions, shares, precisions / claimed)]
-    return np.array(terms), landmarks(runs) if width == 1 else None
+    terms = np.empty((4, len(bounds) - 1))
+    for series in range(len(bounds) - 1):
+        wins = precisions = raises = lowers = 0.0
+        for run in range(bounds[series], bounds[series + 1]):
+            positives, hits, each = tallies[1, run], reached[1, run], 1 / reached[0, run]
+            wins += (tallies[0, run] - positives) * (hits - positives / 2)
+            precisions += positives * hits * each
+            raises += positives * each
+            lowers += positives * hits * each * each
+        for place, term in enumerate((wins, precisions, raises, lowers)):
+            terms[place, series] = term
+    return terms
 
 
 def _influence(width: int, runs: Runs, known: Array, earlier: Array) -> Sums:

@@ -30,7 +30,7 @@ def landmarks(runs: Runs) -> Array:
     marked = _marks(runs.pooled, runs.reached, runs.bounds, runs.totals.sum(axis=1))
     marked[0] &= not runs.borrowed
     places = np.flatnonzero(marked)
-    firsts = runs.starts[places]
+    firsts = runs.edges[places]
     entries = runs.entries
     return np.vstack([entries.series[firsts], entries.scores[firsts], runs.reached[:, places]])
 
@@ -55,7 +55,7 @@ def _marks(tallies: Array, reached: Array, bounds: Array, totals: Array) -> Arra
         per_miss = (_STEPS + 1e-6) / max(totals[0, series] - totals[1, series], 1)
         for run in range(bounds[series], bounds[series + 1]):
             hits, misses = reached[1, run], reached[0, run] - reached[1, run]
-            after = int(hits * per_hit + misses * per_miss)
+            after = np.floor(hits * per_hit + misses * per_miss)
             hits, misses = hits - tallies[1, run], misses - tallies[0, run] + tallies[1, run]
-            marked[run] = after > int(hits * per_hit + misses * per_miss)
+            marked[run] = after > hits * per_hit + misses * per_miss
     return marked

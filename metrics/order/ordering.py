@@ -19,9 +19,10 @@ from saiten.metrics.contract.cluster import Cluster, Store
 from saiten.metrics.contract.ordered import Records
 from saiten.metrics.order.entries import Entries
 from saiten.metrics.order.records import shares
-from saiten.metrics.order.runs import Runs, add_between, find_runs
+from saiten.metrics.order.runs import Runs, find_runs, tally
 from saiten.metrics.order.splitting import Source, split
-from saiten.metrics.sums.table import table_from_bytes, table_to_bytes
+from saiten.metrics.sums.exchange import write_table
+from saiten.metrics.sums.table import table_from_bytes
 
 Outcome = TypeVar("Outcome")
 
@@ -40,11 +41,12 @@ class Range:
     totals: Array
 
     def runs(self) -> Runs:
-        entries = Entries.from_table(table_from_bytes(self.store.read(self.name)))
-        starts, tallies = find_runs(entries, folds=self.totals.shape[1])
+        entries = Entries.from_tables([table_from_bytes(self.store.read(self.name))])
+        edges = find_runs(entries)
+        tallies = tally(entries, edges, folds=self.totals.shape[1])
         tallies[..., 0] += self.head
         tallies[..., -1] += self.tail
-        return Runs(entries, starts, tallies, bool(self.head[0].any()), self.below, self.totals)
+        return Runs(entries, edges, tallies, bool(self.head[0].any()), self.below, self.totals)
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,18 @@ def sources_of(records: Records, width: int) -> tuple[list[Source], int]:
 
 def _sort(store: Store, folds: int, work: tuple[str, Source]) -> _Summary:
     entries = work[1]().sorted()
-    store.write(work[0], table_to_bytes(entries.to_table()))
-    starts, tallies = find_runs(entries, folds)
-    first, last = entries.series[[0, -1]].tolist()
-    known = np.arange(first, last + 2, dtype=np.int32)
-    totals = add_between(tallies, np.searchsorted(starts, np.searchsorted(entries.series, known)))
-    ends = entries.scores[[0, -1]], tallies[..., [0, -1]]
-    return _Summary(slice(first, last + 1), totals, *ends, bool(entries.buckets.any()))
+    write_table(store, work[0], entries.to_table())
+    bounds, scores = entries.bounds(), entries.scores
+    first_ends = np.searchsorted(scores[: bounds[1]], scores[0], "right")
+    last_starts = bounds[-2] + np.searchsorted(scores[bounds[-2] :], scores[-1])
+    ends = [[0, first_ends], [last_starts, len(entries)]]
+    return _Summary(
+        span=slice(int(entries.series[0]), int(entries.series[-1]) + 1),
+        totals=tally(entries, bounds, folds),
+        end_scores=scores[[0, -1]],
+        end_tallies=np.dstack([tally(entries, np.array(end), folds) for end in ends]),
+        bucketed=bool(entries.buckets.any()),
+    )
 
 
 def _add_up(spans: Sequence[slice], parts: Sequence[Array]) -> tuple[Array, list[Array]]:

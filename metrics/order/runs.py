@@ -18,8 +18,8 @@ class Runs:
     """
 
     entries: Entries
-    starts: Array
-    """Each run's first entry."""
+    edges: Array
+    """Run i has the entries from `edges[i]` to `edges[i + 1]`."""
     tallies: Array
     borrowed: bool
     """Whether the first run belongs to an earlier range."""
@@ -36,9 +36,7 @@ class Runs:
     @cached_property
     def bounds(self) -> Array:
         """Series i has the runs from `bounds[i]` to `bounds[i + 1]`."""
-        first = self.entries.series[0]
-        known = np.arange(first, first + self.totals.shape[-1] + 1, dtype=np.int32)
-        return np.searchsorted(self.starts, np.searchsorted(self.entries.series, known))
+        return np.searchsorted(self.edges, self.entries.bounds())
 
     @cached_property
     def pooled(self) -> Array:
@@ -53,15 +51,15 @@ class Runs:
         return _remaining(self.pooled, self.bounds, start)
 
     def at_runs(self, of_entries: Array) -> Array:
-        return of_entries if len(self.starts) == len(of_entries) else of_entries[self.starts]
+        return of_entries if self._untied else of_entries[self.edges[:-1]]
 
     def at_entries(self, of_runs: Array) -> Array:
-        return np.repeat(of_runs, np.diff(self.starts, append=len(self.entries)), axis=-1)
+        return of_runs if self._untied else np.repeat(of_runs, np.diff(self.edges))
 
     def add_up(self, of_runs: Array) -> Array:
         """The sum for each series, over the runs that belong to this range."""
-        owned = of_runs[int(self.borrowed) :]
-        return add_between(owned, np.maximum(self.bounds - self.borrowed, 0))
+        owned = slice(int(self.borrowed), None)
+        return np.bincount(self.series[owned], of_runs[owned], len(self.bounds) - 1)
 
     def running(self, of_runs: Array, earlier: float) -> Array:
         """The sum over each run's series up to and with it, given that of `earlier` ranges."""
@@ -69,34 +67,40 @@ class Runs:
         start[0, 0] = of_runs[0] * self.borrowed - earlier
         return of_runs - _remaining(of_runs[None], self.bounds, start)[0]
 
-
-def add_between(values: Array, bounds: Array) -> Array:
-    """Sums over the last axis from each bound to the next, the last of which is its end."""
-    sums = np.zeros((*values.shape[:-1], len(bounds) - 1))
-    if len(filled := np.flatnonzero(np.diff(bounds))):
-        sums[..., filled] = np.add.reduceat(values, bounds[filled], axis=-1)
-    return sums
+    @property
+    def _untied(self) -> bool:
+        return len(self.edges) > len(self.entries)
 
 
-def find_runs(entries: Entries, folds: int) -> tuple[Array, Array]:
-    """The first entry and the tally of each run. An entry's fold follows from its bucket."""
-    series, scores = entries.series, entries.scores
-    fresh = np.ones(len(entries), bool)
-    fresh[1:] = (scores[1:] != scores[:-1]) | (series[1:] != series[:-1])
-    starts = np.flatnonzero(fresh)
-    tallies = np.zeros((2, folds, len(starts)))
-    _tally(fresh, entries.truth, entries.buckets, tallies)
-    return starts, tallies
+def find_runs(entries: Entries) -> Array:
+    """The `edges` of the runs."""
+    fresh = np.ones(len(entries) + 1, bool)
+    np.not_equal(entries.scores[1:], entries.scores[:-1], out=fresh[1:-1])
+    fresh[entries.bounds()] = True
+    return np.flatnonzero(fresh)
+
+
+def tally(entries: Entries, edges: Array, folds: int) -> Array:
+    """Of the entries from each edge to the next. An entry's fold follows from its bucket."""
+    tallies = np.zeros((2, folds, len(edges) - 1))
+    _tally(edges, entries.truth, entries.buckets, tallies)
+    return tallies
 
 
 @kernel
-def _tally(fresh: Array, truth: Array, buckets: Array, tallies: Array) -> None:
-    run, folds = -1, tallies.shape[1]
-    for entry in range(len(fresh)):
-        run += fresh[entry]
-        fold = buckets[entry] % folds if folds > 1 else 0
-        tallies[0, fold, run] += 1
-        tallies[1, fold, run] += truth[entry]
+def _tally(edges: Array, truth: Array, buckets: Array, tallies: Array) -> None:
+    folds = tallies.shape[1]
+    for run in range(len(edges) - 1):
+        start, end = edges[run], edges[run + 1]
+        if folds == 1:
+            total = 0.0
+            for entry in range(start, end):
+                total += truth[entry]
+            tallies[0, 0, run], tallies[1, 0, run] = end - start, total
+            continue
+        for entry in range(start, end):
+            tallies[0, buckets[entry] % folds, run] += 1
+            tallies[1, buckets[entry] % folds, run] += truth[entry]
 
 
 @kernel

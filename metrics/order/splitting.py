@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.contract.cluster import Cluster, Store
-from saiten.metrics.jit import inlined, kernel
+from saiten.metrics.jit import kernel
 from saiten.metrics.order.entries import Entries
 from saiten.metrics.order.records import tasks_for
-from saiten.metrics.sums.exchange import Scattered, Segment, gather, scatter, segments
+from saiten.metrics.sums.exchange import Scattered, Segment, scatter, segments
 
 Source: TypeAlias = Callable[[], Entries]
 
@@ -26,7 +26,7 @@ def split(sources: Sequence[Source], size: int, name: str, cluster: Cluster) -> 
     numbered = list(enumerate(sources))
     rate = min(1.0, _SAMPLES_PER_RANGE * ranges / size)
     samples = cluster.map("Sampling", partial(_sample, rate), numbered)
-    sample = Entries.from_table(pa.concat_tables(samples)).sorted()
+    sample = Entries.from_tables(samples).sorted()
     splitters = sample.take(len(sample) * np.arange(1, ranges) // ranges)
     deal = partial(_deal, splitters, cluster.scratch, name)
     dealt = segments(cluster.map("Splitting", deal, numbered))
@@ -36,11 +36,11 @@ def split(sources: Sequence[Source], size: int, name: str, cluster: Cluster) -> 
 def _joined(sources: Sequence[Source]) -> Entries:
     if len(sources) == 1:
         return sources[0]()
-    return Entries.from_table(pa.concat_tables(source().to_table() for source in sources))
+    return Entries.from_tables(source().to_table() for source in sources)
 
 
 def _gathered(store: Store, pieces: Sequence[Segment]) -> Entries:
-    return Entries.from_table(gather(store, pieces))
+    return Entries.from_tables(piece.read(store) for piece in pieces)
 
 
 def _sample(rate: float, numbered: tuple[int, Source]) -> pa.Table:
@@ -59,25 +59,24 @@ def _deal(splitters: Entries, store: Store, name: str, numbered: tuple[int, Sour
 def _ranges(series: Array, scores: Array, at_series: Array, at_scores: Array, turn: int) -> Array:
     """An entry that equals some splitters fits on either side of each. Such entries take turns
     among those ranges, so that no tie is too large for one."""
-    ranges = np.empty(len(scores), np.int32)
-    for entry in range(len(scores)):
-        own, score = series[entry], scores[entry]
-        place = _splitters_below(own, score, at_series, at_scores)
-        if place < len(at_scores) and at_series[place] == own and at_scores[place] == score:
-            beyond = _splitters_below(own, np.nextafter(score, np.inf), at_series, at_scores)
-            turn = (turn * 48_271 + 11) % 2_147_483_647
-            place += turn % (beyond - place + 1)
-        ranges[entry] = place
-    return ranges
-
-
-@inlined
-def _splitters_below(own: int, score: float, at_series: Array, at_scores: Array) -> int:
-    """A binary search without a branch to mispredict."""
-    low, span = 0, len(at_scores) + 1
-    while span > 1:
+    ranges, splitters = np.zeros(len(scores), np.uint32), len(at_scores)
+    span = splitters + 1
+    while span > 1:  # all the binary searches take each step together, without branching
         half = span // 2
-        series, at = at_series[low + half - 1], at_scores[low + half - 1]
-        low += half * ((series < own) | ((series == own) & (at < score)))
+        middle_series, middle_scores = at_series[half - 1 :], at_scores[half - 1 :]
+        steps = np.array([0, half], np.uint32)
+        for entry in range(len(scores)):
+            low, own = ranges[entry], series[entry]
+            lower_score = (middle_series[low] == own) & (middle_scores[low] < scores[entry])
+            ranges[entry] += steps[np.uint8((middle_series[low] < own) | lower_score)]
         span -= half
-    return low
+    equals = np.ones(splitters, np.int64)
+    for place in range(splitters - 2, -1, -1):
+        if at_series[place] == at_series[place + 1] and at_scores[place] == at_scores[place + 1]:
+            equals[place] += equals[place + 1]
+    for entry in range(len(scores)):
+        at = min(ranges[entry], splitters - 1)
+        if at_scores[at] == scores[entry] and at_series[at] == series[entry]:
+            turn = (turn * 48_271 + 11) % 2_147_483_647
+            ranges[entry] += turn % (equals[at] + 1)
+    return ranges.view(np.int32)

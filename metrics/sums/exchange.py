@@ -6,13 +6,16 @@ shard. Each task of the second gathers its shard's segments by byte range.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from saiten.metrics.buffers import Array, offsets_of
+from saiten.metrics.buffers import Array
 from saiten.metrics.contract.cluster import Store
-from saiten.metrics.sums.table import table_from_bytes, table_to_bytes
+from saiten.metrics.jit import kernel
+from saiten.metrics.sums.table import table_from_bytes
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,21 @@ def scatter(
     store: Store, name: str, table: pa.Table, shard_of_row: Array, shards: int
 ) -> Scattered:
     """Store `table` by shard. Rows keep their order within a shard."""
-    narrow = shard_of_row.astype(np.uint16 if shards <= 1 << 16 else np.int64)  # for a radix sort
-    order = np.argsort(narrow, kind="stable")
-    bounds = offsets_of(np.bincount(narrow, minlength=shards))
-    blobs = [
-        table_to_bytes(table.take(rows)) if len(rows) else b""
-        for rows in np.split(order, bounds[1:-1])
-    ]
-    store.write(name, b"".join(blobs))
-    return Scattered(name, offsets_of(np.array([len(blob) for blob in blobs])))
+    order, bounds = _by_shard(np.require(shard_of_row, np.int32, "CW"), int(shards))
+    table, sink, offsets = pc.take(table, order, boundscheck=False), _Pieces(), [0]
+    for start, end in pairwise(bounds.tolist()):
+        if end > start:
+            sink.add(table.slice(start, end - start))
+        offsets.append(sink.size)
+    store.write(name, sink.joined())
+    return Scattered(name, np.array(offsets))
+
+
+def write_table(store: Store, name: str, table: pa.Table) -> None:
+    """Store one table whole, for `table_from_bytes`."""
+    sink = _Pieces()
+    sink.add(table)
+    store.write(name, sink.joined())
 
 
 def segments(pieces: Sequence[Scattered]) -> Iterator[list[Segment]]:
@@ -56,3 +65,40 @@ def segments(pieces: Sequence[Scattered]) -> Iterator[list[Segment]]:
 
 def gather(store: Store, shard: Sequence[Segment]) -> pa.Table:
     return pa.concat_tables(segment.read(store) for segment in shard)
+
+
+class _Pieces:
+    """A file for Arrow streams that keeps their buffers, so that they are copied only once."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes | pa.Buffer] = [b""]
+        self.size = 0
+
+    def add(self, table: pa.Table) -> None:
+        with pa.ipc.new_stream(self, table.schema) as writer:
+            writer.write_table(table)
+
+    def write(self, data: bytes | pa.Buffer) -> None:
+        self._pieces.append(data)
+        self.size += len(data)
+
+    def joined(self) -> memoryview:
+        """NumPy's large arrays get huge pages, and so fill several times faster than `bytes`."""
+        return np.concatenate([np.frombuffer(piece, np.uint8) for piece in self._pieces]).data
+
+
+@kernel
+def _by_shard(shard_of_row: Array, shards: int) -> tuple[Array, Array]:
+    """A counting sort: the rows in order, and where each shard starts and the last one ends."""
+    bounds = np.zeros(shards + 1, np.int64)
+    for shard in shard_of_row:
+        bounds[shard + 1] += 1
+    for shard in range(shards):
+        bounds[shard + 1] += bounds[shard]
+    order, free = np.empty(len(shard_of_row), np.int64), bounds.copy()
+    for row, shard in enumerate(shard_of_row):
+        order[free[shard]] = row
+        free[shard] += 1
+    return order, bounds

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from saiten.metrics.engine.in_process import InProcess, MemoryStore
 from saiten.metrics.order.entries import Entries
@@ -78,3 +80,11 @@ def test_zero_ties_with_minus_zero_across_ranges(ranges_of):
     ranges_of(3)
     [found] = scores({"label": [0, 1] * 10, "score": [-0.0, 0.0] * 10}, "auc")
     assert found["value"] == 0.5
+
+
+@given(st.lists(st.floats(allow_nan=False) | st.floats(1, 1 + 1e-14), min_size=1))
+def test_the_packed_sort_orders_any_floats_to_the_last_bit(floats):
+    zeros = np.zeros(len(floats), np.int32)
+    entries = Entries(zeros, np.array(floats), np.arange(len(floats)), zeros).sorted()
+    assert entries.scores.tolist() == [floats[place] for place in entries.truth] == sorted(floats)
+    assert sorted(entries.truth) == list(range(len(floats)))
