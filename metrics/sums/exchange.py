@@ -39,7 +39,7 @@ def scatter(
     store: Store, name: str, table: pa.Table, shard_of_row: Array, shards: int
 ) -> Scattered:
     """Store `table` by shard. Rows keep their order within a shard."""
-    order, bounds = _by_shard(np.require(shard_of_row, np.int32, "CW"), int(shards))
+    order, bounds = _by_shard(np.require(shard_of_row, np.int32, ["C", "W"]), int(shards))
     table, sink, offsets = pc.take(table, order, boundscheck=False), _Pieces(), [0]
     for start, end in pairwise(bounds.tolist()):
         if end > start:
