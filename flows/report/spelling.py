@@ -15,13 +15,13 @@ _PIECE = re.compile(r"[^\W\u3000-\u9fff]+|.", re.DOTALL)
 def number(value: float | None, sign: str = "") -> str:
     """
     >>> number(0.31249), number(-12345.678), number(3e-7, "+")
-    ('0.3125', '−12,345.7', '+3.00e−07')
+    ('0.3125', '−12,345.7', '+3.000e−07')
     """
     if value is None:
         return "undefined"
     size = abs(value)
     style = ".4f" if size < 100 else ",.1f"
-    return f"{value:{sign}{style if size == 0 or 1e-4 <= size < 1e9 else '.2e'}}".replace("-", "−")
+    return f"{value:{sign}{style if size == 0 or 1e-4 <= size < 1e6 else '.3e'}}".replace("-", "−")
 
 
 def p_value(p: float | None) -> str:
