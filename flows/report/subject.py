@@ -44,7 +44,7 @@ class Finding:
 
     @property
     def concern(self) -> tuple[bool, bool, float, float]:
-        """Sorts failed gates first, then regressions by size, then scores from worst to undefined."""
+        """Sorts failed gates first, then regressions by size, then the worst defined scores."""
         worse = self.change == "worse"
         merit = math.inf if self.score.value is None else self.merit
         return not self.failed, not worse, self.gain if worse else 0, merit
