@@ -12,15 +12,17 @@ from saiten.infra.deploy import services
 from support.data import ROOT
 
 KEY, SECRET = "test-key", "test-secret-never-stored"
+TOOLS = Path(os.environ.get("SAITEN_TOOLS", ROOT / ".tools")).absolute()
 
 
 def tool(name, folder):
     """A program that the set-up installs. Without it a test skips, except in CI."""
-    tools = os.environ.get("SAITEN_TOOLS", ROOT / ".tools")
-    if program := shutil.which(name, path=f"{tools}/{folder}/bin") or shutil.which(name):
-        return str(Path(program).absolute())
+    return shutil.which(name, path=TOOLS / folder / "bin") or shutil.which(name) or missing(name)
+
+
+def missing(name):
     reason = f"{name} is not installed; `make tools` gets it if micromamba or conda is present"
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 class S3Server:

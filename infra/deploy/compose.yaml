@@ -1,0 +1,85 @@
+# The whole stack on one machine. docs/operations.md says how to use it.
+# A Dask port runs any code that is sent to it, so none is published.
+name: saiten
+
+x-saiten: &saiten
+  image: saiten:cpu
+  pull_policy: never
+  init: true
+  restart: unless-stopped
+
+x-storage: &storage
+  AWS_ENDPOINT_URL: http://s3:8333
+  AWS_DEFAULT_REGION: us-east-1
+  AWS_ACCESS_KEY_ID: saiten
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?set S3_SECRET to a password of your choice}
+
+services:
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    # Only the S3 gateway checks credentials, so the rest stays inside the container.
+    command: >-
+      server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+      -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 -s3.config=/s3.json
+    configs: [{ source: identities, target: /s3.json }]
+    volumes: [s3:/data]
+    ports: ["127.0.0.1:8333:8333"]
+
+  prefect:
+    <<: *saiten
+    command: prefect server start --host 0.0.0.0
+    environment:
+      PREFECT_SERVER_UI_API_URL: http://127.0.0.1:4200/api
+      PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/ui
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 4200))"]
+      start_period: 3m
+    volumes: [prefect:/home/saiten]
+    ports: ["127.0.0.1:4200:4200"]
+
+  scheduler:
+    <<: *saiten
+    command: dask scheduler --host scheduler --no-dashboard --dashboard-address 127.0.0.1:8787
+
+  cpu-worker:
+    <<: *saiten
+    command: [sh, -c, 'exec saiten worker tcp://scheduler:8786 --host "$$(hostname -i)"']
+    environment: *storage
+    depends_on: [scheduler]
+
+  gpu-worker:
+    <<: *saiten
+    image: saiten:gpu
+    profiles: [gpu]
+    command: [sh, -c, 'exec saiten worker tcp://scheduler:8786 --gpu --host "$$(hostname -i)"']
+    environment: *storage
+    depends_on: [scheduler]
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: all, capabilities: [gpu] }]
+
+  # For one command: docker compose run --rm driver saiten score ... --scheduler tcp://scheduler:8786
+  driver:
+    <<: *saiten
+    profiles: [driver]
+    command: saiten serve /evaluations/nightly.yaml
+    environment:
+      <<: *storage
+      PREFECT_API_URL: http://prefect:4200/api
+    volumes: ["${EVALUATIONS:-.}:/evaluations:ro"]
+    depends_on:
+      prefect: { condition: service_healthy }
+      s3: { condition: service_started }
+      cpu-worker: { condition: service_started }
+
+configs:
+  identities:
+    content: |
+      {"identities": [{"name": "saiten", "actions": ["Admin", "Read", "Write", "List"],
+        "credentials": [{"accessKey": "saiten", "secretKey": "${S3_SECRET}"}]}]}
+
+volumes:
+  s3:
+  prefect:

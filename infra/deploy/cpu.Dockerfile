@@ -1,0 +1,22 @@
+# The driver, the Dask scheduler, the Prefect server and CPU workers. From the source folder:
+#   docker build -f infra/deploy/cpu.Dockerfile -t saiten:cpu .
+FROM python:3.11-slim
+
+COPY pyproject.toml README.md /source/
+COPY flows /source/flows
+COPY tasks /source/tasks
+COPY metrics /source/metrics
+COPY infra /source/infra
+
+# Add bertscore to run encoders where there is no GPU worker.
+ARG EXTRAS=ja,spice,judge
+RUN pip install --no-cache-dir "/source[${EXTRAS}]" \
+    && if pip show --quiet spacy; then python -m spacy download en_core_web_sm; fi \
+    && useradd --create-home --uid 1000 saiten
+
+USER 1000
+WORKDIR /home/saiten
+ENV NUMBA_CACHE_DIR=/home/saiten/.cache/numba \
+    DO_NOT_TRACK=1 \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false
+CMD ["saiten", "--help"]
