@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from distributed import Client, LocalCluster
@@ -12,6 +12,12 @@ from saiten.infra.errors import InfraError, Refused
 from saiten.infra.workers import GPU, LOOPBACK, Workers, patience
 
 _LOCAL_START_SECONDS = 120
+_GOODBYE_SECONDS = 5
+
+
+class SchedulerLost(InfraError):
+    def __str__(self) -> str:
+        return "The connection to the Dask scheduler was lost. Run again once it is back."
 
 
 @dataclass(frozen=True)
@@ -24,21 +30,34 @@ class Crew:
 
     @staticmethod
     def of(client: Client) -> "Crew":
-        workers = client.scheduler_info(n_workers=-1).get("workers", {})
+        """Dask's own `scheduler_info` would wait for ever, or answer from memory."""
+        if client.status != "running":
+            raise SchedulerLost
+        try:
+            ask = client.scheduler.identity
+            workers = client.sync(ask, n_workers=-1, callback_timeout=patience())["workers"]
+        except OSError as error:
+            raise SchedulerLost from error
         gpu = [address for address, worker in workers.items() if worker["resources"].get(GPU)]
         cpu = [address for address in workers if address not in gpu]
         return Crew(cpu, gpu, sum(worker["nthreads"] for worker in workers.values()))
+
+
+class _Client(Client):
+    def __del__(self) -> None:
+        """After a failed connection, Dask's would hold up the exit for a minute."""
 
 
 @contextmanager
 def existing_cluster(address: str) -> Iterator[Client]:
     """A `tls://` address is secured by Dask's own `distributed.comm.tls` settings."""
     try:
-        client = Client(address, timeout=patience(), set_as_default=False)
+        client = _Client(address, timeout=patience(), set_as_default=False)
     except (OSError, TimeoutError) as error:
+        also = "accepts this TLS certificate" if address.startswith("tls") else "is running"
         raise InfraError(
             f"No Dask scheduler answered at {address} within {patience():g} s "
-            f"({error.__cause__ or error}). Check --scheduler, and that it is running."
+            f"({error.__cause__ or error}). Check --scheduler, and that it {also}."
         ) from error
     except (ValueError, TypeError, AssertionError, RuntimeError) as error:
         raise Refused(
@@ -81,12 +100,13 @@ def _closing(client: Client) -> Iterator[Client]:
     try:
         yield client
     finally:
-        client.close()
+        with suppress(TimeoutError):  # a scheduler that hangs says no goodbye
+            client.close(timeout=_GOODBYE_SECONDS)
 
 
 def _await_workers(client: Client, count: int, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    while len(client.nthreads()) < count:
+    while Crew.of(client).threads < count:
         if time.monotonic() > deadline:
             return False
         time.sleep(0.02)

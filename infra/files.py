@@ -75,12 +75,18 @@ def _under(url: str) -> list[File | None]:
     if url.startswith(S3):
         return [_object(details) for details in s3().find(url, detail=True).values()]
 
+    return [_local(path) for path in walk(url)]
+
+
+def walk(folder: str) -> list[Path]:
+    """Every file under a local folder. Unlike `rglob`, this fails on one that is unreadable."""
+
     def fail(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):  # an unreadable folder must not go unseen
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
             raise error
 
-    walk = os.walk(url, onerror=fail, followlinks=True)
-    return [_local(Path(folder, name)) for folder, _, names in walk for name in names]
+    levels = os.walk(folder, onerror=fail, followlinks=True)
+    return [Path(parent, name) for parent, _, names in levels for name in names]
 
 
 def _matching(pattern: str) -> list[File | None]:

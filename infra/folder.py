@@ -72,13 +72,14 @@ class Folder:
         url = self.locate(folder)
         times: dict[str, float] = {}
         if self.is_local:
-            for path in attempt("list", url, lambda: list(Path(url).rglob("*"))):
+            for path in attempt("list", url, lambda: files.walk(url)):
                 with suppress(FileNotFoundError):  # another run may be tidying up
-                    times |= {str(path): path.stat().st_mtime} if path.is_file() else {}
+                    times[str(path)] = path.stat().st_mtime
         else:
             with suppress(FileNotFoundError):
                 found = attempt("list", url, lambda: s3().find(url, detail=True))
-                times = {S3 + key: info["LastModified"].timestamp() for key, info in found.items()}
+                blobs = {key: info for key, info in found.items() if info["type"] == "file"}
+                times = {S3 + key: info["LastModified"].timestamp() for key, info in blobs.items()}
         inside = sorted(path for path in times if path.startswith(f"{url}/") and path[-1] != "/")
         return {path.removeprefix(f"{self.url}/"): times[path] for path in inside}
 

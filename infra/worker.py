@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from saiten.infra.children import end_with_parent
+from saiten.infra.workers import CANNOT_START, LOOPBACK
 
 log = logging.getLogger("saiten")
 
@@ -27,7 +28,7 @@ async def work(address: str, host: str, quiet: bool, **options: Any) -> None:
         host=host,
         protocol=protocol,
         nthreads=1,
-        dashboard_address="127.0.0.1:0",
+        dashboard_address=f"{LOOPBACK}:0",
         memory_limit=0,  # tasks hold their memory themselves, so there is nothing to spill
         **options,
     )
@@ -43,4 +44,8 @@ if __name__ == "__main__":
     end_with_parent()
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    asyncio.run(work(**json.loads(sys.argv[1])))
+    try:
+        asyncio.run(work(**json.loads(sys.argv[1])))
+    except Exception as error:
+        log.error("A worker could not start: %s", error.__cause__ or error)
+        sys.exit(CANNOT_START)

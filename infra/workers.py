@@ -18,12 +18,16 @@ GPU = "GPU"
 """The Dask resource that a worker with a GPU advertises."""
 LOOPBACK = "127.0.0.1"
 CLUSTER_PATIENCE_VARIABLE = "SAITEN_CLUSTER_PATIENCE"
+CANNOT_START = 78
+"""The exit status of a worker that never joined. One that its scheduler closed gives 0."""
 
 # Left alone, each of these libraries would take every core in every worker.
 _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"),
 )
+# Without these, glibc returns each NumPy temporary to the system, and faults it in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(64 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 def patience() -> float:
@@ -68,7 +72,7 @@ class Workers:
 
     def wait(self) -> bool:
         """Until every worker has ended by itself. Whether the scheduler closed them in order."""
-        while not all(process.poll() in (0, 1) for process in self._processes):
+        while not all(process.poll() in (0, CANNOT_START) for process in self._processes):
             time.sleep(0.2)
         return not any(process.returncode for process in self._processes)
 
@@ -77,14 +81,19 @@ class Workers:
             **{"address": self.address, "host": self.host, "quiet": self.quiet},
             **{"resources": {GPU: 1} if gpu else {}, "death_timeout": patience()},
         }
-        environment = {**dict.fromkeys(_THREAD_COUNTS, "1"), "CUDA_VISIBLE_DEVICES": gpu or ""}
+        if len(self.gpus) == 1 and not self.quiet:  # Dask's Kubernetes operator retires by name
+            options["name"] = os.environ.get("DASK_WORKER_NAME")
+        environment = {
+            **{name: os.environ.get(name, value) for name, value in _ALLOCATOR.items()},
+            **dict.fromkeys(_THREAD_COUNTS, "1"),
+            "CUDA_VISIBLE_DEVICES": gpu or "",
+        }
         return start_child("saiten.infra.worker", [json.dumps(options)], environment)
 
     def _restart_the_dead(self) -> None:
-        # Exit status 0 is a worker that was told to close, and 1 is one that could not start.
         while not self._stopping.wait(0.2):
             for place, process in enumerate(self._processes):
-                if process.poll() not in (None, 0, 1):
+                if process.poll() not in (None, 0, CANNOT_START):
                     stop_child(process)
                     self._processes[place] = self._start(self.gpus[place])
 

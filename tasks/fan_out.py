@@ -3,14 +3,15 @@
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker
+from distributed.client import ClosedClientError, FutureCancelledError
 
-from saiten.infra.clusters import Crew
+from saiten.infra.clusters import Crew, SchedulerLost
 from saiten.infra.workers import GPU, patience
 from saiten.metrics.contract.cluster import Cluster, Job, Store
 from saiten.metrics.engine.in_process import FAN_IN
@@ -21,7 +22,6 @@ Progress = Callable[[str, int, int], None]
 """Told a job's label, and how many of how many items are done."""
 
 _WATCH_SECONDS = 1.0
-_LOST = "The connection to the Dask scheduler was lost. Run again once it is back."
 
 
 @dataclass
@@ -54,9 +54,27 @@ class DaskCluster(Cluster):
                     continue
                 tree.advance(level, place)
             return [tree.outcome for tree in trees]
+        except (ClosedClientError, FutureCancelledError) as error:
+            raise SchedulerLost from error
+        except KilledWorker as error:
+            Crew.of(self.client)  # by the time of its answer, every failure has been reported
+            suspects = [job for tree in trees for job in tree.suspects(error)]
+            deaths = error.allowed_failures + 1
         finally:
             for tree in trees:
                 tree.release()
+        raise self._blame(suspects, deaths)
+
+    def _blame(self, suspects: list[Job[Any, Any]], deaths: int) -> RunError:
+        """Dask also blames the tasks that were only waiting on a worker, so each is tried alone."""
+        if len(suspects) > 1:
+            for suspect in suspects:
+                self.run(suspect)
+        what = f"The task for {suspects[0].items[0]}" if len(suspects) == 1 else "This run"
+        return RunError(
+            f"{what} has killed {deaths} workers in a row, probably by running out of memory. "
+            "Lower --partition-rows, or give the workers more."
+        )
 
 
 @dataclass
@@ -106,6 +124,15 @@ class _Tree:
             parts = [self._futures.pop(sibling) for sibling in siblings]
             self._start(level + 1, parent, self._merge, parts, priority=level + 1)
 
+    def suspects(self, error: KilledWorker) -> list[Job[Any, Any]]:
+        """A job of one item for each item that failed when the workers died."""
+        failed = {future.key for future in self._futures.values() if future.status == "error"}
+        return [
+            replace(self.job, items=[self.job.items[place]])
+            for name, level, place in sorted({error.task, *failed})
+            if (name, level) == (self._name, 0)
+        ]
+
     def release(self) -> None:
         """Dask cancels the tasks that nobody waits for."""
         for future in self._futures.values():
@@ -129,18 +156,9 @@ class _Tree:
         )
 
     def _collect(self, future: Future, level: int, place: int) -> None:
-        if future.status == "cancelled":
-            raise RunError(_LOST)
         try:
             self.outcome = future.result(timeout=patience())
             self.complete = True
-        except KilledWorker as error:
-            _, level, place = error.task
-            what = "A merge" if level else f"The task for {self.job.items[place]}"
-            raise RunError(
-                f"{what} has killed {error.allowed_failures + 1} workers in a row, probably by "
-                "running out of memory. Lower --partition-rows, or give the workers more."
-            ) from None
         except TimeoutError:
             if future.status == "error":
                 raise
@@ -157,8 +175,6 @@ class _Watch:
     def check(self, needs_gpu: bool) -> None:
         if (now := time.monotonic()) - self._checked < _WATCH_SECONDS:
             return
-        if self._client.status != "running":
-            raise RunError(_LOST)
         self.crew, self._checked = Crew.of(self._client), now
         if self.crew.gpu if needs_gpu else self.crew.threads:
             self._staffed = now

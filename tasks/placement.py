@@ -14,7 +14,7 @@ from saiten.metrics.contract.cluster import Cluster
 from saiten.metrics.engine.in_process import InProcess
 from saiten.metrics.engine.measure import check_devices
 from saiten.metrics.engine.plan import Plan
-from saiten.metrics.errors import InputError
+from saiten.metrics.errors import InputError, RunError
 from saiten.metrics.models.devices import visible_gpus
 from saiten.tasks.planning import Run
 
@@ -87,6 +87,10 @@ def _temporary(folder: Folder) -> Iterator[Folder]:
     folder.write(_MARKER, b"")
     try:
         yield folder
+    except FileNotFoundError as error:
+        if folder.exists(_MARKER):
+            raise
+        raise RunError(f"{folder.url} was removed during the run. Run again.") from error
     finally:
         try:
             folder.delete("")

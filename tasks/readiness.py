@@ -1,11 +1,13 @@
 """Checks, before any work, that an existing cluster can do it."""
 
 from collections.abc import Callable
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 from distributed import Client
 
 from saiten.infra.clusters import Crew
+from saiten.infra.errors import InfraError
 from saiten.infra.folder import Folder
 from saiten.metrics.engine.plan import Plan, extras
 from saiten.metrics.errors import InputError, RunError
@@ -20,7 +22,7 @@ def check_installs(client: Client, plan: Plan) -> None:
         for extra in extras(metric.statistic())
     ]
     probe = _probe([extra.module for _, extra, _ in wanted])
-    answers, crew = client.run(probe), Crew.of(client)
+    answers, crew = _ask_workers(client, probe), Crew.of(client)
     members = {f"The worker at {address}": found for address, (found, _) in answers.items()}
     for who, found in {"The scheduler": client.run_on_scheduler(probe)[0], **members}.items():
         if found != remote.version():
@@ -36,7 +38,7 @@ def check_installs(client: Client, plan: Plan) -> None:
 
 def workers_see(client: Client, folder: Folder, name: str) -> bool:
     """Whether every worker finds a file that the driver has written."""
-    return all(client.run(folder.exists, name).values())
+    return all(_ask_workers(client, partial(folder.exists, name)).values())
 
 
 class NoScratch:
@@ -49,6 +51,17 @@ class NoScratch:
         )
 
     write = read = exists = names = delete = _refuse
+
+
+def _ask_workers(client: Client, question: Callable[[], Any]) -> dict[str, Any]:
+    """Each worker's answer, by its address. One that dies meanwhile is left out."""
+    answers = client.run(question, on_error="return")
+    for address, answer in answers.items():
+        if isinstance(answer, InfraError):
+            raise type(answer)(f"On the worker at {address}: {answer}")
+        if isinstance(answer, Exception) and not isinstance(answer, OSError):
+            raise answer
+    return {key: answer for key, answer in answers.items() if not isinstance(answer, OSError)}
 
 
 def _probe(modules: list[str]) -> Callable[[], tuple[str | None, list[str]]]:

@@ -22,9 +22,9 @@ def digest(*parts: object) -> str:
 
 
 def save(store: Store, key: str, blobs: Sequence[bytes | memoryview]) -> None:
-    """The file is a CRC-32, a line with the sizes of the blobs, and the blobs."""
+    """The file is a checksum, a line with the sizes of the blobs, and the blobs."""
     body = b"".join([json.dumps([len(blob) for blob in blobs]).encode(), b"\n", *blobs])
-    store.write(f"{FOLDER}/{key}", zlib.crc32(body).to_bytes(4) + body)
+    store.write(f"{FOLDER}/{key}", _checksum(key, body) + body)
 
 
 def load(store: Store, key: str) -> list[bytes] | None:
@@ -33,13 +33,18 @@ def load(store: Store, key: str) -> list[bytes] | None:
         data = store.read(f"{FOLDER}/{key}")
     except FileNotFoundError:
         return None
-    if len(data) <= 4 or zlib.crc32(memoryview(data)[4:]).to_bytes(4) != data[:4]:
+    if _checksum(key, memoryview(data)[4:]) != data[:4]:
         return None
     blobs, start = [], data.index(b"\n", 4) + 1
     for size in json.loads(data[4:start]):
         blobs.append(data[start : start + size])
         start += size
     return blobs
+
+
+def _checksum(key: str, body: bytes | memoryview) -> bytes:
+    """It covers the key, so that a sound file under the wrong name counts as damaged."""
+    return zlib.crc32(body, zlib.crc32(key.encode())).to_bytes(4)
 
 
 def save_tally(store: Store, key: str, tally: Tally) -> None:

@@ -2,33 +2,43 @@
 
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 from saiten.metrics.engine import checkpoints
 from saiten.metrics.result import RUN_ID
 from saiten.tasks.results.store import CACHE, ROWS, RUNS, SCRATCH, Results
 
-_QUIET_SECONDS = 3600
+_QUIET_SECONDS = 86_400
 """A run that has written within this time may still be going."""
 
 
 def clean(results: Results, days: float) -> tuple[int, int]:
     """How many checkpoints and how many runs' remains were removed."""
-    root, cutoff = results.root, time.time() - days * 86_400
+    root, now = results.root, time.time()
+    cutoff = now - days * 86_400
     ages = root.modified(f"{CACHE}/{checkpoints.FOLDER}")
     old = [name for name, written in ages.items() if written <= cutoff]
-    remains: dict[str, dict[str, float]] = defaultdict(dict)
-    for folder in (SCRATCH, RUNS, ROWS):
-        for name, written in root.modified(folder).items():
-            entry = name.split("/")[1]
-            place, run_id = f"{folder}/{entry}", entry.removesuffix(".parquet")
-            remains[run_id][place] = max(written, remains[run_id].get(place, 0))
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(root.delete, old))
+    dead = _last_active_before(results, min(cutoff, now - _QUIET_SECONDS))
     finished = set(results.run_ids())  # listed last, so that a run that ends meanwhile is in it
-    abandoned = {
-        run_id: [place for place in places if run_id not in finished or place.startswith(SCRATCH)]
-        for run_id, places in remains.items()
-        if RUN_ID.fullmatch(run_id)
-        and max(places.values()) <= min(cutoff, time.time() - _QUIET_SECONDS)
-    }
-    for name in [*old, *(place for places in abandoned.values() for place in places)]:
-        root.delete(name)
-    return len(old), sum(map(bool, abandoned.values()))
+    for run_id in dead:
+        if run_id not in finished:
+            remove_unfinished(results, run_id)
+        results.scratch(run_id).delete("")
+    return len(old), len(dead)
+
+
+def remove_unfinished(results: Results, run_id: str) -> None:
+    """Take back what a run wrote before its file in `scores/`."""
+    results.root.delete(f"{RUNS}/{run_id}")
+    results.root.delete(f"{ROWS}/{run_id}.parquet")
+
+
+def _last_active_before(results: Results, moment: float) -> list[str]:
+    """Only a run that was killed leaves scratch files. One without them is somebody's result,
+    even if its file in `scores/` has been moved or has not been copied here yet."""
+    writes = defaultdict(list)
+    for name, written in results.root.modified(SCRATCH).items():
+        writes[name.split("/")[1]].append(written)
+    return [run for run, times in writes.items() if RUN_ID.fullmatch(run) and max(times) <= moment]

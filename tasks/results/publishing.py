@@ -15,6 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.infra.errors import InfraError, Refused
 from saiten.infra.folder import Folder
 from saiten.metrics.contract.cluster import Cluster, Store
 from saiten.metrics.engine import checkpoints, row_scores
@@ -22,6 +23,7 @@ from saiten.metrics.engine.measure import Measurements
 from saiten.metrics.errors import RunError
 from saiten.metrics.result import Result
 from saiten.tasks.planning import Run
+from saiten.tasks.results.cleaning import remove_unfinished
 from saiten.tasks.results.parquet import from_parquet, to_parquet
 from saiten.tasks.results.statistics import write_statistics
 from saiten.tasks.results.store import FORMAT_VERSION, ROWS, RUNS, SCORES, Results
@@ -37,8 +39,36 @@ def publish(
     results: Results, run: Run, measured: Measurements, result: Result, cluster: Cluster
 ) -> None:
     root, created = results.writer(run.run_id), datetime.now(UTC)
-    own = root / RUNS / run.run_id
-    manifest = {
+    try:
+        own = root / RUNS / run.run_id
+        manifest = {
+            **_manifest(run, result, created),
+            "statistics": write_statistics(own, measured),
+        }
+        own.write("result.json", _as_json(result.to_dict()))
+        own.write("manifest.json", _as_json(manifest))
+        if measured.row_scores:
+            write = partial(_write_rows, root, cluster.cache or cluster.scratch, run.run_id)
+            cluster.map("Writing rows", write, [measured.row_scores])
+        scores = _scores(run, result, created)
+    except BaseException:
+        _take_back(results, run.run_id)
+        raise
+    try:
+        root.write(f"{SCORES}/{run.run_id}.parquet", scores)
+    except Refused:  # after any other failure, the write may yet arrive
+        _take_back(results, run.run_id)
+        raise
+
+
+def _take_back(results: Results, run_id: str) -> None:
+    with suppress(InfraError):
+        if run_id not in results.run_ids():
+            remove_unfinished(results, run_id)
+
+
+def _manifest(run: Run, result: Result, created: datetime) -> dict[str, Any]:
+    return {
         "format_version": FORMAT_VERSION,
         "run_id": run.run_id,
         "name": run.settings.name,
@@ -50,13 +80,10 @@ def publish(
         "higher_is_better": {label: m.higher_is_better for label, m in run.plan.metrics.items()},
         "inputs": [vars(file) for file in run.dataset.files],
         "versions": _versions(),
-        "statistics": write_statistics(own, measured),
     }
-    own.write("result.json", _as_json(result.to_dict()))
-    own.write("manifest.json", _as_json(manifest))
-    if measured.row_scores:
-        write = partial(_write_rows, root, cluster.cache or cluster.scratch, run.run_id)
-        cluster.map("Writing rows", write, [measured.row_scores])
+
+
+def _scores(run: Run, result: Result, created: datetime) -> bytes:
     about = pl.select(
         run_id=pl.lit(run.run_id),
         name=pl.lit(run.settings.name),
@@ -64,8 +91,7 @@ def publish(
         created=pl.lit(created),
         passed=pl.lit(result.passed),
     )
-    scores = about.join(result.scores, how="cross", maintain_order="right")
-    root.write(f"{SCORES}/{run.run_id}.parquet", to_parquet(scores.to_arrow()))
+    return to_parquet(about.join(result.scores, how="cross", maintain_order="right").to_arrow())
 
 
 def _write_rows(root: Folder, store: Store, run_id: str, pieces: Sequence[str]) -> None:

@@ -49,6 +49,7 @@ class Dask(ExitStack):
     def __init__(self, folder, env=(), protocol="tcp"):
         super().__init__()
         self.folder, self.env, self._numbers = folder, dict(env), count()
+        self.workers = []
         self.scheduler = services.scheduler(folder / "scheduler", self.env, protocol)
         self.address = self.scheduler.environment["SCHEDULER"]
 
@@ -69,7 +70,14 @@ class Dask(ExitStack):
             return service.log.read_text().count("Joined") >= count
 
         wait_until(joined, "the workers")
+        self.workers.append(service)
         return service
+
+    def await_joins(self, count):
+        wait_until(lambda: self.count_in_logs("Joined") >= count, "a worker")
+
+    def count_in_logs(self, text):
+        return sum(worker.log.read_text().count(text) for worker in self.workers)
 
 
 def _pretend_gpu(folder):
@@ -87,12 +95,17 @@ def new_dask(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def dask_scheduler(tmp_path_factory, s3_server):
-    """The address of a scheduler whose two workers can reach the S3 server."""
+def shared_dask(tmp_path_factory, s3_server):
+    """A scheduler whose two workers can reach the S3 server."""
     with Dask(tmp_path_factory.mktemp("dask"), s3_server.environment) as dask:
         dask.add_workers()
         dask.add_workers()
-        yield dask.address
+        yield dask
+
+
+@pytest.fixture(scope="session")
+def dask_scheduler(shared_dask):
+    return shared_dask.address
 
 
 @pytest.fixture(scope="session")
