@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import DATA, SCALE, Figure, race, run_score
-from benchmarks.suites.text import distinct_pairs, ours
+from benchmarks.suites.text import ours
 from saiten.metrics.captions.meteor import synonyms
 from saiten.metrics.text.porter import stem
 
@@ -27,11 +27,12 @@ def run() -> Iterator[Figure]:
 
 
 def _meteor() -> Figure:
-    pairs = distinct_pairs("mt_wmt23_he-en")
-    table = pairs.select("prediction", references=pl.concat_list("reference")).to_dict(
-        as_series=False
-    )
-    warm = ours(pairs, "meteor")
+    """Stems and synonyms are forgotten before each of our runs, as in a new process."""
+    names = ("mt_wmt22_de-en", "mt_wmt23_he-en")
+    pairs = pl.concat(pl.read_parquet(DATA / f"{name}.parquet") for name in names)
+    pairs = pairs.select("prediction", "references").unique("prediction", maintain_order=True)
+    pairs = pairs.head(round(len(pairs) * SCALE))
+    table, warm = pairs.to_dict(as_series=False), ours(pairs, "meteor")
 
     def cold() -> list[float]:
         stem.cache_clear()
@@ -39,7 +40,13 @@ def _meteor() -> Figure:
         return list(warm())
 
     nltk_meteor({"prediction": ["a"], "references": [["b"]]})  # loads its WordNet
-    return race("METEOR against NLTK", len(pairs), cold, lambda: [nltk_meteor(table)], at_least=50)
+    return race(
+        "METEOR against NLTK, two references",
+        len(pairs),
+        cold,
+        lambda: [nltk_meteor(table)],
+        at_least=50,
+    )
 
 
 def _cider() -> Figure:

@@ -20,6 +20,7 @@ _DOUBLE_SUFFIXES = _table(
 )
 _DERIVATIONS = _table("icate:ic ative alize:al iciti:ic ical:ic ful ness")
 _ENDINGS = _table("al ance ence er ic able ible ant ement ment ent ou ism ate iti ous ive ize")
+_SHAPES = b"".join(b"v" if b in b"aeiou" else b"y" if b in b"y" else b"c" for b in range(256))
 
 
 @lru_cache(1 << 17)
@@ -46,10 +47,13 @@ def stem(word: str) -> str:
 
 def _shape(word: str) -> str:
     """A "v" for each vowel and a "c" for each consonant. After a consonant, y is a vowel."""
-    shape = ""
-    for letter in word:
-        shape += "v" if letter in "aeiou" or (letter == "y" and shape[-1:] == "c") else "c"
-    return shape
+    shape = word.encode("ascii", "replace").translate(_SHAPES).decode()
+    if "y" not in shape:
+        return shape
+    settled = ""
+    for mark in shape:
+        settled += mark if mark != "y" else "v" if settled[-1:] == "c" else "c"
+    return settled
 
 
 def _measure(word: str) -> int:
