@@ -1,4 +1,4 @@
-"""BERTScore on real text of mixed length: sentences, social posts and paragraphs.
+"""BERTScore on real text of mixed length: WMT22 news, chat, shop and social text in English.
 
 `throughput` needs only torch, sentence-transformers, NumPy and PyArrow, and uses a GPU if there
 is one. The race is on one CPU core, and runs where bert-score and all of Saiten are installed.
@@ -6,34 +6,39 @@ is one. The race is on one CPU core, and runs where bert-score and all of Saiten
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
 from benchmarks.measuring import DATA, SCALE, Figure, cpu_seconds
 from saiten.metrics.models import hub
 from saiten.metrics.models.comparing import compare
-from saiten.metrics.models.encoders import TokenEncoder, Weights, load
+from saiten.metrics.models.encoders import TokenEncoder, Weights
 from saiten.metrics.models.matching import Greedy, evenly
 
 MODEL, LAYER = "distilbert/distilbert-base-uncased", 5
-ROWS = max(8, round(400 * SCALE))
+ROWS = max(8, round(1000 * SCALE))
 THEIR_DEFAULT = 64
-THEIR_BATCH_SIZES = (THEIR_DEFAULT, 16, 8, 4)
+THEIR_BATCH_SIZES = (THEIR_DEFAULT, 16, 4)
 
 
 def run() -> Iterator[Figure]:
     predictions, references = sample()
-    yield throughput(MODEL, LAYER, predictions, references)
+    torch.set_num_threads(1)  # as on a worker
+    rows = slice(None if torch.cuda.is_available() else ROWS // 8)
+    yield throughput(MODEL, LAYER, predictions[rows], references[rows])
     if all(map(find_spec, ("bert_score", "numba", "polars", "psutil"))):
         yield from races(predictions, references)
 
 
 def sample() -> tuple[list[str], list[list[str]]]:
     """One system's rows, drawn at random, with one reference each."""
-    table = pq.read_table(DATA / "mt_wmt24_en-de.parquet", filters=[("system", "=", "GPT-4")])
+    table = pq.read_table(DATA / "mt_wmt22_de-en.parquet")
+    table = table.filter(pc.field("system") == table["system"][0])
     table = table.take(np.random.default_rng(0).permutation(table.num_rows)[:ROWS])
     return table["prediction"].to_pylist(), [texts[:1] for texts in table["references"].to_pylist()]
 
@@ -47,8 +52,7 @@ def throughput(
     start = time.perf_counter()
     compare(encoder, predictions, references, match)
     rate = len(predictions) / (time.perf_counter() - start)
-    gpu = encoder.device == "cuda"
-    device = torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU threads"
+    device = torch.cuda.get_device_name() if encoder.device == "cuda" else "one CPU core"
     return Figure("BERTScore", rate, "rows/s", note=f"{model}, layer {layer}, on {device}")
 
 
@@ -58,29 +62,23 @@ def races(predictions: list[str], references: list[list[str]]) -> Iterator[Figur
 
     from saiten.metrics import score
 
-    def ours(rows: slice = slice(None)) -> float:
-        table = {"prediction": predictions[rows], "references": references[rows]}
+    def ours(predictions: list[str], references: list[list[str]]) -> float:
+        table = {"prediction": predictions, "references": references}
         result = score(table, f"bertscore:model={MODEL},layer={LAYER},device=cpu", ci=False)
         return result.scores["value"].item()
 
     def theirs(size: int) -> float:
         return scorer.score(predictions, references, batch_size=size)[2].mean().item()
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     with hub.loading(MODEL):
         scorer = BERTScorer(model_type=MODEL, num_layers=LAYER, device="cpu")
-    ours(slice(1))
-    load(
-        TokenEncoder, Weights(MODEL, LAYER, device="cpu", revision=hub.revision(MODEL))
-    ).recent.clear()
-    our_time, our_score = cpu_seconds(ours, 1)
+    ours(["warming"], [["up"]])
+    our_time, our_score = cpu_seconds(partial(ours, predictions, references), 1)
     times = {}
     for size in THEIR_BATCH_SIZES:
-        times[size], their_score = cpu_seconds(lambda size=size: theirs(size), 1)
+        times[size], their_score = cpu_seconds(partial(theirs, size), 1)
         if not abs(our_score - their_score) <= 1e-5:
             raise AssertionError(f"BERTScore: {our_score} is not {their_score}")
-    torch.set_num_threads(threads)
     best = min(times, key=times.__getitem__)
     for name, size, target in [("its defaults", THEIR_DEFAULT, 1.5), ("its best batch", best, 1)]:
         rows = len(predictions)

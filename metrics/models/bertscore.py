@@ -96,9 +96,8 @@ class TokenMatches(Encoded):
         return Rows(dict(zip(MEASURES, np.ascontiguousarray(scores.T), strict=True)), notes=notes)
 
     def _idf(self, batch: Batch) -> list["Weigh"]:
-        stored, systems = batch.survey(self._frequencies()), batch.systems.to_pylist()
-        frequencies = {system: stored.read(system) for system in set(systems)}
-        return [frequencies[system].idf for system in systems]
+        frequencies = batch.survey(self._frequencies())
+        return [frequencies[system].idf for system in batch.systems.to_pylist()]
 
     def _frequencies(self) -> DocumentFrequencies:
         return DocumentFrequencies(model=self.model, device=self.device)

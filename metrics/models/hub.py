@@ -2,15 +2,20 @@
 
 import hashlib
 import logging
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from threading import RLock
 
 from saiten.metrics.errors import InputError
 
 _LOGGERS = ("transformers", "sentence_transformers", "huggingface_hub")
+# Neither the pooler nor a decoder is ever run.
+_ABSENT_WEIGHTS = re.compile(r"^(?!.*(?:pooler|decoder))(\S.*?) *\| \S*MISSING", re.MULTILINE)
 _one_at_a_time = RLock()
 
 
@@ -30,8 +35,11 @@ def revision(model: str) -> str:
 @contextmanager
 def loading(model: str) -> Iterator[None]:
     try:
-        with _quiet():
+        with _quiet() as records:
             yield
+        # Transformers fills what the files lack with random numbers, and says so only in its log.
+        if absent := _ABSENT_WEIGHTS.search("\n".join(record.getMessage() for record in records)):
+            raise ValueError(f"its files lack weights such as {absent[1]}")
     except InputError:
         raise
     except (OSError, ValueError, ImportError) as error:
@@ -43,15 +51,23 @@ def loading(model: str) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """No progress bars, and no report of the layers that are left out on purpose."""
+def _quiet() -> Iterator[list[logging.LogRecord]]:
+    """Hides progress bars, and collects the log, which reports every layer that is left out."""
     from transformers.utils import logging as bars
 
+    collector = BufferingHandler(capacity=sys.maxsize)
     with _one_at_a_time, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
         if bars.is_progress_bar_enabled():
             bars.disable_progress_bar()
             undo.callback(bars.enable_progress_bar)
         for logger in map(logging.getLogger, _LOGGERS):
-            undo.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL)
-        yield
+            undo.callback(_configure, logger, logger.level, logger.handlers, logger.propagate)
+            _configure(logger, logging.WARNING, [collector], propagate=False)
+        yield collector.buffer
+
+
+def _configure(
+    logger: logging.Logger, level: int, handlers: list[logging.Handler], propagate: bool
+) -> None:
+    logger.setLevel(level)
+    logger.handlers, logger.propagate = handlers, propagate

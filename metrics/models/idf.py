@@ -10,7 +10,6 @@ import numpy as np
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.contract.batch import Batch
-from saiten.metrics.contract.cluster import Store
 from saiten.metrics.contract.kinds import TEXTS, Kind
 from saiten.metrics.contract.survey import Corpus, Survey
 from saiten.metrics.models.neural import ModelStep, Revision
@@ -37,6 +36,9 @@ class Frequencies:
         tokens = np.unique(np.append(ids, _EVERY_DOCUMENT))
         return Frequencies(tokens, np.ones_like(tokens))
 
+    def digest(self) -> str:
+        return hashlib.sha256(self.tokens.tobytes() + self.documents.tobytes()).hexdigest()
+
     def idf(self, ids: Array) -> Array:
         """log((documents + 1) / (documents with the token + 1))"""
         places = np.minimum(np.searchsorted(self.tokens, ids), len(self.tokens) - 1)
@@ -44,33 +46,21 @@ class Frequencies:
         return np.log((self.documents[0] + 1) / (having + 1))
 
 
-@dataclass(frozen=True)
-class Stored:
-    store: Store
-    names: Mapping[System, str]
-    """Each system's blob, named for its content."""
+class DocumentFrequencies(ModelStep, Survey[Mapping[System, Frequencies]]):
+    """The vocabulary bounds a system's frequencies, so they are small enough to go with tasks."""
 
-    def read(self, system: System) -> Frequencies:
-        blob = self.store.read(self.names[system])
-        return Frequencies(*np.frombuffer(blob, np.int64).reshape(2, -1))
-
-
-class DocumentFrequencies(ModelStep, Survey[Stored]):
     def inputs(self) -> Mapping[str, Kind]:
         return {"reference": TEXTS}
 
-    def run(self, corpus: Corpus) -> Stored:
+    def run(self, corpus: Corpus) -> Mapping[System, Frequencies]:
         revision = Revision(model=self.model, device=self.device).run(corpus)
         found = corpus.reduce(partial(_count, self.model, revision), _merge) or {}
-        store, names = corpus.cluster.scratch, {}
-        for system, frequencies in found.items():
-            blob = np.stack([frequencies.tokens, frequencies.documents]).tobytes()
-            names[system] = f"idf/{hashlib.sha256(blob).hexdigest()}"
-            store.write(names[system], blob)
-        return Stored(store, names)
+        # Most systems have the same references, and one object is pickled once.
+        distinct: dict[str, Frequencies] = {}
+        return {system: distinct.setdefault(own.digest(), own) for system, own in found.items()}
 
-    def fingerprint(self, finding: Stored) -> str:
-        return repr(sorted(finding.names.items(), key=repr))
+    def fingerprint(self, finding: Mapping[System, Frequencies]) -> str:
+        return repr(sorted(repr((system, own.digest())) for system, own in finding.items()))
 
 
 def _count(model: str, revision: str, batch: Batch) -> dict[System, Frequencies]:

@@ -10,6 +10,7 @@ import pytest
 
 from saiten.metrics import InputError, RunError, SaitenError, score
 from saiten.metrics.judge.hearing import PATIENCE
+from saiten.metrics.judge.metric import Judge
 from saiten.metrics.judge.pace import retry_after
 from support.harness import scores, value
 from support.judge import Response, ScriptedJudge, as_marked, error, reply
@@ -193,7 +194,9 @@ def test_a_key_that_the_server_echoes_shows_up_nowhere(server, status, monkeypat
 @pytest.mark.parametrize("url", ["http://me:hunter2@{}/v1", "http://{}/v1?key=hunter2"])
 def test_an_address_with_credentials_is_refused_without_an_echo(server, url):
     url = url.format(f"127.0.0.1:{server.server_port}")
-    with pytest.raises(InputError, match="OPENAI_API_KEY") as raised:
-        score(rows(1), f"judge:model=m,rubric=fluency,base_url={url}")
-    assert "hunter2" not in str(raised.value)
+    typed = f"judge:model=m,rubric=fluency,base_url={url}"
+    for metric in (typed, Judge(model="m", rubric="fluency", base_url=url)):
+        with pytest.raises(InputError, match="credentials") as raised:
+            score(rows(1), metric)
+        assert "hunter2" not in str(raised.value)
     assert not server.requests

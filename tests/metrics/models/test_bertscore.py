@@ -29,6 +29,8 @@ TABLE = {
     ],
 }
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:bert_score")
+
 
 def close(expected):
     return pytest.approx(expected, abs=1e-5)
@@ -218,6 +220,13 @@ def test_a_model_saved_again_in_its_folder_is_loaded_again(tmp_path):
         save_random_model(tmp_path, "bert", seed)
         found.append(value(TABLE, f"bertscore:model={tmp_path},layer=2"))
     assert found[0] != close(found[1])
+
+
+def test_weights_that_the_files_lack_are_not_made_up(tmp_path):
+    save_random_model(tmp_path, "bert")
+    transformers.AutoConfig.from_pretrained(tmp_path, num_hidden_layers=4).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"lack weights such as encoder\.layer\.3"):
+        score(TABLE, f"bertscore:model={tmp_path}")
 
 
 def test_weights_saved_in_half_precision_run_in_full(tmp_path):
