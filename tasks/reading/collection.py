@@ -82,6 +82,8 @@ class Collection:
     name: str
     members: tuple[Member, ...]
     schema: pa.Schema
+    empty: tuple[File, ...] = ()
+    """The files that were left out, because they have not even a header."""
 
     @staticmethod
     def open(locations: Sequence[str], open_source: Callable[[File], Source]) -> "Collection":
@@ -94,7 +96,9 @@ class Collection:
             raise no_rows(name)
         _refuse_mixture(sources)
         members = [Member.of(source, listed[source.file]) for source in sources]
-        return Collection.of(name, _spelled_alike(members))
+        empty = listed.keys() - {source.file for source in sources}
+        whole = Collection.of(name, _spelled_alike(members))
+        return replace(whole, empty=tuple(file for file in listed if file in empty))
 
     @staticmethod
     def of(name: str, members: Sequence[Member]) -> "Collection":
@@ -122,6 +126,11 @@ class Collection:
     @property
     def files(self) -> list[File]:
         return [member.source.file for member in self.members]
+
+    def refuse_empty(self) -> None:
+        """For where each file is a system or a reference, and not just a part."""
+        if self.empty:
+            raise no_rows(shown(self.empty[0]))
 
     def require(self, inputs: Iterable[Sequence[str]]) -> None:
         """A file may lack a slice's column or a further reference, but not a whole input."""
@@ -152,6 +161,8 @@ def common_types(
     types: dict[str, pa.DataType] = {}
     for source, schema in schemas:
         for name, dtype in schema.items():
+            if types.get(name) == dtype:
+                continue
             try:
                 types[name] = widen(types.get(name, dtype), dtype)
             except Incompatible:

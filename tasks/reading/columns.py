@@ -49,11 +49,6 @@ def pick(table: pa.Table, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
         table = table.flatten()
 
 
-def depth(dtype: pa.DataType) -> int:
-    children = (depth(dtype.field(place).type) for place in range(dtype.num_fields))
-    return 1 + max(children, default=-1)
-
-
 def widen(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     """The narrowest plain type that holds both. Text holds any value, and a list any item."""
     both = plain_type(one), plain_type(other)

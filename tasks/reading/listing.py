@@ -1,6 +1,7 @@
 """Finds the data files that a location means, and the columns that their folders spell."""
 
 import glob
+import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
@@ -22,22 +23,30 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def list_files(locations: Sequence[str]) -> dict[File, dict[str, str | None]]:
-    """Each file once, in order, with the Hive keys of the folders below its location."""
-    listed: dict[File, dict[str, str | None]] = {}
-    for location in locations:
-        url, found = absolute(location), files.find(location)
-        if [file.url for file in found] == [url]:
-            listed.setdefault(found[0], {})
-            continue
-        below = {file: _below(url, file) for file in found}
-        _refuse_table_logs(location, {part for parts in below.values() for part in parts})
-        _refuse_splits(location, below.values())
-        data = {file: parts for file, parts in below.items() if _is_data(parts)}
-        if not data:
-            problem = "holds no data files" if found else "does not exist, or matches no file"
-            raise InputError(f"{location} {problem}. Check the path.")
-        listed |= {file: _hive_keys(parts[:-1]) for file, parts in data.items()}
-    return listed
+    """Each file once, in order, with its Hive keys.
+
+    Those are the `key=value` folders below its location and, as a shell may have expanded a
+    glob, below the folder that all the files share.
+    """
+    listed = {file: parts for place in locations for file, parts in _data_at(place).items()}
+    folders = {file: PurePosixPath(file.url).parts[:-1] for file in listed}
+    shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of tuples)
+    return {
+        file: _hive_keys([*folders[file][shared:], *below[:-1]]) for file, below in listed.items()
+    }
+
+
+def _data_at(location: str) -> dict[File, tuple[str, ...]]:
+    url, found = absolute(location), files.find(location)
+    if [file.url for file in found] == [url]:
+        return {found[0]: ()}
+    below = {file: _below(url, file) for file in found}
+    _refuse_table_logs(location, {part for parts in below.values() for part in parts})
+    _refuse_splits(location, below.values())
+    if data := {file: parts for file, parts in below.items() if _is_data(parts)}:
+        return data
+    problem = "holds no data files" if found else "does not exist, or matches no file"
+    raise InputError(f"{location} {problem}. Check the path.")
 
 
 def _below(url: str, file: File) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import pyarrow as pa
 
@@ -36,14 +37,16 @@ class Size:
 
     def cut(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """The same rows as partitions. One also ends where the batches' types change."""
-        held: pa.Table | None = None
-        for batch in batches:
-            if held and held.schema != batch.schema:
-                yield held
-                held = None
-            held = pa.concat_tables([held, batch]) if held else batch
-            while held and len(held) >= (rows := self.rows_at(held.nbytes / len(held))):
-                yield held.slice(0, rows)
-                held = held.slice(rows)
-        if held:
-            yield held
+        for _, alike in groupby(batches, lambda batch: batch.schema):
+            held: list[pa.Table] = []
+            rows = size = 0
+            for batch in alike:
+                held.append(batch)
+                rows, size = rows + len(batch), size + batch.nbytes
+                if rows >= (step := self.rows_at(size / rows)):
+                    table, left = pa.concat_tables(held), rows % step
+                    yield from (table.slice(start, step) for start in range(0, rows - left, step))
+                    held = [table.slice(rows - left)]
+                    rows, size = left, held[0].nbytes
+            if rows:
+                yield pa.concat_tables(held)

@@ -1,12 +1,13 @@
 """Cuts a collection into partitions: in place where Parquet allows, else by streaming."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
 import pyarrow as pa
 
+from saiten.infra.files import File
 from saiten.metrics.contract.cluster import Cluster, Partition, Store
 from saiten.tasks.reading.collection import Collection, Member, common_types, no_rows
 from saiten.tasks.reading.columns import types_of
@@ -40,10 +41,23 @@ def split_collection(
     partitions = [part for piece, own in blobs for part in _partitions(piece, own, wanted, types)]
     if not partitions:
         raise no_rows(collection.name)
+    filled = {part.source.file for part in partitions}
+    warnings = _rowless_systems(collection.members, filled)
     weight = sum(
         piece.weight(wanted) if own is None else sum(b.size for b in own) for piece, own in blobs
     )
-    return Parts(partitions, types, weight)
+    return Parts(partitions, types, weight, warnings)
+
+
+def _rowless_systems(members: Sequence[Member], filled: Set[File]) -> list[str]:
+    """Systems that are named by their paths would otherwise be missed without a word."""
+    named = {m.constants.get("system"): m.source for m in members}
+    scored = {m.constants.get("system") for m in members if m.source.file in filled}
+    return [
+        f"{source} has no rows, so the system {name!r} is not scored."
+        for name, source in named.items()
+        if name and name not in scored
+    ]
 
 
 def _pieces(member: Member, wanted: Wanted, size: Size) -> Iterator[tuple[Member, bool]]:

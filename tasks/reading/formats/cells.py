@@ -59,7 +59,11 @@ class Spelling:
     ) -> pa.Array:
         """Numbers with a decimal point, and with nothing between their thousands."""
         decimal = self.decimal or seen
-        if decimal == "." and b"," not in cells.buffers()[2].to_pybytes():
+        raw = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+        if not raw.isascii():
+            cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+            cells = pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}](\d{3})", r"\1")
+        if decimal == "." and b"," not in raw:
             return cells
         other = "," if decimal == "." else "."
         if not self.decimal and (unclear := _match(cells, _EITHER.format(mark=other))).true_count:
@@ -72,7 +76,7 @@ class Spelling:
         cells = pc.if_else(_match(cells, grouped), pc.replace_substring(cells, other, ""), cells)
         if self.decimal == ".":
             return cells
-        bare = pc.replace_substring_regex(cells, r"[. \x{a0}\x{202f}]", "")
+        bare = pc.replace_substring_regex(cells, "[. ]", "")
         return pc.if_else(
             _match(cells, _COMMA_DECIMAL), pc.replace_substring(bare, ",", "."), cells
         )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
-import pyarrow as pa
 
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading import limits
@@ -14,18 +13,17 @@ from saiten.tasks.reading.columns import folded
 from saiten.tasks.reading.formats.cells import Spelling
 from saiten.tasks.reading.formats.cutting import Dialect, cut
 from saiten.tasks.reading.formats.grid import TITLE_ROWS, Grid, Header
-from saiten.tasks.reading.source import POSITION, Source, Wanted
+from saiten.tasks.reading.formats.tabular import Tabular
+from saiten.tasks.reading.source import Wanted
 from saiten.tasks.reading.streams import Stream
 
 SEPARATORS = ",\t;|"
 
 
 @dataclass(frozen=True)
-class Delimited(Source):
+class Delimited(Tabular):
     stream: Stream
     dialect: Dialect
-    header: Header
-    spelling: Spelling
 
     @staticmethod
     def open(
@@ -42,7 +40,7 @@ class Delimited(Source):
             dialect = replace(dialect, padded=True)
             header = Header.find(grid := cut(head, dialect, 1).grid, expected)
         spelling = Spelling.of(header.sample(grid), decimal, commas_likely=dialect.separator == ";")
-        source = Delimited(stream.file, header.schema, stream, dialect, header, spelling)
+        source = Delimited(stream.file, header.schema, header, spelling, stream, dialect)
         if not header.names and head.strip():
             list(islice(source._grids(), 2))  # says what is wrong with the first row
         return source
@@ -63,13 +61,6 @@ class Delimited(Source):
 
     def weight(self, wanted: Wanted) -> float:
         return self.stream.weight
-
-    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        for grid in self._grids():
-            rows = self.header.data_rows(grid, self.locate)
-            columns = self.header.columns(grid, rows, list(wanted))
-            table = pa.table(columns | {POSITION: grid.positions[rows]})
-            yield self.spelling.read(table, wanted, self.locate)
 
     def _grids(self) -> Iterator[Grid]:
         rest, line = b"", 1

@@ -118,6 +118,14 @@ def _leaf_bytes(groups: Sequence[pq.RowGroupMetaData]) -> tuple[tuple[str, float
     sizes: dict[str, float] = {}
     for group in sample:
         for chunk in map(group.column, range(group.num_columns)):
-            size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+            size = max(chunk.total_uncompressed_size, _value_bytes(chunk) * chunk.num_values)
             sizes[chunk.path_in_schema] = sizes.get(chunk.path_in_schema, 0) + size / rows
     return tuple(sizes.items())
+
+
+def _value_bytes(chunk: pq.ColumnChunkMetaData) -> float:
+    """A dictionary hides how long repeated texts are. The least and the greatest are a sample."""
+    known = chunk.statistics if chunk.physical_type == "BYTE_ARRAY" else None
+    if chunk.has_dictionary_page and known is not None and known.has_min_max:
+        return 8 + (len(known.min_raw) + len(known.max_raw)) / 2
+    return 8

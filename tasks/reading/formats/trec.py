@@ -16,9 +16,7 @@ from saiten.tasks.reading.formats.lines import split_lines
 from saiten.tasks.reading.source import POSITION, Itemised, Wanted
 from saiten.tasks.reading.streams import Stream
 
-_RUN_LINE = re.compile(
-    rb"\S+\s+(?:Q?0|\S+(?=\s+\S+\s+\d+\s))\s+\S+\s+\S+\s+[-+.\deE]+\s+(\S+)", re.I
-)
+_RUN_LINE = re.compile(rb"\S+\s+Q?0\s+\S+\s+\S+\s+[-+.\dE]+\s+\S", re.I)
 _QRELS_LINE = re.compile(rb"\S+\s+(?:Q?0|[\d.]+)\s+\S+\s+-?\d+(?:\.0)?\s*", re.I)
 _SAMPLE_LINES = 20
 
@@ -89,8 +87,8 @@ class Run(_Trec):
 
     @staticmethod
     def open(stream: Stream) -> "Run":
-        matches = filter(None, map(_RUN_LINE.match, _sample(stream.head()[0])))
-        tag = next((match[1].decode(errors="replace") for match in matches), "")
+        lines = (line.decode().split() for line in _sample(stream.head()[0]))
+        tag = next((fields[5] for fields in lines if len(fields) > 5), "")
         schema = pa.schema([("id", TEXT), ("prediction", pa.large_list(TEXT))])
         return Run(stream.file, schema, stream, tag)
 

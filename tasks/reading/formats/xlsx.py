@@ -21,17 +21,16 @@ from saiten.tasks.reading import limits
 from saiten.tasks.reading.columns import TEXT
 from saiten.tasks.reading.formats.cells import Spelling
 from saiten.tasks.reading.formats.grid import Grid, Header
-from saiten.tasks.reading.source import POSITION, Source, Wanted, shown
+from saiten.tasks.reading.formats.tabular import Tabular
+from saiten.tasks.reading.source import Wanted, shown
 
 _HEAD_ROWS = 200
 _BATCH_ROWS = 10_000
 
 
 @dataclass(frozen=True)
-class Xlsx(Source):
+class Xlsx(Tabular):
     sheet: str
-    header: Header
-    spelling: Spelling
 
     @staticmethod
     def open(
@@ -46,12 +45,12 @@ class Xlsx(Source):
                 )
             visible = [name for name, page in pages.items() if page.sheet_state == "visible"]
             names = [sheet] if sheet is not None else visible or list(pages)
-            heads = {name: next(_grids(pages[name], _HEAD_ROWS, decimal)) for name in names}
+            heads = {name: next(_grids_of(pages[name], _HEAD_ROWS, decimal)) for name in names}
         headers = {name: Header.find(head, expected) for name, head in heads.items()}
         name = _choose(file, headers, expected)
         header = headers[name]
         spelling = Spelling.of(header.sample(heads[name]), decimal, commas_likely=False)
-        return Xlsx(file, header.schema, name, header, spelling)
+        return Xlsx(file, header.schema, header, spelling, name)
 
     def locate(self, position: int) -> str:
         return f"{shown(self.file)}, sheet {self.sheet!r}, row {position}"
@@ -59,14 +58,10 @@ class Xlsx(Source):
     def weight(self, wanted: Wanted) -> float:
         return 3 * self.file.size
 
-    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
+    def _grids(self) -> Iterator[Grid]:
         width = len(self.header.names)
         with _workbook(self.file) as book:
-            for grid in _grids(book[self.sheet], _BATCH_ROWS, self.spelling.decimal, width):
-                rows = self.header.data_rows(grid, self.locate)
-                columns = self.header.columns(grid, rows, list(wanted))
-                table = pa.table(columns | {POSITION: grid.positions[rows]})
-                yield self.spelling.read(table, wanted, self.locate)
+            yield from _grids_of(book[self.sheet], _BATCH_ROWS, self.spelling.decimal, width)
 
 
 def _choose(file: File, headers: dict[str, Header], expected: Collection[str]) -> str:
@@ -102,7 +97,9 @@ def _workbook(file: File) -> Iterator[Any]:
         ) from None
 
 
-def _grids(page: Any, size: int, decimal: str | None, width: int | None = None) -> Iterator[Grid]:
+def _grids_of(
+    page: Any, size: int, decimal: str | None, width: int | None = None
+) -> Iterator[Grid]:
     """At least one grid. Rows are padded to `width`, and notes to the right of it left out."""
     page.reset_dimensions()  # some programs record a wrong size
     rows, first = page.iter_rows(max_col=width, values_only=True), 1

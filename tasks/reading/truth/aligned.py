@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.buffers import plain
+from saiten.metrics.contract.kinds import TEXTS
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading.collection import Collection, Member
 from saiten.tasks.reading.columns import TEXT
@@ -18,6 +19,8 @@ from saiten.tasks.reading.truth.naming import name_apart
 
 def align(predictions: Collection, truth: Collection, settings: Reading) -> Collection:
     """Each file of predictions beside all of the truth."""
+    if truth.is_lines:
+        truth.refuse_empty()
     if len(truth.members) > 1 and truth.is_lines:
         sources = tuple(member.source for member in truth.members)
         schema = pa.schema([("references", pa.large_list(TEXT))])
@@ -73,7 +76,7 @@ class _References(Source):
         return sum(source.weight(wanted) for source in self.sources)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        own = {"reference": wanted.get("references", frozenset())}
+        own = {"reference": frozenset([TEXTS])}
         for tables in _in_step([(str(source), source.batches(own)) for source in self.sources]):
             rows, count = len(tables[0]), len(tables)
             texts = pa.concat_arrays([plain(table["reference"]) for table in tables])

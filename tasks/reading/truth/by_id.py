@@ -1,18 +1,18 @@
 """Joins predictions to truth by id. Both sides are regrouped into shards that each fit a task."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from saiten.metrics.contract.cluster import Cluster, Store
-from saiten.metrics.contract.kinds import Kind
 from saiten.metrics.engine.layout import Catalogue
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.collection import Collection, no_rows
+from saiten.tasks.reading.collection import Collection
 from saiten.tasks.reading.columns import TEXT, types_of, widen_all
 from saiten.tasks.reading.formats.trec import Qrels
 from saiten.tasks.reading.limits import check_cells
@@ -58,37 +58,52 @@ class Join:
         return pa.schema([*self.predictions.schema, *added])
 
     def weight(self, wanted: Wanted) -> float:
-        keyed = dict.fromkeys(self.rules.keys, frozenset[Kind]()) | dict(wanted)
-        return self.predictions.weight(keyed) + self.truth.weight(keyed)
+        return sum(side.weight(self._keyed(wanted)) for side in (self.predictions, self.truth))
 
     def split(self, wanted: Wanted, size: Size, cluster: Cluster) -> Parts[Joined]:
-        keyed = dict.fromkeys(self.rules.keys, frozenset[Kind]()) | dict(wanted)
+        keyed = self._keyed(wanted)
         sides = [_split_side(side, keyed, cluster) for side in (self.predictions, self.truth)]
-        key = digest([[part.key for part in side.partitions] for side in sides], self.rules)
-        folder = f"joined/{digest(key, list(wanted), size)}"
-        sources = [[part.source for part in side.partitions] for side in sides]
-        provenance = Provenance.write(cluster.scratch, folder, sources)
-        count = _shard_count(sides)
-        scatter = Scatter(cluster.scratch, folder, self.rules, _key_types(sides, self.rules), count)
-        (ours, systems), (theirs, _) = (scatter.side(n, s, cluster) for n, s in enumerate(sides))
-        itemised = self.predictions.itemised, self.truth.itemised
-        matching = Matching(self.rules, systems, itemised, provenance)
-        shards = list(enumerate(zip(ours, theirs, strict=True)))
-        task = partial(_join, matching, wanted, size, cluster.scratch, folder)
-        joined = cluster.map("Joining", task, shards)
+        keys = [[part.key for part in side.partitions] for side in sides]
+        key = digest(keys, self.rules, _shard_count(sides))
+        scratch = _Scratch(cluster.scratch, f"joined/{digest(key, list(wanted), size)}")
+        matching, shards = self._regroup(sides, scratch, cluster)
+        joined = cluster.map("Joining", partial(_join, matching, wanted, size, scratch), shards)
         mismatches = Mismatches.merge([found for _, found in joined])
-        warnings = judge(mismatches, self.rules, self.predictions.name, self.truth.name, provenance)
+        names = self.predictions.name, self.truth.name
+        warnings = judge(mismatches, self.rules, names, matching.provenance)
         blobs = [blob for own, _ in joined for blob in own]
-        if not blobs:
-            raise no_rows(self.name)
-        types = {name: types_of(blobs[0].schema)[name] for name in wanted}
-        partitions = [
-            Joined(
-                b, f"{self.name}, part {n}", types, digest(key, count, size, n, b.rows), provenance
-            )
-            for n, b in enumerate(blobs, 1)
-        ]
-        return Parts(partitions, types, sum(blob.size for blob in blobs), warnings)
+        partitions = list(self._partitions(blobs, key, matching.provenance))
+        types = {name: partitions[0].types[name] for name in wanted}
+        weight = sum(blob.size for blob in blobs)
+        return Parts(partitions, types, weight, [*sides[0].warnings, *warnings])
+
+    def _keyed(self, wanted: Wanted) -> Wanted:
+        return {**dict.fromkeys(self.rules.keys, frozenset()), **wanted}
+
+    def _regroup(
+        self, sides: Sequence[Parts[FilePartition]], scratch: "_Scratch", cluster: Cluster
+    ) -> tuple[Matching, list[tuple[int, Shard, Shard]]]:
+        count = _shard_count(sides)
+        scatter = Scatter(*scratch, self.rules, _key_types(sides, self.rules), count)
+        (ours, systems), (theirs, _) = (scatter.side(n, s, cluster) for n, s in enumerate(sides))
+        sources = [[part.source for part in side.partitions] for side in sides]
+        itemised = self.predictions.itemised, self.truth.itemised
+        matching = Matching(self.rules, systems, itemised, Provenance.write(*scratch, sources))
+        return matching, list(zip(range(count), ours, theirs, strict=True))
+
+    def _partitions(
+        self, blobs: Sequence[Blob], key: str, provenance: Provenance
+    ) -> Iterator[Joined]:
+        before = 0
+        for number, blob in enumerate(blobs, 1):
+            title, own_key = f"{self.name}, part {number}", digest(key, before, blob.rows)
+            yield Joined(blob, title, types_of(blob.schema), own_key, provenance)
+            before += blob.rows
+
+
+class _Scratch(NamedTuple):
+    store: Store
+    folder: str
 
 
 def _id_column(catalogue: Catalogue, name: str) -> str:
@@ -123,11 +138,10 @@ def _join(
     matching: Matching,
     wanted: Wanted,
     size: Size,
-    store: Store,
-    folder: str,
-    numbered: tuple[int, tuple[Shard, Shard]],
+    scratch: _Scratch,
+    shard: tuple[int, Shard, Shard],
 ) -> tuple[list[Blob], Mismatches]:
-    number, (ours, theirs) = numbered
+    (store, folder), (number, ours, theirs) = scratch, shard
     tables, mismatches = matching.match(ours.read(store), theirs.read(store), size)
     blobs = []
     for place, table in enumerate(tables):

@@ -3,11 +3,13 @@
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 
 import pyarrow as pa
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.contract.cluster import Store
+from saiten.metrics.errors import RunError
 from saiten.tasks.reading.partitions import Stored
 from saiten.tasks.reading.source import Source
 
@@ -27,11 +29,13 @@ class Provenance:
 
     store: Store
     name: str
+    checksum: bytes
+    """Others may be able to write to the storage, so only our own bytes are unpickled."""
 
     @staticmethod
     def write(store: Store, folder: str, sides: Sequence[Sequence[Source]]) -> "Provenance":
-        store.write(f"{folder}/sources", pickle.dumps(sides))
-        return Provenance(store, f"{folder}/sources")
+        store.write(name := f"{folder}/sources", data := pickle.dumps(sides))
+        return Provenance(store, name, sha256(data).digest())
 
     def locate_in(self, joined: pa.Table, row: int) -> str:
         places = enumerate(joined[name][row].as_py() for name in PLACES)
@@ -39,7 +43,9 @@ class Provenance:
 
     def place(self, side: int, place: int) -> str:
         source, position = divmod(place, 1 << _POSITION_BITS)
-        return pickle.loads(self.store.read(self.name))[side][source].locate(position)
+        if sha256(data := self.store.read(self.name)).digest() != self.checksum:
+            raise RunError(f"The temporary file {self.name} changed during the run. Run again.")
+        return pickle.loads(data)[side][source].locate(position)
 
 
 @dataclass(frozen=True)

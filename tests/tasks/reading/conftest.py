@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from saiten.flows.pipeline import run_pipeline
+from saiten.infra.folder import Folder
 from saiten.metrics.engine.in_process import InProcess
 from saiten.metrics.engine.plan import make_plan
 from saiten.metrics.errors import InputError
@@ -58,12 +59,12 @@ def write():
 
 
 @pytest.fixture
-def read():
+def read(tmp_path_factory):
     def read(source, metrics, **flags):
         settings = Reading.parse({"input": source, "metrics": metrics, **flags})
         dataset = pickle.loads(pickle.dumps(inspect(settings)))
         plan = make_plan(settings, dataset.schema, dataset.name)
-        parts = split(dataset, plan, InProcess())
+        parts = split(dataset, plan, InProcess(Folder(str(tmp_path_factory.mktemp("scratch")))))
         partitions = pickle.loads(pickle.dumps(parts.partitions))
         assert all(part.read([]).num_rows == part.rows > 0 for part in partitions)
         assert len({part.key for part in partitions}) == len(partitions)

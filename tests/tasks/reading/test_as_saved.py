@@ -116,6 +116,7 @@ def test_a_file_as_saved_gives_the_rows_of_a_clean_one(name, metric, rows, read,
         ("target;prediction\n0;1.234\n", None, 1.234),
         ("target;prediction\n0;-1.234,5\n", None, 1234.5),
         ("target;prediction\n0;1\u202f234,5\n", None, 1234.5),
+        ("target,prediction\n1,\u221225\u00a0000\n", None, 25_001),
         ("target;prediction\n0;1,5E+2\n", None, 150),
         ("target\tprediction\n0\t1,5\n", None, 1.5),
         ('target,prediction\n0,"1,234.5"\n', None, 1234.5),
@@ -143,6 +144,29 @@ def test_decimal_commas_leave_text_alone(read, write):
 
 def test_labels_typed_with_spaces_or_a_decimal_comma_are_one_class(value, write):
     assert value(write("a.csv", "label;prediction\n1; 1,0\n2;2,0\n"), "accuracy") == 1
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_closing_row_of_totals_is_not_scored(name, refusal, value, write):
+    def saved(*rows):
+        header = ["item", *HEADER]
+        return write(name, table(rows, header) if name == "a.csv" else workbook([header, *rows]))
+
+    assert " 4: the last row" in refusal(saved(["a", 1, 2], ["b", 1, 2], ["Total", 2, 4]), "mae")
+    assert value(saved(["mean", 1, 2], ["b", 1, 2], ["mean", 1, 2]), "mae") == 1
+
+
+def test_labels_keep_their_spaces_and_get_a_warning(run, write):
+    result = run(write("a.csv", "label,prediction\ncat, cat\ndog,dog\n"), "accuracy")
+    assert result.score_list[0].value == 0.5 and "' cat'" in result.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_text_in_mixed_unicode_forms_gets_a_warning(name, run, write):
+    rows = [["cafe\u0301", "caf\xe9"]]
+    write(name, table(rows) if name == "a.csv" else frame(rows).to_parquet())
+    assert "--normalize" in run(name, "chrf").warnings[0]
+    assert not run(name, "chrf", normalize="nfc").warnings
 
 
 def test_an_empty_cell_is_no_label(refusal, write):

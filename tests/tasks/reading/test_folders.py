@@ -40,6 +40,19 @@ def test_hive_folders_are_columns(location, read, write):
     assert read(location, "mae", slice="day").rows("system", "day") == [("a/b", "007"), ("c", None)]
 
 
+def test_hive_folders_are_columns_in_a_list_that_a_shell_expanded(read, write):
+    names = [write(f"id=1/system={system}/a.csv", CSV) for system in "ab"]
+    found = read(names, "mae")
+    assert found["system"] == ["a", "b"] and "id" not in found.columns
+
+
+def test_a_system_whose_file_has_no_rows_does_not_vanish_unsaid(read, refusal, write):
+    names = [write("a.csv", CSV), write("b.csv", "prediction,reference\n")]
+    assert "b.csv has no rows" in read(names, "mae", system_per_file=True).warnings[0]
+    write("b.csv", "")
+    assert "b.csv has no rows" in refusal(names, "mae", system_per_file=True)
+
+
 def test_a_file_that_is_named_twice_is_read_once(read, write):
     assert read([write("in/a.csv", CSV), "in"], "mae")["prediction"] == ["1"]
 

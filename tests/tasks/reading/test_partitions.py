@@ -26,9 +26,10 @@ def test_small_row_groups_are_packed_and_read_in_place(read):
     assert (str(parts[1]), parts[1].locate(0)) == ("a.parquet, rows 31 to 60", "a.parquet, row 31")
 
 
-def test_wide_rows_make_partitions_of_fewer_rows(read, monkeypatch):
+@pytest.mark.parametrize("distinct", [100, 2])
+def test_wide_rows_make_partitions_of_fewer_rows(distinct, read, monkeypatch):
     monkeypatch.setattr(sizing, "PARTITION_BYTES", 100_000)
-    texts = [f"{row} " + "word " * 1_000 for row in range(100)]
+    texts = [f"{row % distinct} " + "word " * 700 for row in range(100)]
     pq.write_table(pa.table({"prediction": texts, "reference": texts}), "a.parquet")
     found = read("a.parquet", "bleu")
     assert max(part.rows for part in found.partitions) == 8 and found["reference"] == texts

@@ -131,6 +131,7 @@ def test_files_of_different_lengths_are_refused_with_both_counts(refusal, write)
     assert "hyp.de has 40 and long.de has 1,000" in refusal(hypotheses, "bleu", truth=long)
     both = [write("ref.de", "a\n" * 40), long]
     assert "ref.de has 40 and long.de has 1,000" in refusal(hypotheses, "bleu", truth=both)
+    assert "long.de has no rows" in refusal(hypotheses, "bleu", truth=[both[0], write(long, "")])
 
 
 @pytest.mark.parametrize("flags", [{}, {"id": "image_id", "prediction": "caption"}])
