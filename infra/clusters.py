@@ -20,6 +20,14 @@ class SchedulerLost(InfraError):
         return "The connection to the Dask scheduler was lost. Run again once it is back."
 
 
+@contextmanager
+def asking_scheduler() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SchedulerLost from error
+
+
 @dataclass(frozen=True)
 class Crew:
     """The addresses of the workers that a scheduler has now."""
@@ -33,11 +41,9 @@ class Crew:
         """Dask's own `scheduler_info` would wait for ever, or answer from memory."""
         if client.status != "running":
             raise SchedulerLost
-        try:
+        with asking_scheduler():
             ask = client.scheduler.identity
             workers = client.sync(ask, n_workers=-1, callback_timeout=patience())["workers"]
-        except OSError as error:
-            raise SchedulerLost from error
         gpu = [address for address, worker in workers.items() if worker["resources"].get(GPU)]
         cpu = [address for address in workers if address not in gpu]
         return Crew(cpu, gpu, sum(worker["nthreads"] for worker in workers.values()))

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from distributed import Client
 
-from saiten.infra.clusters import Crew
+from saiten.infra.clusters import Crew, asking_scheduler
 from saiten.infra.errors import InfraError
 from saiten.infra.folder import Folder
 from saiten.metrics.engine.plan import Plan, extras
@@ -14,6 +14,7 @@ from saiten.metrics.errors import InputError, RunError
 from saiten.tasks import remote
 
 
+@asking_scheduler()
 def check_installs(client: Client, plan: Plan) -> None:
     """Every member must have this version of Saiten, and the extras of the tasks it may get."""
     wanted = [
@@ -36,6 +37,7 @@ def check_installs(client: Client, plan: Plan) -> None:
                 )
 
 
+@asking_scheduler()
 def workers_see(client: Client, folder: Folder, name: str) -> bool:
     """Whether every worker finds a file that the driver has written."""
     return all(_ask_workers(client, partial(folder.exists, name)).values())

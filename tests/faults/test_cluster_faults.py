@@ -6,9 +6,11 @@ import signal
 import psutil
 import pytest
 
+from saiten.infra.clusters import SchedulerLost, existing_cluster
 from saiten.infra.errors import Refused
 from saiten.infra.workers import CLUSTER_PATIENCE_VARIABLE, Workers
 from saiten.metrics import InputError, RunError
+from saiten.tasks import readiness
 from support.drills import EVERY_PART
 from support.processes import free_port
 from support.stack import saiten
@@ -84,6 +86,14 @@ def test_a_scheduler_lost_in_mid_run_is_reported(local, private, impatient, fate
         with pytest.raises(RunError, match="connection to the Dask scheduler was lost"):
             run.result(60)
     assert local.whole_runs() == 0
+
+
+def test_a_scheduler_lost_while_workers_are_checked_is_reported(local, private, impatient):
+    private.add_workers()
+    impatient()
+    with existing_cluster(private.address) as client, pytest.raises(SchedulerLost):
+        private.scheduler.stop()
+        readiness.workers_see(client, local.out, "anything")
 
 
 def test_a_worker_that_is_wrongly_installed_is_named_before_any_work(local, private, tmp_path):
