@@ -2,6 +2,7 @@ import math
 from unittest.mock import patch
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -12,6 +13,7 @@ from saiten.metrics.presets import PRESETS
 from support.captions import coco_cider
 from support.data import real
 from support.harness import scores, value
+from support.stack import saiten
 
 BEACH = {
     "prediction": [
@@ -115,3 +117,15 @@ def test_a_document_of_100_000_words_is_scored():
     text = " ".join(map(str, range(100_000)))
     table = {"prediction": [text, "the " * 100_000], "reference": [text, "a cat"]}
     assert value(table, "cider:tokenize=none") == pytest.approx(5)
+
+
+def test_checkpoints_are_not_reused_when_the_file_of_frequencies_changes(file, tmp_path):
+    pq.write_table(pa.table(FIRST_TWO), tmp_path / "in.parquet")
+
+    def run():
+        flags = ["-m", f"cider:frequencies={file}", "--out", tmp_path / "out", "--per-row"]
+        return saiten("score", tmp_path / "in.parquet", *flags, "--json").json["scores"][0]["value"]
+
+    assert run() == pytest.approx(coco_cider(BEACH)[:2].mean())
+    scores(FIRST_TWO, f"cider:save_frequencies={file}")
+    assert run() == pytest.approx(coco_cider(FIRST_TWO).mean())
