@@ -61,7 +61,11 @@ def _cider() -> Figure:
     table = frame.to_dict(as_series=False)
     mine = ours(frame, "cider:tokenize=none")
     name = "CIDEr against pycocoevalcap"
-    return race(name, len(frame), mine, lambda: [coco_cider(table).mean()], at_least=40)
+
+    def theirs() -> list[float]:
+        return [coco_cider(table).mean()]
+
+    return race(name, len(frame), mine, theirs, at_least=40, repeats=(20, 2))
 
 
 def _large_corpus(rows: int) -> Iterator[Figure]:

@@ -43,7 +43,7 @@ def _english(kind: str, frame: pl.DataFrame, targets: bool) -> Iterator[Figure]:
     rouge = ours(frame, *(f"{name}:tokenize=ascii" for name in ROUGES))
 
     def against(peer, mine, theirs, at_least, **rules):
-        at_least = at_least if targets else None
+        at_least, rules = at_least if targets else None, {"repeats": (10, 1), **rules}
         return race(f"{peer}, {kind}", len(frame), mine, theirs, at_least=at_least, **rules)
 
     def rust_bleu() -> list[float]:
@@ -59,11 +59,11 @@ def _english(kind: str, frame: pl.DataFrame, targets: bool) -> Iterator[Figure]:
         return _means(list(map(RougeScorer(ROUGES).score, wanted, given)))
 
     yield against("BLEU against sacrebleu", bleu, _sacrebleu(BLEU(), frame), 100)
-    yield against("BLEU against bleuscore", bleu, rust_bleu, 8, repeats=(5, 3))
+    yield against("BLEU against bleuscore", bleu, rust_bleu, 8, repeats=(10, 3))
     yield against("chrF against sacrebleu", chrf, _sacrebleu(CHRF(), frame), 60)
     yield against("chrF against fastchrf", chrf, rust_chrf, 12, tolerance=None)
     yield against("ROUGE-1/2/L against rouge-score", rouge, python_rouge, 50)
-    yield against("ROUGE-1/2/L against rouge-score-rs", rouge, rust_rouge, 2, repeats=(5, 3))
+    yield against("ROUGE-1/2/L against rouge-score-rs", rouge, rust_rouge, 2, repeats=(10, 3))
 
 
 def _summaries(frame: pl.DataFrame) -> Iterator[Figure]:

@@ -35,7 +35,7 @@ def ngrams(pairs: Pairs, salts: Array) -> Iterator[Ngrams]:
     names, flags = np.zeros(len(tokens.ids), np.uint32), np.empty(len(tokens.ids), np.bool_)
     keys, shorter = (np.empty(len(tokens.ids), np.int64) for _ in range(2))
     longest = pairs.prediction_lengths + np.diff(tokens.offsets[pairs.references])
-    slots = np.empty((2, 4 * int(longest.max()) + 2), np.int64)
+    slots = np.zeros((2, 8 * int(longest.max()) + 4), np.int64)
     for n in range(1, ORDER + 1):
         texts = tokens.ids, tokens.offsets, pairs.references
         ends = _name(*texts, n, words, salts, shorter, slots[0], slots[1], names, keys, flags)
@@ -70,23 +70,23 @@ def _name(
     count, ends = 0, np.zeros(len(references), np.int64)
     for row in range(len(references) - 1):
         first, last = references[row], references[row + 1]
-        bits = bits_for(offsets[row + 1] - offsets[row] + offsets[last] - offsets[first])
-        for slot in range(1 << bits):
-            table[slot] = -1
+        bits = 1 + bits_for(offsets[row + 1] - offsets[row] + offsets[last] - offsets[first])
+        for empty in range(1 << bits):
+            table[empty] = -1
         for member in range(first - 1, last):
             text = row if member < first else member
-            for place in range(offsets[text], offsets[text + 1] + 1 - n):
-                word = ids[place + n - 1]
+            for start in range(offsets[text], offsets[text + 1] + 1 - n):
+                place, word = np.uint64(start), ids[np.uint64(start + n - 1)]
                 exact = np.int64(names[place]) << 32 | word
                 slot = find_slot(table, bits, exact)
-                if table[slot] < 0:
-                    table[slot], table_names[slot] = exact, count
-                    prefix = np.uint64(shorter[names[place]] ^ salts[row] if n > 1 else 0)
-                    keys[count] = np.int64(mix(mix(prefix) + words[word]) >> np.uint64(1))
-                    keys[count] ^= salts[row]
-                    count += 1
-                names[place] = table_names[slot]
-                in_references[names[place]] = text != row
+                prefix = np.uint64(shorter[names[place]] ^ salts[row] if n > 1 else 0)
+                keys[count] = np.int64(mix(mix(prefix) + words[word]) >> np.uint64(1)) ^ salts[row]
+                # Whether it is new cannot be predicted, so arithmetic stands in for a branch.
+                new = table[slot] < 0
+                name = table_names[slot] + new * (count - table_names[slot])
+                table[slot], table_names[slot], names[place] = exact, name, name
+                in_references[name] = text != row
+                count += new
         ends[row + 1] = count
     return ends
 
