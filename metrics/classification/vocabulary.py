@@ -126,5 +126,7 @@ def _distinct(column: pa.Array) -> set[str]:
         low, high = to_numpy(values).min().item(), to_numpy(values).max().item()
         if high - low <= 1:
             return {str(low), str(high)}
+    if pa.types.is_floating(values.type):  # spares spelling out a column of fractions
+        values = values.filter(to_numpy(values) == np.trunc(to_numpy(values)))
     names = map(canonical, pc.unique(values).to_pylist())
     return {name for name in names if name != MISSING and not is_fraction(name)}

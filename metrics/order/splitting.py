@@ -51,32 +51,40 @@ def _sample(rate: float, numbered: tuple[int, Source]) -> pa.Table:
 
 def _deal(splitters: Entries, store: Store, name: str, numbered: tuple[int, Source]) -> Scattered:
     number, entries = numbered[0], numbered[1]()
-    ranges = _ranges(entries.series, entries.scores, splitters.series, splitters.scores, number)
+    keys = (entries.series, entries.scores, splitters.series, splitters.scores)
+    ranges = _splitters_below(*keys).view(np.int32)
+    _spread_ties(ranges, *keys, number)
     return scatter(store, f"{name}/{number}", entries.to_table(), ranges, len(splitters) + 1)
 
 
 @kernel
-def _ranges(series: Array, scores: Array, at_series: Array, at_scores: Array, turn: int) -> Array:
-    """An entry that equals some splitters fits on either side of each. Such entries take turns
-    among those ranges, so that no tie is too large for one."""
-    ranges, splitters = np.zeros(len(scores), np.uint32), len(at_scores)
-    span = splitters + 1
-    while span > 1:  # all the binary searches take each step together, without branching
+def _splitters_below(series: Array, scores: Array, at_series: Array, at_scores: Array) -> Array:
+    """All the binary searches take each step together, with no branch to mispredict."""
+    below, span = np.zeros(len(scores), np.uint32), len(at_scores) + 1
+    while span > 1:
         half = span // 2
         middle_series, middle_scores = at_series[half - 1 :], at_scores[half - 1 :]
         steps = np.array([0, half], np.uint32)
         for entry in range(len(scores)):
-            low, own = ranges[entry], series[entry]
+            low, own = below[entry], series[entry]
             lower_score = (middle_series[low] == own) & (middle_scores[low] < scores[entry])
-            ranges[entry] += steps[np.uint8((middle_series[low] < own) | lower_score)]
+            below[entry] += steps[np.uint8((middle_series[low] < own) | lower_score)]
         span -= half
-    equals = np.ones(splitters, np.int64)
-    for place in range(splitters - 2, -1, -1):
-        if at_series[place] == at_series[place + 1] and at_scores[place] == at_scores[place + 1]:
-            equals[place] += equals[place + 1]
+    return below
+
+
+@kernel
+def _spread_ties(
+    ranges: Array, series: Array, scores: Array, at_series: Array, at_scores: Array, draw: int
+) -> None:
+    """An entry that equals some splitters fits on either side of each. It goes to one of those
+    ranges at random, so that no tie is too large for one."""
+    equals = np.ones(len(at_scores), np.int64)
+    for at in range(len(equals) - 2, -1, -1):
+        if at_series[at] == at_series[at + 1] and at_scores[at] == at_scores[at + 1]:
+            equals[at] += equals[at + 1]
     for entry in range(len(scores)):
-        at = min(ranges[entry], splitters - 1)
+        at = min(ranges[entry], len(equals) - 1)
         if at_scores[at] == scores[entry] and at_series[at] == series[entry]:
-            turn = (turn * 48_271 + 11) % 2_147_483_647
-            ranges[entry] += turn % (equals[at] + 1)
-    return ranges.view(np.int32)
+            draw = (draw * 48_271 + 11) % 2_147_483_647
+            ranges[entry] += draw % (equals[at] + 1)

@@ -117,7 +117,6 @@ def _count(thresholds: Array, exclusive: bool, rows: Scored) -> Sums:
         claimed = rows.scores >= own
     owners, labels = cells = np.nonzero(actual | claimed)
     keys = {"group": rows.groups[owners], "bucket": rows.buckets[owners], "label": labels}
-    columns = {"hits": actual[cells] & claimed[cells], "actual": actual[cells]}
-    return Sums(
-        {k: pa.array(key) for k, key in keys.items()}, columns | {"claimed": claimed[cells]}
-    )
+    actual, claimed = actual[cells], claimed[cells]
+    columns = {"hits": actual & claimed, "actual": actual, "claimed": claimed}
+    return Sums({name: pa.array(key) for name, key in keys.items()}, columns)

@@ -15,6 +15,7 @@ CHANCES = [[0.5, 0.25, 0.25], [0.125, 0.125, 0.75], [0.25, 0.5, 0.25]]
     ("label", "labels", "chances"),
     [
         ([0, 2, 2], None, [0.5, 0.75, 0.25]),
+        ([0.0, 2.0, 2.0], None, [0.5, 0.75, 0.25]),
         (["0", "2.0", "2"], None, [0.5, 0.75, 0.25]),
         ([1, 3, 2], None, [0.5, 0.75, 0.5]),
         (["a", "c", "b"], None, [0.5, 0.75, 0.5]),
@@ -60,6 +61,7 @@ def test_a_corpus_of_faulty_rows_has_no_score():
         (["a", "b", "b"], CHANCES, "auc", r"Row 0.*needs 2 scores.*--labels"),
         ([0, 1, 5], CHANCES, "log_loss", r"Row 2.*holds 5, which has no place"),
         ([0, 1], [[0.5, 0.5], [None, 1.0]], "auc", r"Row 1.*finite numbers"),
+        ([0, 0.4], [0.5, 0.2], "auc", r"Row 1.*holds 0.4, which is not a label"),
         ([0, 1], [0.5, 3.2], "log_loss", r"Row 1.*holds 3.2.*sigmoid"),
         ([["a"], ["b"]], [0.5, 0.2], "auc", "a score for each label"),
         (["a", "b"], [0.5, 0.2], "auc:positive=c", "positive=c is none of the labels"),
