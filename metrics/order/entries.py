@@ -28,6 +28,10 @@ class Entries:
     def __len__(self) -> int:
         return len(self.scores)
 
+    @property
+    def bucketed(self) -> bool:
+        return bool(np.count_nonzero(self.buckets))
+
     @staticmethod
     def of(share: Share) -> "Entries":
         rows = share.read()
@@ -41,7 +45,9 @@ class Entries:
         """Series or buckets that are all zero become nulls, which take no space."""
         columns = {name: pa.array(column) for name, column in vars(self).items()}
         for name in _OFTEN_ZERO:
-            columns[name] = columns[name] if vars(self)[name].any() else pa.nulls(len(self))
+            columns[name] = (
+                columns[name] if np.count_nonzero(vars(self)[name]) else pa.nulls(len(self))
+            )
         return pa.table(columns)
 
     @staticmethod
@@ -70,7 +76,7 @@ class Entries:
         if first < last:
             narrow = (self.series - first).astype(np.min_scalar_type(last - first))
             return self.take(order[np.argsort(narrow[order], kind="stable")])  # a radix sort
-        buckets = self.buckets.take(order) if self.buckets.any() else self.buckets
+        buckets = self.buckets.take(order) if self.bucketed else self.buckets
         return Entries(self.series, scores, self.truth.take(order), buckets)
 
 

@@ -129,7 +129,7 @@ def _sort(store: Store, folds: int, work: tuple[str, Source]) -> _Summary:
         totals=tally(entries, bounds, folds),
         end_scores=scores[[0, -1]],
         end_tallies=np.dstack([tally(entries, np.array(end), folds) for end in ends]),
-        bucketed=bool(entries.buckets.any()),
+        bucketed=entries.bucketed,
     )
 
 

@@ -82,7 +82,7 @@ def find_runs(entries: Entries) -> Array:
 
 def tally(entries: Entries, edges: Array, folds: int) -> Array:
     """Of the entries from each edge to the next. An entry's fold follows from its bucket."""
-    tallies = np.zeros((2, folds, len(edges) - 1))
+    tallies = (np.empty if folds == 1 else np.zeros)((2, folds, len(edges) - 1))
     _tally(edges, entries.truth, entries.buckets, tallies)
     return tallies
 

@@ -52,7 +52,7 @@ def _sample(rate: float, numbered: tuple[int, Source]) -> pa.Table:
 def _deal(splitters: Entries, store: Store, name: str, numbered: tuple[int, Source]) -> Scattered:
     number, entries = numbered[0], numbered[1]()
     keys = (entries.series, entries.scores, splitters.series, splitters.scores)
-    ranges = _splitters_below(*keys).view(np.int32)
+    ranges = _splitters_below(*keys)
     _spread_ties(ranges, *keys, number)
     return scatter(store, f"{name}/{number}", entries.to_table(), ranges, len(splitters) + 1)
 

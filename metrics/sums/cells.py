@@ -60,11 +60,11 @@ def _encode(column: pa.Array) -> tuple[Array, int] | None:
         size = len(column.dictionary)
         return (to_numpy(column.indices), size) if size > 1 else None
     if pa.types.is_signed_integer(column.type) and not column.null_count:
-        low, high = (bound.as_py() for bound in pc.min_max(column).values())
-        if low == high:
+        codes = to_numpy(column)
+        if (high := int(codes.view(f"u{codes.itemsize}").max())) == 0:
             return None
-        if low >= 0 and high < _DENSE:
-            return to_numpy(column), high + 1
+        if high < min(_DENSE, 1 << (8 * codes.itemsize - 1)):  # else one is negative, or large
+            return codes, high + 1
     return _hashed(plain(column))
 
 

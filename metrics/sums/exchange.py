@@ -39,7 +39,7 @@ def scatter(
     store: Store, name: str, table: pa.Table, shard_of_row: Array, shards: int
 ) -> Scattered:
     """Store `table` by shard. Rows keep their order within a shard."""
-    order, bounds = _by_shard(np.require(shard_of_row, np.int32, ["C", "W"]), int(shards))
+    order, bounds = _by_shard(np.require(shard_of_row, np.uint32, ["C", "W"]), int(shards))
     table, sink, offsets = pc.take(table, order, boundscheck=False), _Pieces(), [0]
     for start, end in pairwise(bounds.tolist()):
         if end > start:
@@ -97,8 +97,8 @@ def _by_shard(shard_of_row: Array, shards: int) -> tuple[Array, Array]:
         bounds[shard + 1] += 1
     for shard in range(shards):
         bounds[shard + 1] += bounds[shard]
-    order, free = np.empty(len(shard_of_row), np.int64), bounds.copy()
+    order, free = np.empty(len(shard_of_row), np.uint32), bounds.astype(np.uint32)
     for row, shard in enumerate(shard_of_row):
-        order[free[shard]] = row
-        free[shard] += 1
+        place = free[shard]
+        order[place], free[shard] = row, place + 1
     return order, bounds
