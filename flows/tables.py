@@ -62,12 +62,14 @@ def result_tables(result: Result) -> Iterator[Table]:
                 "95% interval",
                 "p",
                 "p (Holm)",
+                "note",
             ],
             [
                 [
                     *(c.system or "", c.baseline, name_slice(c.slice), c.metric),
                     *(_number(c.delta, "+"), _interval(c.ci_low, c.ci_high, "+")),
-                    *(_number(c.p_value), _number(c.p_adjusted)),
+                    *("" if p is None else _number(p) for p in (c.p_value, c.p_adjusted)),
+                    c.unpaired or "",
                 ]
                 for c in result.comparison_list
             ],

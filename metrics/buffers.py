@@ -25,6 +25,8 @@ def plain_type(dtype: pa.DataType) -> pa.DataType:
     """The one type that stands for all of Arrow's encodings of the same values."""
     if pa.types.is_dictionary(dtype):
         return plain_type(dtype.value_type)
+    if isinstance(dtype, pa.BaseExtensionType):
+        return plain_type(dtype.storage_type)
     if is_text(dtype):
         return pa.large_string()
     if is_list(dtype):

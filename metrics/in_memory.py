@@ -1,10 +1,7 @@
 """Scores a table that is already in memory, through the same stages as a cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import polars as pl
-import pyarrow as pa
 
 from saiten.metrics.contract.metric import Metric
 from saiten.metrics.engine.in_process import InProcess, TablePartition
@@ -12,6 +9,7 @@ from saiten.metrics.engine.measure import check_devices, measure
 from saiten.metrics.engine.plan import make_plan
 from saiten.metrics.engine.surveys import survey
 from saiten.metrics.errors import InputError
+from saiten.metrics.frames import as_table
 from saiten.metrics.inference.comparisons import require_system
 from saiten.metrics.inference.conclude import conclude
 from saiten.metrics.result import Result, new_run_id
@@ -32,49 +30,18 @@ def score(
     scoring = Scoring.parse({"metrics": metrics, **settings})
     if scoring.per_row:
         raise InputError("per_row writes files, so it needs saiten.flows.evaluate with out=.")
-    table = _with_nested_fields(_as_table(frame))
+    table, faults = as_table(frame)
     if not table.num_rows:
         raise InputError("The table has no rows to score.")
     plan, cluster = make_plan(scoring, table.schema, "the table"), InProcess()
     plan.require_extras()
     check_devices(plan, cluster)
+    for column in faults.keys() & plan.columns():
+        raise InputError(f"Column {column!r} cannot be read: {faults[column]}. Give it one type.")
     table = table.select(list(plan.columns()))
     size = plan.partition_rows or 1 + _PARTITION_BYTES * table.num_rows // (1 + table.nbytes)
     partitions = [TablePartition(table.slice(i, size), i) for i in range(0, table.num_rows, size)]
     surveyed = survey(plan, partitions, cluster)
-    if scoring.baseline is not None:
+    if scoring.baseline:
         require_system(scoring.baseline, list(surveyed.census.rows))
-    return conclude(new_run_id(), plan, measure(plan, surveyed, cluster), scoring.baseline)
-
-
-def _as_table(frame: Any) -> pa.Table:
-    try:
-        if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-            return frame.lazy().collect().to_arrow()
-        if isinstance(frame, Mapping):
-            return pa.table({name: _as_column(values) for name, values in frame.items()})
-        return pa.table(frame)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise InputError(
-            f"The data cannot be read as a table: {error}. Pass a Polars, Arrow or pandas table, "
-            "or a dict of equally long lists that each hold one type."
-        ) from error
-
-
-def _as_column(values: Any) -> Any:
-    """Arrow takes neither a matrix, nor single references mixed with lists of them."""
-    if getattr(values, "ndim", 1) == 2:
-        return pl.Series(values).to_arrow()
-    if isinstance(values, list) and len({list, str} & set(map(type, values))) == 2:
-        return [[value] if isinstance(value, str) else value for value in values]
-    return values
-
-
-def _with_nested_fields(table: pa.Table) -> pa.Table:
-    """Add `output.text` beside the struct column `output`."""
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_struct(column.type):
-            fields = _with_nested_fields(pa.table({name: column}).flatten())
-            for field, values in zip(fields.schema, fields.columns, strict=True):
-                table = table.append_column(field, values)
-    return table
+    return conclude(new_run_id(), plan, measure(plan, surveyed, cluster), scoring.baseline or None)

@@ -25,7 +25,7 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
     "comparisons": {
         **_ABOUT,
         **{"baseline": pl.String, "delta": pl.Float64, **_INTERVAL},
-        **{"p_value": pl.Float64, "p_adjusted": pl.Float64},
+        **{"p_value": pl.Float64, "p_adjusted": pl.Float64, "unpaired": pl.String},
     },
     "gates": {"gate": pl.String, **_ABOUT, "passed": pl.Boolean, "reason": pl.String},
 }
@@ -53,7 +53,7 @@ class Comparison:
     """A system's name, or a stored run's id."""
     slice: Mapping[str, str | None]
     metric: str
-    delta: float | None
+    delta: float | None = None
     """The system's value less the baseline's."""
     ci_low: float | None = None
     ci_high: float | None = None
@@ -61,6 +61,8 @@ class Comparison:
     p_value: float | None = None
     p_adjusted: float | None = None
     """Holm's correction, over all the comparisons of the run."""
+    unpaired: str | None = None
+    """Why there is no difference, if the two sides have scored different rows."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,10 +47,12 @@ def _find_baseline(
     settings: Evaluation, results: Results | None
 ) -> tuple[str | StoredRun | None, tuple[str, ...]]:
     name = settings.baseline
-    if results is None or name is None:
-        return name, ()
+    if results is None or not name:
+        return name or None, ()
     if name == "last":
-        if (run_id := results.last_passed(settings.name)) is None:
-            return None, (f"There is no baseline yet: no run of {settings.name!r} has passed.",)
+        assert settings.date is not None
+        if (run_id := results.last_passed(settings.name, settings.date)) is None:
+            none = f"no run of {settings.name!r} up to {settings.date} has passed"
+            return None, (f"There is no baseline yet: {none}.",)
         return results.stored_run(run_id), ()
     return results.stored_run(name) if name in results.run_ids() else name, ()

@@ -74,6 +74,10 @@ class Metric(Options):
         """The reason for a NaN value, from the same totals as `details`."""
         return "the formula has no finite value for these rows"
 
+    def why_no_interval(self, totals: Totals) -> str | None:
+        """A reason, if resampling these rows would mislead. They then get no p-value either."""
+        return None
+
     def conventions(self) -> Mapping[str, Any]:
         """Everything that can change the value, for the signature."""
         return self.model_dump(mode="json", exclude_none=True)

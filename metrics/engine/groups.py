@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from saiten.metrics.buffers import plain
 from saiten.metrics.sums.cells import constant, find_cells
@@ -35,13 +36,20 @@ def name_slice(values: Mapping[str, str | None]) -> str:
 
 
 def as_text(column: pa.Array) -> pa.DictionaryArray:
-    """A column's values as text, with any null in the dictionary."""
-    encoded = plain(column).dictionary_encode(null_encoding="encode")
+    """A column's values as text, with any null in the dictionary. Bytes are in hexadecimal."""
     if pa.types.is_null(column.type):
         return constant(pa.nulls(1, pa.large_string()), len(column))
-    return pa.DictionaryArray.from_arrays(
-        encoded.indices, encoded.dictionary.cast(pa.large_string()), safe=False
-    )
+    encoded = plain(column).dictionary_encode(null_encoding="encode")
+    values = encoded.dictionary
+    if "binary" in str(values.type):
+        values = pa.array([None if raw is None else raw.hex() for raw in values.to_pylist()])
+    elif pa.types.is_floating(values.type):
+        values = pc.add(values, pa.scalar(0, values.type))  # -0 becomes 0
+    # Distinct values, such as two kinds of NaN, may be spelled alike.
+    texts = values.cast(pa.large_string()).dictionary_encode(null_encoding="encode")
+    same = len(texts.dictionary) == len(values)
+    codes = encoded.indices if same else texts.indices.take(encoded.indices)
+    return pa.DictionaryArray.from_arrays(codes, texts.dictionary, safe=False)
 
 
 def group_rows(

@@ -58,7 +58,7 @@ class Plan:
         conventions = dict(metric.conventions())
         if self.layout.normalize:
             conventions["normalize"] = self.layout.normalize
-        conventions["version"] = max(metric.version, metric.statistic().version)
+        conventions["version"] = metric.version + metric.statistic().version - 1
         return "|".join([metric.name, *spelled(conventions)])
 
     def require_extras(self) -> None:
@@ -132,7 +132,7 @@ def _lay_out(
 ) -> Layout:
     system = catalogue.find("system") if settings.system is None else settings.system
     ids = settings.id or tuple(filter(None, [catalogue.find("id")]))
-    slicings = {frozenset(names): names for names in settings.slice}.values()
+    slicings = {frozenset(names): names for names in settings.slice if names}.values()
     return Layout(
         inputs=inputs,
         system=catalogue.key(system, "--system") if system else None,

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from saiten.metrics.contract.metric import Metric
@@ -24,7 +23,7 @@ SCHEMA = pa.schema(
 
 
 def score_rows(metric: Metric, selection: Selection, entries: Entries) -> pa.Table:
-    """The `value` and `details` of each row of the sheet; empty if single rows have no score."""
+    """The `row`, `value` and `details` of each valid row; none if single rows have no score."""
     rows, size = entries.rows, entries.sheet.size
     if not rows.columns or rows.keys or rows.moments or rows.owners is not None:
         return pa.table({})
@@ -33,12 +32,10 @@ def score_rows(metric: Metric, selection: Selection, entries: Entries) -> pa.Tab
         columns = {name: column.astype(np.float64) for name, column in rows.columns.items()}
         with np.errstate(all="ignore"):
             values[entries.scored] = metric.per_row(Totals(np.ones(scored), columns))
-    details = pa.nulls(size, pa.large_string())
-    if rows.details:
-        details = _as_json(pa.table(rows.details))
-        if selection.rows is not None:
-            details = details.take(pc.index_in(np.arange(size), pa.array(selection.rows)))
-    return pa.table({"value": pa.array(values, mask=~np.isfinite(values)), "details": details})
+    valid = np.arange(size) if selection.rows is None else selection.rows
+    details = _as_json(pa.table(rows.details)) if rows.details else pa.nulls(len(valid))
+    value = pa.array(values[valid], mask=~np.isfinite(values[valid]))
+    return pa.table({"row": valid, "value": value, "details": details.cast(pa.large_string())})
 
 
 def as_parquet(sheet: Sheet, scores: Mapping[str, pa.Table]) -> bytes:
@@ -63,19 +60,18 @@ def _lay_out(sheet: Sheet, scores: Mapping[str, pa.Table]) -> pa.Table:
             for role in ("prediction", "reference")
         },
     }
-    row, metric = np.divmod(np.arange(sheet.size * len(scores)), len(scores))
-    lines = pa.concat_tables(scores.values()).take(metric * sheet.size + row)
-    columns = {
-        **{name: column.cast(pa.large_string()).take(row) for name, column in about.items()},
-        **{name: lines[name] for name in lines.column_names},
-        "metric": pa.array(list(scores)).take(metric),
-    }
-    return pa.table(columns).select(SCHEMA.names).cast(SCHEMA)
+    lines = pa.concat_tables(
+        table.append_column("metric", pa.repeat(label, len(table)))
+        for label, table in scores.items()
+    ).sort_by("row")
+    for name, column in about.items():
+        lines = lines.append_column(name, column.cast(pa.large_string()).take(lines["row"]))
+    return lines.select(SCHEMA.names).cast(SCHEMA)
 
 
 def _name_rows(ids: Sequence[pa.Array]) -> pa.Array:
     """The id as text, or a JSON array of the texts of an id that has several columns."""
-    texts = [column.cast(pa.large_string()) for column in ids]
+    texts = [as_text(column) for column in ids]
     if len(texts) == 1:
         return texts[0]
     rows = zip(*(text.to_pylist() for text in texts), strict=True)

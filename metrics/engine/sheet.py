@@ -30,6 +30,8 @@ from saiten.metrics.sums.cells import Cells, constant, find_cells
 from saiten.metrics.sums.hashing import hash_rows
 from saiten.metrics.sums.table import Sums
 
+_NO_ID = Note("Rows whose id is null, which intervals resample as one: {count}. Give them ids.")
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -122,6 +124,8 @@ class Sheet:
         columns = {name: self._read(name, kind) for name, kind in step.inputs().items()}
         batch = self._once(inputs, lambda: self._batch(columns))
         notes = sum((Counter(column.notes) for column in columns.values()), Counter[Note]())
+        if self.layout.bucketed and not self.layout.cluster_by:
+            notes[_NO_ID] = min(column.null_count for column in self.ids)
         faults = [fault for column in columns.values() for fault in column.invalid]
         selection = self._without(faults, Selection(batch, None, notes))
         if len(selection.batch):

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.cluster import Store
+from saiten.metrics.contract.metric import Metric
 from saiten.metrics.contract.ordered import OrderStatistic
 from saiten.metrics.contract.statistic import Rows, Statistic
 from saiten.metrics.contract.survey import Survey
@@ -113,9 +114,11 @@ class MeasureTask:
 
     def _row_keys(self, statistic: Statistic, key: str) -> dict[str, str]:
         """Where the per-row scores of the statistic's metrics are kept, if they are wanted."""
-        metrics = self.plan.metrics.items() if self.plan.settings.per_row else ()
-        labels = [label for label, metric in metrics if metric.statistic() == statistic]
+        labels = self._metrics_of(statistic) if self.plan.settings.per_row else ()
         return {label: digest(key, self.plan.signature(label)) for label in labels}
+
+    def _metrics_of(self, statistic: Statistic) -> dict[str, Metric]:
+        return {label: m for label, m in self.plan.metrics.items() if m.statistic() == statistic}
 
     def _key(self, statistic: Statistic, part: Part) -> str:
         layout = self.plan.layout
@@ -123,6 +126,7 @@ class MeasureTask:
         return digest(
             part.partition.key,
             statistic.identity(),
+            sorted({m.version for m in self._metrics_of(statistic).values()} - {1}),
             asdict(replace(layout, inputs=inputs)),
             part.buckets,
             [self.fingerprints[survey] for survey in statistic.surveys()],

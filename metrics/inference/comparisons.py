@@ -1,23 +1,21 @@
 """Compares systems with a baseline, row for row."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from saiten.metrics.buffers import Array, to_numpy
-from saiten.metrics.engine.census import BUCKETS
 from saiten.metrics.engine.groups import Group, name_slice
 from saiten.metrics.engine.measure import Measurements
 from saiten.metrics.engine.plan import Plan
 from saiten.metrics.errors import InputError, suggest
-from saiten.metrics.inference.resampling import Interval, holm, interval, swap_test
-from saiten.metrics.inference.sample import ByGroup, GroupSums, Sample
+from saiten.metrics.inference.paired import alike, by_bucket, paired_test
+from saiten.metrics.inference.resampling import holm
+from saiten.metrics.inference.sample import ByGroup, GroupSums
 from saiten.metrics.inference.scores import in_order
 from saiten.metrics.result import Comparison
 
-_START_AFRESH = "Run once without --baseline to store a new one."
+_START_AFRESH = "To store a new baseline, run once with --baseline ''."
 
 
 @dataclass(frozen=True)
@@ -79,19 +77,42 @@ def compare(
         name, theirs, labels = baseline.run_id, baseline.measured, baseline.counterparts(plan)
         partners = _partners(measured.systems, baseline)
     warnings = [f"Run {name} has no {label}." for label in plan.metrics if label not in labels]
+    if theirs is not measured:
+        warnings += _unmatched(
+            measured.systems, baseline=theirs.systems, partners=partners, run=name
+        )
     pairs = list(_pair(measured, theirs, partners, name, warnings))
     tallies = {
         label: (ByGroup(measured.tallies[label]), ByGroup(theirs.tallies[their_label]))
         for label, their_label in labels.items()
     }
-    tests = len(pairs) * len(labels)
-    comparisons = [
-        _compare(plan, label, name, group, *_alike(ours[group], others[partner]), tests)
-        for group, partner in pairs
-        for label, (ours, others) in tallies.items()
-    ]
+    comparisons = []
+    for group, partner in pairs:
+        for label, (ours, others) in tallies.items():
+            found = Comparison(
+                system=group.system, baseline=name, slice=dict(group.slice), metric=label
+            )
+            if partner is None:
+                found = replace(found, unpaired="the baseline has other rows in this slice")
+            else:
+                sides = alike(ours[group], others[partner])
+                found = paired_test(found, plan, *sides, len(pairs) * len(labels), warnings)
+            comparisons.append(found)
     adjusted = holm([comparison.p_value for comparison in comparisons])
-    return [replace(c, p_adjusted=p) for c, p in zip(comparisons, adjusted, strict=True)], warnings
+    comparisons = [replace(c, p_adjusted=p) for c, p in zip(comparisons, adjusted, strict=True)]
+    return comparisons, list(dict.fromkeys(warnings))
+
+
+def _unmatched(
+    systems: Sequence[str | None],
+    baseline: Sequence[str | None],
+    partners: Mapping[str | None, str | None],
+    run: str,
+) -> Iterator[str]:
+    yield from (f"Run {run} has no system {s!r}." for s in systems if s not in partners)
+    for system in baseline:
+        if system not in partners.values():
+            yield f"System {system!r} of run {run} is missing from this run."
 
 
 def _partners(systems: Sequence[str | None], run: StoredRun) -> dict[str | None, str | None]:
@@ -110,16 +131,14 @@ def _pair(
     partners: Mapping[str | None, str | None],
     name: str,
     warnings: list[str],
-) -> Iterator[tuple[Group, Group]]:
-    """The groups that have the same ids as their partner in the baseline."""
+) -> Iterator[tuple[Group, Group | None]]:
+    """The groups that the baseline has too, each with its partner there unless their ids differ."""
     assert ours.roster is not None and theirs.roster is not None
     own_rosters, their_rosters = ByGroup(ours.roster), ByGroup(theirs.roster)
     unpaired = []
     for group in in_order(own_rosters, ours.systems):
         who = "this run" if group.system is None else f"system {group.system!r}"
         if group.system not in partners:
-            if not group.slice and theirs is not ours:
-                warnings.append(f"Run {name} has no {who}.")
             continue
         partner = replace(group, system=partners[group.system])
         own, their = own_rosters[group], their_rosters.get(partner)
@@ -132,11 +151,13 @@ def _pair(
             yield group, partner
         elif group.slice or their is None:
             unpaired.append(name_slice(dict(group.slice)))
+            if their is not None:
+                yield group, None
         else:
             raise InputError(
                 f"The ids of {who} ({own.rows:,} rows) are not those of the baseline {name} "
                 f"({their.rows:,} rows), and a comparison pairs rows by id. Score both on the "
-                "same rows, or leave out --baseline."
+                f"same rows. {_START_AFRESH if theirs is not ours else ''}".rstrip()
             )
     if unpaired := list(dict.fromkeys(unpaired)):
         warnings.append(
@@ -145,45 +166,10 @@ def _pair(
         )
 
 
-def _alike(one: GroupSums, other: GroupSums) -> tuple[GroupSums, GroupSums]:
-    """With the same buckets, which a stored run with more or fewer slices need not have."""
-    span = min(one.span, other.span)
-    return one.folded(span), other.folded(span)
-
-
 def _agree(one: GroupSums, other: GroupSums, column: str) -> bool:
-    def fingerprint(group: GroupSums) -> Array | None:
-        if group.sums is None or column not in group.sums.columns:
-            return None
-        by_bucket = np.zeros(BUCKETS, np.int64)
-        by_bucket[to_numpy(group.sums.keys["bucket"])] = group.sums.columns[column]
-        return by_bucket
-
-    ours, theirs = map(fingerprint, _alike(one, other))
-    return ours is None or theirs is None or (one.rows == other.rows and (ours == theirs).all())
-
-
-def _compare(
-    plan: Plan, label: str, name: str, group: Group, own: GroupSums, their: GroupSums, tests: int
-) -> Comparison:
-    metric, settings = plan.metrics[label], plan.settings
-    delta, bounds, p_value = math.nan, Interval(), None
-    if own.rows and their.rows:
-        buckets = np.union1d(own.buckets, their.buckets)
-        sample, base = Sample([own], buckets), Sample([their], buckets)
-        delta = sample.value(metric) - base.value(metric)
-        if not math.isnan(delta):
-            p_value = swap_test(metric, Sample([own, their], buckets), settings.seed, tests)
-            if settings.ci:
-                bounds = interval(metric, sample, base, settings.seed, settings.cluster_by)
-    return Comparison(
-        system=group.system,
-        baseline=name,
-        slice=dict(group.slice),
-        metric=label,
-        delta=None if math.isnan(delta) else delta,
-        ci_low=bounds.low,
-        ci_high=bounds.high,
-        ci_method=bounds.method,
-        p_value=p_value,
-    )
+    """Whether two rosters have the same fingerprints, as far as both have that column."""
+    sides = [side.sums for side in alike(one, other) if side.sums and column in side.sums.columns]
+    if len(sides) < 2:
+        return True
+    ours, theirs = (by_bucket(sums, column) for sums in sides)
+    return one.rows == other.rows and np.array_equal(ours, theirs)

@@ -14,6 +14,8 @@ REPLICATES = 1_000
 MIN_BUCKETS = 20
 """With fewer, an interval that claims 95% covers too much less."""
 SIGNIFICANCE = 0.05
+MIN_TESTED = 6
+"""With fewer buckets, no outcome of a swap test is significant."""
 
 _MAX_UNDEFINED = 0.05
 _ENOUGH_EXTREMES = 50
@@ -41,7 +43,7 @@ def interval(
 ) -> Interval:
     """The 95% percentile interval of a score or, with a baseline, of the paired difference."""
     if sample.units < MIN_BUCKETS:
-        unit = "clusters" if cluster_by else "rows"
+        unit = "clusters" if cluster_by else "rows with distinct ids"
         return Interval(why_absent=f"too few {unit}: an interval needs about {MIN_BUCKETS}")
     weights = bootstrap_weights(sample.units, seed)
     values = sample.replicates(metric, weights)

@@ -57,7 +57,10 @@ def _score(plan: Plan, label: str, signature: str, group: Group, sums: GroupSums
             if math.isnan(value):
                 details["reason"] = metric.why_undefined(totals)
         if settings.ci and not math.isnan(value):
-            bounds = interval(metric, sample, None, settings.seed, settings.cluster_by)
+            if doubt := metric.why_no_interval(totals):
+                bounds = Interval(why_absent=doubt)
+            else:
+                bounds = interval(metric, sample, None, settings.seed, settings.cluster_by)
         if bounds.why_absent:
             details["no_interval"] = bounds.why_absent
     return Score(

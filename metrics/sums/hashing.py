@@ -45,10 +45,7 @@ def _hash_column(column: pa.Array) -> Array:
         entry = pa.struct([dtype.key_field, dtype.item_field])
         hashes = _hash_column(plain(column.cast(pa.list_(entry))))
     else:
-        if isinstance(dtype, pa.BaseExtensionType):
-            column = column.storage
-        binary = "binary" in str(column.type)
-        texts = column.cast(pa.large_binary() if binary else pa.large_string())
+        texts = column.cast(pa.large_binary() if "binary" in str(dtype) else pa.large_string())
         hashes = _hash_texts(*text_buffers(texts))
     if column.null_count:
         hashes[to_numpy(column.is_null())] = _NULL

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -75,11 +76,11 @@ class Results:
         with ThreadPoolExecutor(16) as pool:
             runs = list(pool.map(read, self.run_ids()))
         if not runs:
-            return pl.DataFrame(schema={"run_id": pl.String, "passed": pl.Boolean})
+            return pl.DataFrame(schema={"run_id": pl.String, "date": pl.Date, "passed": pl.Boolean})
         return pl.concat(runs, how="diagonal").sort("date", "run_id", maintain_order=True)
 
-    def last_passed(self, name: str) -> str | None:
-        passed = self.history(name).filter("passed")["run_id"]
+    def last_passed(self, name: str, until: date) -> str | None:
+        passed = self.history(name).filter("passed", pl.col("date") <= until)["run_id"]
         return passed[-1] if len(passed) else None
 
     def manifest(self, run_id: str) -> dict[str, Any]:

@@ -74,6 +74,16 @@ def test_several_reference_columns_are_one_list():
     assert value(table, ReferenceCount(), reference=["a", "b"]) == 2
 
 
+def test_pandas_habits_are_no_fault():
+    frame = pd.DataFrame({"a": ["x", "y"], "b": [np.nan] * 2, "mixed": [1, "one"]})
+    assert value(frame, ReferenceCount(), reference=["a", "b"]) == 1
+    assert value({"prediction": ["abcd", np.nan]}, Length()) == 2
+    with pytest.raises(InputError, match="Column 'mixed' cannot be read"):
+        value(frame, Length(), prediction="mixed")
+    with pytest.raises(InputError, match="--slice needs one plain value"):
+        value(frame.assign(bin=pd.cut([1, 2], 2)), Length(), prediction="a", slice="bin")
+
+
 def test_empty_predictions_are_scored_and_counted_once():
     result = score({"prediction": ["abc", None, ""]}, [Length()], partition_rows=2)
     assert result.scores["value"].to_list() == [1]

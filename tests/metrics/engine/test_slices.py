@@ -1,5 +1,7 @@
 import datetime as dt
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from saiten.metrics import InputError
@@ -51,3 +53,14 @@ def test_too_many_values_are_refused_even_if_no_partition_has_them_all(flag, lim
     table = dict.fromkeys(["target", "prediction", "user"], range(limit + 1))
     with pytest.raises(InputError, match=f"more than {limit:,}.*{advice}"):
         scores(table, "mae", partition_rows=500, **{flag: "user"})
+
+
+def test_values_that_are_spelled_alike_are_one_slice():
+    table = {**TABLE, "ratio": [np.nan, -np.nan, 0.0, -0.0]}
+    found = scores(table, "mae", slice="ratio", ci=True)[1:]
+    assert {s["slice"]["ratio"]: s["value"] for s in found} == {"nan": 1.5, "0": 6}
+
+
+def test_uuids_are_shown_in_hexadecimal():
+    table = {**TABLE, "user": pa.array([bytes([255] * 16)] * 4, pa.uuid())}
+    assert scores(table, "mae", slice="user", id="user", ci=True)[1]["slice"] == {"user": "f" * 32}

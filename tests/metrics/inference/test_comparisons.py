@@ -79,11 +79,41 @@ def test_changed_references_are_pointed_out():
     assert "system 'b' has other references than the baseline a" in warning
 
 
-def test_a_slice_with_other_rows_is_left_out_with_a_warning():
+def test_a_slice_with_other_rows_is_unpaired_and_fails_its_gate_while_a_new_one_passes():
     table = {**EIGHT_WORSE, "kind": ["x"] * 50 + ["y"] * 50 + ["x"] * 50 + ["y"] * 49 + ["z"]}
-    result = run(table, slice="kind")
-    assert [comparison["slice"] for comparison in result["comparisons"]] == [{}, {"kind": "x"}]
+    result = run(table, slice="kind", gate={"gate": "mae:no-regression=1", "slices": "kind"})
+    assert [(c["slice"], c["delta"]) for c in result["comparisons"][1:]] == [
+        *(({"kind": "x"}, 0.16), ({"kind": "y"}, None))
+    ]
+    assert [gate["passed"] for gate in result["gates"]] == [True, False, True]
     assert result["warnings"][0].endswith("kind=y; kind=z.")
+
+
+def test_skipping_the_hard_rows_does_not_pass_for_an_improvement():
+    table = two_systems([1] * 500 + [10] * 500, [3] * 500 + [np.nan] * 500)
+    [gate] = run(table, on_invalid="skip", gate="mae:no-regression")["gates"]
+    assert (gate["passed"], gate["reason"]) == (
+        False,
+        "500 rows that the baseline scored were skipped",
+    )
+    result = run(two_systems([1] * 1000, [1] * 999 + [np.nan]), on_invalid="skip")
+    assert result["comparisons"][0]["delta"] == 0
+    assert "skipped different rows" in result["warnings"][-1]
+
+
+def test_a_difference_that_no_test_could_confirm_says_so():
+    table = two_systems([0] * 100, [100] * 100, document=[*range(5)] * 20)
+    result = run(table, cluster_by="document", gate="mae:no-regression")
+    assert result["comparisons"][0]["p_value"] is None
+    assert "too few rows" in result["gates"][0]["reason"] and "too few" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("ci", [True, False])
+def test_rounding_does_not_decide_a_threshold(ci):
+    table = {"target": [0.0] * 1000, "prediction": [0.3] * 1000}
+    gates = ["mae>=0.3", "mae<=0.3", "mae>0.3", "mae<0.3", "mae>=0.30000001"]
+    passed = score(table, "mae", gate=gates, ci=ci).gates["passed"].to_list()
+    assert passed == [True, True, False, False, False]
 
 
 def test_an_unknown_baseline_lists_the_systems():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from saiten.metrics import score
 from support.harness import scores, take
 
 RANDOM = np.random.default_rng(0)
@@ -45,3 +46,10 @@ def test_a_slice_that_is_too_small_says_so():
     assert None not in (corpus["ci_low"], large["ci_low"], small["value"])
     assert (small["ci_low"], small["ci_method"]) == (None, None)
     assert "too few rows" in small["details"]["no_interval"]
+
+
+def test_null_ids_are_pointed_out():
+    result = score({"id": [1, None, None], "target": [0] * 3, "prediction": [1] * 3}, "mae")
+    assert result.warnings[0].startswith(
+        "Rows whose id is null, which intervals resample as one: 2"
+    )

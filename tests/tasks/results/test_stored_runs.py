@@ -9,7 +9,7 @@ import sacrebleu
 
 from saiten.flows import launch
 from saiten.flows.history import print_history
-from saiten.metrics import InputError, RunError, score
+from saiten.metrics import InputError, RunError, regression, score
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.normal(size=300)
@@ -71,7 +71,8 @@ def test_last_is_never_a_regression_a_backfill_or_another_evaluation(run):
     first = run(night(0.5), date="2026-12-02", **nightly)
     assert first.passed and "no baseline yet" in first.warnings[0]
     assert not run(night(2), date="2026-12-03", **nightly).passed
-    assert run(night(0.1), date="2026-12-01", **nightly).passed
+    assert run(night(3), date="2026-12-01", **nightly).passed
+    assert run(night(0.1), date="2062-12-01", **nightly).passed
     run(night(0.1), date="2026-12-03", name="other")
     latest = run(night(0.5), date="2026-12-04", **nightly)
     assert latest.comparisons["baseline"].to_list() == [first.run_id]
@@ -104,6 +105,34 @@ def test_new_references_metrics_and_slices_are_pointed_out(run):
         assert expected in " ".join(result.warnings)
 
 
+def test_an_empty_baseline_starts_afresh_without_touching_the_gates(run):
+    run(night(0.5))
+    fresh = run(night(2).head(100), baseline="", gate="mae:no-regression")
+    again = run(night(2).head(100), baseline="last", gate="mae:no-regression")
+    assert again.passed and again.comparisons["baseline"].to_list() == [fresh.run_id]
+
+
+def test_systems_that_come_and_go_are_pointed_out(run):
+    def systems(*names):
+        return pl.concat(night(0.5).with_columns(system=pl.lit(name)) for name in names)
+
+    run(systems("a", "b"))
+    new, gone = run(systems("a", "c"), baseline="last").warnings
+    assert "has no system 'c'" in new and gone.startswith("System 'b' of run")
+
+
+def test_raising_a_metrics_version_retires_its_checkpoints_and_its_signature(tmp_path, monkeypatch):
+    night(0.5).write_parquet(tmp_path / "in.parquet")
+    settings = {"metrics": "mae", "input": tmp_path / "in.parquet", "out": tmp_path / "out"}
+    signatures = {launch.score(settings).scores["signature"][0]}
+    for changed in (regression.MeanAbsoluteError, regression.Errors):
+        monkeypatch.setattr(changed, "version", 2)
+        result = launch.score(settings)
+        assert result.work["computed"] == 1
+        signatures.add(result.scores["signature"][0])
+    assert len(signatures) == 3
+
+
 def test_a_damaged_baseline_is_named(run, tmp_path):
     first = run(night(0.5))
     next(tmp_path.glob("out/runs/*/statistics/*")).write_bytes(b"not Parquet")
@@ -119,7 +148,7 @@ def test_per_row_scores_of_different_runs_are_one_dataset(run, tmp_path):
     run(pl.DataFrame(texts | keys), "bleu", per_row=True, id=["doc", "line"], slice="doc")
     rows = pl.read_parquet(tmp_path / "out/rows")
     assert rows.filter(run_id=first.run_id).select("id", "metric", "value").rows() == [
-        *[("0", "mae", 1), ("0", "mse", 1), ("1", "mae", None), ("1", "mse", None)],
+        *[("0", "mae", 1), ("0", "mse", 1)],
         *[("2", "mae", 3), ("2", "mse", 9)],
     ]
     [bleu] = rows.filter(metric="bleu").to_dicts()

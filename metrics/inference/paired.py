@@ -1,0 +1,64 @@
+"""One paired test: a group against its partner in the baseline, for one metric."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.engine.census import BUCKETS
+from saiten.metrics.engine.plan import Plan
+from saiten.metrics.inference.resampling import MIN_TESTED, Interval, interval, swap_test
+from saiten.metrics.inference.sample import GroupSums, Sample
+from saiten.metrics.result import Comparison
+from saiten.metrics.sums.table import Sums
+
+_MAX_LOST = 0.01
+"""A system that skips a larger share of the baseline's rows may have dropped the hard ones."""
+
+
+def alike(one: GroupSums, other: GroupSums) -> tuple[GroupSums, GroupSums]:
+    """With the same buckets, which a stored run with more or fewer slices need not have."""
+    span = min(one.span, other.span)
+    return one.folded(span), other.folded(span)
+
+
+def by_bucket(sums: Sums, column: str) -> Array:
+    """One group's counts, with zeros for its empty buckets."""
+    counts = np.zeros(BUCKETS, np.int64)
+    counts[to_numpy(sums.keys["bucket"])] = sums.columns[column]
+    return counts
+
+
+def paired_test(
+    found: Comparison, plan: Plan, own: GroupSums, their: GroupSums, tests: int, warnings: list[str]
+) -> Comparison:
+    """`found` with its figures filled in, as one of `tests` tests."""
+    metric, settings = plan.metrics[found.metric], plan.settings
+    surplus = by_bucket(their.counts, "rows") - by_bucket(own.counts, "rows")
+    if surplus.any():
+        warnings.append(f"For {found.metric}, a system and its baseline skipped different rows.")
+    if (lost := surplus[surplus > 0].sum()) > _MAX_LOST * their.rows:
+        return replace(found, unpaired=f"{lost:,} rows that the baseline scored were skipped")
+    if not their.rows:
+        return found
+    buckets = np.union1d(own.buckets, their.buckets)
+    sample, base = Sample([own], buckets), Sample([their], buckets)
+    if math.isnan(delta := sample.value(metric) - base.value(metric)):
+        return found
+    doubt = metric.why_no_interval(replace(sample.totals(), facts=own.facts))
+    if doubt or len(buckets) < MIN_TESTED:
+        warnings.append(f"Some differences in {found.metric} have too few rows for a p-value.")
+        return replace(found, delta=delta)
+    bounds = Interval()
+    if settings.ci:
+        bounds = interval(metric, sample, base, settings.seed, settings.cluster_by)
+    p_value = swap_test(metric, Sample([own, their], buckets), settings.seed, tests)
+    return replace(
+        found,
+        delta=delta,
+        ci_low=bounds.low,
+        ci_high=bounds.high,
+        ci_method=bounds.method,
+        p_value=p_value,
+    )
