@@ -26,7 +26,7 @@ class Measurements:
     systems: Sequence[str | None]
     warnings: Sequence[str] = ()
     row_scores: Sequence[str] = ()
-    """The checkpoints that hold the per-row scores."""
+    """The keys under which scratch holds the per-row scores."""
     work: Mapping[str, int] = field(default_factory=dict)
 
 

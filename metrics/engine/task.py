@@ -35,7 +35,7 @@ class Measured:
     reused: int
     """How many of the partitions' tallies came from checkpoints."""
     row_scores: Sequence[str]
-    """The checkpoints that hold each partition's per-row scores, as Parquet."""
+    """The keys under which scratch holds each partition's per-row scores, as Parquet."""
 
     @staticmethod
     def merge(parts: list["Measured"]) -> "Measured":
@@ -67,7 +67,7 @@ class MeasureTask:
             scores = {label: table for _, own in outputs for label, table in own.items()}
             files = [digest("rows", list(keys.values()), list(scores), part.index)]
             lines = row_scores.as_parquet(sheet(), scores)
-            checkpoints.save(self.cache or self.scratch, files[0], [lines])
+            checkpoints.save(self.scratch, files[0], [lines])
         return Measured([tally for tally, _ in outputs], len(keys) - len(missing), files)
 
     def _read(self, part: Part, statistics: Sequence[Statistic]) -> Sheet:

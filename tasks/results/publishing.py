@@ -48,7 +48,7 @@ def publish(
         own.write("result.json", _as_json(result.to_dict()))
         own.write("manifest.json", _as_json(manifest))
         if measured.row_scores:
-            write = partial(_write_rows, root, cluster.cache or cluster.scratch, run.run_id)
+            write = partial(_write_rows, root, cluster.scratch, run.run_id)
             cluster.map("Writing rows", write, [measured.row_scores])
         scores = _scores(run, result, created)
     except BaseException:
