@@ -41,7 +41,13 @@ class Member:
         )
 
     def own(self, wanted: Wanted) -> Wanted:
-        return {self.names[name]: kinds for name, kinds in wanted.items() if name in self.names}
+        spelled = ((self._spelling(name), kinds) for name, kinds in wanted.items())
+        return {name: kinds for name, kinds in spelled if name is not None}
+
+    def _spelling(self, name: str) -> str | None:
+        """A column that other files show may yet come up in this one, after its head."""
+        possible = self.source.open_ended and name not in self.constants
+        return self.names.get(name, name if possible else None)
 
     def types(self, names: Iterable[str]) -> dict[str, pa.DataType]:
         types = types_of(self.source.schema)
@@ -55,8 +61,8 @@ class Member:
         """A table of the source's with the collection's columns, null where it has none."""
         result = table.select([POSITION] if POSITION in table.column_names else [])
         for name in names:
-            if name in self.names:
-                result = result.append_column(name, table[self.names[name]])
+            if (own := self._spelling(name)) is not None:
+                result = result.append_column(name, table[own])
             elif name in self.constants:
                 value = pa.scalar(self.constants[name], TEXT)
                 result = result.append_column(name, pa.repeat(value, len(table)))
@@ -68,6 +74,9 @@ class Member:
         for table in self.source.batches(self.own(wanted)):
             if len(table):
                 yield self.complete(table, wanted)
+
+    def __str__(self) -> str:
+        return str(self.source)
 
     def key(self, types: Mapping[str, pa.DataType]) -> str:
         """Leaves out whatever is as in the file, so that asking for a column more keeps it."""

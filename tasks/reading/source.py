@@ -30,6 +30,8 @@ class Source(ABC):
 
     unit: ClassVar[str] = "line"
     """What positions count, from 1."""
+    open_ended: ClassVar[bool] = False
+    """Whether later rows can have columns that the schema lacks."""
 
     @abstractmethod
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:

@@ -27,6 +27,7 @@ class JsonDocument(Source):
     """Where an outer object keeps the array of rows."""
 
     unit = "record"
+    open_ended = True
 
     @staticmethod
     def open(stream: Stream, expected: Collection[str]) -> "JsonDocument":

@@ -27,6 +27,8 @@ class JsonLines(Source):
     span: tuple[int, int] | None = None
     """Only the lines that begin within these bytes. Positions count from the first of them."""
 
+    open_ended = True
+
     @staticmethod
     def open(stream: Stream) -> "JsonLines":
         source = JsonLines(stream.file, pa.schema([]), stream)
@@ -49,9 +51,12 @@ class JsonLines(Source):
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         start, end = map(self.stream.line_start, self.span) if self.span else (0, None)
-        types = {name: self.schema.field(name).type for name in wanted}
+        known = types_of(self.schema)
+        types = {name: known.get(name, pa.null()) for name in wanted}
+        traceable = all(name in known or "." not in name for name in wanted)
         for first, text in self.stream.lines(None, start or 0, end):
-            table = self._as_expected(first, text, types) or self._as_found(first, text, wanted)
+            expected = self._as_expected(first, text, types) if traceable else None
+            table = expected or self._as_found(first, text, wanted)
             types = types_of(table.drop_columns(POSITION).schema)
             yield table
 

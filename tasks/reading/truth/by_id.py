@@ -82,14 +82,14 @@ class Join:
 
     def _regroup(
         self, sides: Sequence[Parts[FilePartition]], scratch: "_Scratch", cluster: Cluster
-    ) -> tuple[Matching, list[tuple[int, Shard, Shard]]]:
+    ) -> tuple[Matching, list["_Pair"]]:
         count = _shard_count(sides)
         scatter = Scatter(*scratch, self.rules, _key_types(sides, self.rules), count)
         (ours, systems), (theirs, _) = (scatter.side(n, s, cluster) for n, s in enumerate(sides))
         sources = [[part.source for part in side.partitions] for side in sides]
         itemised = self.predictions.itemised, self.truth.itemised
         matching = Matching(self.rules, systems, itemised, Provenance.write(*scratch, sources))
-        return matching, list(zip(range(count), ours, theirs, strict=True))
+        return matching, list(map(_Pair, range(count), ours, theirs))
 
     def _partitions(
         self, blobs: Sequence[Blob], key: str, provenance: Provenance
@@ -104,6 +104,15 @@ class Join:
 class _Scratch(NamedTuple):
     store: Store
     folder: str
+
+
+class _Pair(NamedTuple):
+    number: int
+    predictions: Shard
+    truth: Shard
+
+    def __str__(self) -> str:
+        return f"part {self.number + 1} of the join with --truth"
 
 
 def _id_column(catalogue: Catalogue, name: str) -> str:
@@ -139,7 +148,7 @@ def _join(
     wanted: Wanted,
     size: Size,
     scratch: _Scratch,
-    shard: tuple[int, Shard, Shard],
+    shard: _Pair,
 ) -> tuple[list[Blob], Mismatches]:
     (store, folder), (number, ours, theirs) = scratch, shard
     tables, mismatches = matching.match(ours.read(store), theirs.read(store), size)

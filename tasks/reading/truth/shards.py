@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,14 @@ class Shard:
         return exchange.gather(store, self.segments) if self.segments else self.schema.empty_table()
 
 
+class _Numbered(NamedTuple):
+    number: int
+    partition: FilePartition
+
+    def __str__(self) -> str:
+        return str(self.partition)
+
+
 @dataclass(frozen=True)
 class Scatter:
     store: Store
@@ -43,7 +52,9 @@ class Scatter:
         """The side's shards, and its systems."""
         types = {name: self.key_types.get(name, dtype) for name, dtype in parts.types.items()}
         task = partial(self._partition, side, types)
-        scattered = cluster.map("Regrouping", task, list(enumerate(parts.partitions)))
+        scattered = cluster.map(
+            "Regrouping", task, list(map(_Numbered._make, enumerate(parts.partitions)))
+        )
         systems = pa.concat_arrays([own for _, own in scattered]).unique()
         if len(systems) > MAX_SYSTEMS:
             raise InputError(
@@ -55,7 +66,7 @@ class Scatter:
         return [Shard(segments, schema) for segments in shards], systems
 
     def _partition(
-        self, side: int, types: Mapping[str, pa.DataType], numbered: tuple[int, FilePartition]
+        self, side: int, types: Mapping[str, pa.DataType], numbered: _Numbered
     ) -> tuple[exchange.Scattered, pa.Array]:
         number, partition = numbered
         table = conformed(partition.read(list(types)), types).combine_chunks()

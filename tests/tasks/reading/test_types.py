@@ -91,6 +91,16 @@ def test_files_whose_schemas_differ_compatibly_are_one_table(read, write):
     assert rows == [(1.0, None, "news"), (2.5, 0.5, None), (3.0, 4.0, "talk")]
 
 
+@pytest.mark.parametrize(
+    ("column", "field"), [("domain", '"domain": "x"'), ("meta.domain", '"meta": {"domain": "x"}')]
+)
+def test_a_field_that_one_file_shows_is_found_late_in_another(column, field, read, write):
+    row = '{"target": 1, "prediction": 1%s}\n'
+    write("in/a.jsonl", row % "" * 20 + row % f", {field}")
+    write("in/b.jsonl", row % f", {field}")
+    assert read("in", "mae", slice=column)[column] == [None] * 20 + ["x", "x"]
+
+
 def test_a_file_without_an_input_of_the_others_is_refused(refusal, write):
     write("in/a.csv", "prediction,reference\na,b\n")
     write("in/b.csv", "output,reference\na,b\n")
