@@ -47,7 +47,7 @@ class Stack(ExitStack):
         self.enter_context(patch.dict(os.environ, self.s3.environment))
         self.scheduler = self.enter_context(services.scheduler(folder / "scheduler", {}))
         self.address = self.scheduler.environment["SCHEDULER"]
-        crew = services.workers(folder / "workers", self.address, ["--workers=2"], {})
+        crew = services.workers(folder / "workers", self.address, "--workers=2", {})
         self.workers = self.enter_context(crew)
 
     def kill(self, victim: str, driver: BaseProcess, dice: random.Random) -> None:

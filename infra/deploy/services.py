@@ -141,10 +141,8 @@ def scheduler(folder: Path, settings: Mapping[str, str], protocol: str = "tcp") 
     return Service(folder, command, lambda: _connect(port), settings, environment)
 
 
-def workers(
-    folder: Path, address: str, flags: Sequence[str], settings: Mapping[str, str]
-) -> Service:
-    command = [*_PYTHON, "saiten.flows", "worker", address, *flags]
+def workers(folder: Path, address: str, flag: str, settings: Mapping[str, str]) -> Service:
+    command = [*_PYTHON, "saiten.flows", "worker", address, flag]
     return Service(folder, command, settings=settings)
 
 

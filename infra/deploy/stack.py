@@ -45,11 +45,13 @@ def main(
             start(services.prefect_server(folder / "prefect", {}))
         if dask:
             start(services.scheduler(folder / "scheduler", {}))
-            crews = {"cpu": workers and f"--workers={workers}", "gpu": gpu and "--gpu"}
-            for name, flag in crews.items():
-                if isinstance(flag, str):
-                    address = environment["SCHEDULER"]
-                    start(services.workers(folder / name, address, [flag], dict(environment)))
+            address = environment["SCHEDULER"]
+            if workers:
+                start(
+                    services.workers(folder / "cpu", address, f"--workers={workers}", environment)
+                )
+            if gpu:
+                start(services.workers(folder / "gpu", address, "--gpu", environment))
         lines = [f"export {name}={shlex.quote(value)}" for name, value in environment.items()]
         print(*lines, f"# Ready. The logs are under {folder}.", sep="\n", flush=True)
         signal.pause()

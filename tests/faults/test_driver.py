@@ -1,5 +1,6 @@
 """The driver is killed, stopped, or meets its own second copy."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from saiten.infra.clusters import existing_cluster
 from support.drills import EVERY_PART, Drill, rows_of
-from support.processes import survivors, wait_until
+from support.processes import listening, survivors, wait_until
 
 MOMENTS = [
     *("after:started", "Reading", "Counting", "Surveying", "Measuring", "Scoring"),
@@ -42,6 +43,16 @@ def test_after_a_kill_at_70_percent_only_the_rest_is_measured(tmp_path, s3, capl
     assert (finished, drill.cues.measured()) == (EVERY_PART[:7], [7, 8, 9])
     assert "Reused 14 of 20" in caplog.text
     assert drill.whole_runs() == 1
+
+
+def test_the_embedded_prefect_server_is_on_loopback_and_dies_with_the_driver(local, tmp_path):
+    config = tmp_path / "nightly.yaml"
+    config.write_text(json.dumps({"input": local.input.url, **local.settings}))
+    with local.held_command(3, arguments=["run", config]) as driver:
+        assert listening(driver) == {"127.0.0.1"}
+        family = driver.children(recursive=True)
+        driver.kill()
+        assert family and not survivors(family)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

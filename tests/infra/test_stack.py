@@ -1,19 +1,45 @@
+import os
 import sys
 
-import psutil
+import pytest
 
-from support.processes import running, survivors, wait_until
+from saiten.infra.clusters import Crew, existing_cluster
+from support.processes import listening, running, survivors, wait_until
 from support.s3 import tool
 from support.stack import saiten
 
+GUARD = """
+import sys
 
-def listening(process):
-    family = [process, *process.children(recursive=True)]
-    sockets = [found for member in family for found in member.net_connections()]
-    return {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN}
+def guard(event, arguments):
+    if event in ("socket.connect", "socket.bind") and isinstance(arguments[1], tuple):
+        if arguments[1][0] not in ("127.0.0.1", "::1"):
+            with open(__file__ + ".log", "a") as log:
+                print(sys.orig_argv, event, arguments[1], file=log)
+            raise OSError("beyond loopback")
+
+sys.addaudithook(guard)
+"""
 
 
-def test_the_script_starts_a_stack_on_loopback_that_scores_and_then_stops_whole(tmp_path):
+@pytest.fixture
+def confined(tmp_path_factory, monkeypatch):
+    """Python children cannot open a socket beyond loopback, and the test fails if one tries."""
+    site = tmp_path_factory.mktemp("site")
+    (site / "sitecustomize.py").write_text(GUARD)
+    (log := site / "sitecustomize.py.log").touch()
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    yield
+    assert log.read_text() == ""
+
+
+def test_a_local_cluster_stays_on_loopback(tmp_path, confined):
+    (tmp_path / "in.csv").write_text("prediction,target\n1,2\n3,3\n")
+    outcome = saiten("score", tmp_path / "in.csv", "-m", "mae", "--workers=1", "--json")
+    assert outcome.json["scores"][0]["value"] == 0.5
+
+
+def test_the_script_starts_a_stack_on_loopback_that_scores_and_then_stops_whole(tmp_path, confined):
     (tmp_path / "in.csv").write_text("prediction,target\n1,2\n3,3\n")
     script = [sys.executable, "-m", "saiten.infra.deploy.stack", tmp_path / "stack"]
     flags = ["--no-prefect", "--workers=1", "--weed", tool("weed", "seaweedfs")]
@@ -40,8 +66,6 @@ def test_the_prefect_server_answers_on_loopback_only(prefect_api, prefect_server
 
 
 def test_a_gpu_worker_advertises_its_gpu(new_dask):
-    from saiten.infra.clusters import Crew, existing_cluster
-
     dask = new_dask()
     dask.add_workers(gpu=True)
     with existing_cluster(dask.address) as client:

@@ -75,9 +75,10 @@ class Drill:
             yield future
 
     @contextmanager
-    def held_command(self, *parts):
+    def held_command(self, *parts, arguments=None):
         """Like `held_run`, for a process of the command."""
-        with self._holding(parts), running([*COMMAND, *self.arguments()], self.log) as driver:
+        command = [*COMMAND, *(arguments or self.arguments())]
+        with self._holding(parts), running(command, self.log) as driver:
             wait_until(lambda: self.cues.held() or driver.poll() is not None, "a task", 300)
             assert driver.poll() is None, self.log.read_text()
             yield driver

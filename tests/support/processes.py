@@ -44,6 +44,13 @@ def running(command, log, **options):
         kill(process)
 
 
+def listening(process):
+    """The addresses on which a process and its descendants accept connections."""
+    family = [process, *process.children(recursive=True)]
+    sockets = [found for member in family for found in member.net_connections()]
+    return {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN}
+
+
 def survivors(processes, seconds=15):
     """Those that are still running after some time to end."""
 

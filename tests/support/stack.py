@@ -62,8 +62,8 @@ class Dask(ExitStack):
         folder, env = self.folder / f"worker-{next(self._numbers)}", {**self.env, **dict(env)}
         if gpu and not shutil.which("nvidia-smi"):
             env |= _pretend_gpu(folder)
-        flags = ["--gpu"] if gpu else [f"--workers={count}"]
-        service = self.enter_context(services.workers(folder, self.address, flags, env))
+        flag = "--gpu" if gpu else f"--workers={count}"
+        service = self.enter_context(services.workers(folder, self.address, flag, env))
 
         def joined():
             assert service.process.poll() is None, service.log.read_text()
