@@ -37,6 +37,18 @@ class ClassCounts:
         classes = scores.shape[-1] if over_all else (self.actual + self.claimed > 0).sum(axis=-1)
         return np.nansum(scores, axis=-1) / classes
 
+    def macro_of_resamples(self, scores: Array, *, over_all: bool) -> Array:
+        """As `macro`, where the leading axis runs over resamples of the same rows.
+
+        A class that a resample happens to miss must not score 0 in it, so the classes that it
+        has stand in for all those that have true rows. Only those can score above 0.
+        """
+        if not over_all:
+            return self.macro(scores, over_all=False)
+        present = self.actual > 0
+        stand_in = present.any(axis=0).sum() / np.maximum(present.sum(axis=-1), 1)
+        return self.macro(scores, over_all=True) * stand_in
+
     def pooled(self, classes: Any = slice(None)) -> "ClassCounts":
         """Some classes, or all, as one."""
         return ClassCounts(*(counts[..., classes].sum(axis=-1) for counts in vars(self).values()))

@@ -96,7 +96,7 @@ class Averaged(DecisionMetric):
         scores = self.of_classes(counts)
         if self.average == "weighted":
             return np.nansum(scores * counts.actual, axis=-1) / counts.actual.sum(axis=-1)
-        return counts.macro(scores, over_all=self._listed is not None)
+        return counts.macro_of_resamples(scores, over_all=self._listed is not None)
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         positive = {"positive": self._positive(totals)} if self.average == "binary" else {}

@@ -9,6 +9,7 @@ from saiten.metrics.classification.options import slashed
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.totals import Totals
+from saiten.metrics.order.contests import too_rare
 from saiten.metrics.order.thresholds import TunedDecisions
 
 
@@ -32,7 +33,7 @@ class BestF1(ScoreMetric):
     def value(self, totals: Totals) -> Array:
         listed = None if "positive" in totals.keys else self._listed
         counts = class_counts(totals, listed or labels_in(totals))
-        return counts.macro(counts.f1(), over_all=listed is not None)
+        return counts.macro_of_resamples(counts.f1(), over_all=listed is not None)
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         facts = dict(totals.facts)
@@ -48,6 +49,9 @@ class BestF1(ScoreMetric):
             **{name: own[name] for name in ("precision", "recall")},
             **facts,
         }
+
+    def why_no_interval(self, totals: Totals) -> str | None:
+        return too_rare(class_counts(totals, labels_in(totals)).actual, int(totals.rows))
 
     def why_undefined(self, totals: Totals) -> str:
         labels = totals.facts["labels"]

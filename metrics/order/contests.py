@@ -13,6 +13,7 @@ from saiten.metrics.jit import kernel
 from saiten.metrics.order.runs import Runs
 
 _STEPS = 49
+_ENOUGH_ROWS = 20
 
 
 class Contests(ScoreStatistic, OrderStatistic):
@@ -23,6 +24,20 @@ class Contests(ScoreStatistic, OrderStatistic):
         if self.needs_ids and batch.ids is not None and scores.shape[1] > 1:
             columns["id"] = batch.ids
         return Rows(columns, notes=classes.notes(batch))
+
+
+def too_rare(positives: Array, rows: int) -> str | None:
+    """Why labels with so many positive rows give no honest interval, if they do not.
+
+    A label with m rows on its rarer side adds 1/m to the variance of the mean, in m parts. What
+    counts is the effective number of all those parts, which for a single label is m.
+    """
+    rarer = np.minimum(positives, rows - positives)[positives > 0].astype(np.float64)
+    if len(rarer) and rarer.all():
+        effective = np.sum(1 / rarer) ** 2 / np.sum(1 / rarer**3)
+        if round(effective) >= _ENOUGH_ROWS:
+            return None
+    return f"too few rows of the rarer class: an interval needs {_ENOUGH_ROWS}"
 
 
 def landmarks(runs: Runs) -> Array:

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from saiten.metrics.buffers import Array
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.totals import Totals
 from saiten.metrics.order.areas import Areas
+from saiten.metrics.order.contests import too_rare
 from saiten.metrics.order.influence import estimate
 
 
@@ -29,6 +32,9 @@ class Area(ScoreMetric):
         figures = zip(facts["labels"], facts[self.area], facts["positives"], strict=True)
         per_class = {label: {self.area: area, "support": rows} for label, area, rows in figures}
         return {"labels": facts["labels"], "per_class": per_class}
+
+    def why_no_interval(self, totals: Totals) -> str | None:
+        return too_rare(np.array(totals.facts["positives"]), totals.facts["rows"])
 
     def why_undefined(self, totals: Totals) -> str:
         facts = totals.facts

@@ -84,6 +84,15 @@ def test_a_label_that_a_resample_lacks_is_not_averaged_in():
     assert (found["ci_low"], found["ci_high"]) == (1, 1)
 
 
+@pytest.mark.parametrize("listed", [50, 100])
+def test_a_listed_label_that_a_resample_lacks_does_not_score_zero(listed):
+    data = {"label": list(range(50)), "prediction": list(range(50))}
+    [found] = scores(data, "f1", ci=True, labels=range(listed))
+    assert [found[end] for end in ("ci_low", "value", "ci_high")] == pytest.approx(
+        [50 / listed] * 3
+    )
+
+
 def test_systems_with_different_labels_can_be_paired():
     data = {"system": ["a"] * 30 + ["b"] * 30, "label": list("xy") * 30}
     data["prediction"] = list("xy") * 15 + list("xz") * 15

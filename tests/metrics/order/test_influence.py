@@ -83,3 +83,22 @@ def test_a_paired_test_tells_a_worse_ranking_from_an_equal_one():
             assert (found.delta, found.p_value) == (0, 1)
         else:
             assert found.ci_high < 0 and found.p_value < 0.05
+
+
+@pytest.mark.parametrize(
+    ("sizes", "enough"),
+    [
+        ((281, 19), False),
+        ((19, 281), False),
+        ((280, 20), True),
+        ((99, 99, 2), False),
+        ((5,) * 20, True),
+    ],
+)
+def test_a_rare_class_leaves_no_interval(sizes, enough):
+    label = np.repeat(range(len(sizes)), sizes)
+    noise = np.random.default_rng(0).normal(size=(len(label), len(sizes)))
+    data = {"label": label, "score": np.eye(len(sizes))[label] + noise}
+    for found in scores(data, ["auc", "average_precision", "best_f1"], ci=True):
+        assert (found["ci_low"] is not None) == enough
+        assert enough or "rarer class" in found["details"]["no_interval"]
