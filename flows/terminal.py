@@ -45,6 +45,7 @@ def run_command(command: Callable[[], Any]) -> None:
         return
     # Dask would log, with tracebacks, the same failures that reach us as errors.
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    logging.getLogger("distributed.client").addFilter(lambda _: False)  # it sets its own level
     try:
         command()
     except (InputError, Refused) as error:

@@ -118,7 +118,7 @@ def _started(settings: dict[str, Any], out: Folder) -> BaseProcess:
 
 
 def _drive(settings: dict[str, Any]) -> None:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.disable(logging.ERROR)
     try:
         launch.score(settings)
     except SaitenError as error:

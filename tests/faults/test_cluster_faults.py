@@ -81,10 +81,10 @@ def test_a_cluster_that_has_or_is_left_with_no_workers_is_reported(local, privat
 def test_a_scheduler_lost_in_mid_run_is_reported(local, private, impatient, fate):
     private.add_workers()
     impatient()
-    with local.held_run(5) as run:
+    with local.held_command(5) as driver:
         private.scheduler.process.send_signal(fate)
-        with pytest.raises(RunError, match="connection to the Dask scheduler was lost"):
-            run.result(60)
+        assert driver.wait(60) == 3
+    assert local.log.read_text() == f"Error: {SchedulerLost()}\n"
     assert local.whole_runs() == 0
 
 
