@@ -26,21 +26,24 @@ def read_lists(
     """Lists, if every kind takes them and a cell spells one. Other cells become lists of one."""
     if not kinds or not all(kind.plural for kind in kinds):
         return cells
-    openers = ("[", "{") if takes_maps(kinds) else ("[",)
-    trimmed = pc.ascii_ltrim_whitespace(cells)
-    if not any(pc.starts_with(trimmed, opener).true_count for opener in openers):
-        return cells
+    opens = pc.match_substring_regex(cells, r"^\s*[\[{]" if takes_maps(kinds) else r"^\s*\[")
+    rows = pc.indices_nonzero(opens.fill_null(False))
+    parsed = [_items(cell.strip()) for cell in cells.take(rows).to_pylist()]
     only_text = read_as(kinds, Texts)
-    values = [cell and _value(cell, openers, only_text) for cell in cells.to_pylist()]
+    lists = {
+        row: items
+        for row, items in zip(rows.to_pylist(), parsed, strict=True)
+        if items is not None and (not only_text or _are_texts(items))
+    }
+    if not lists:
+        return cells
+    values = [lists.get(row, cell) for row, cell in enumerate(cells.to_pylist())]
     return column_of(values, name, kinds, locate)
 
 
-def _value(cell: str, openers: tuple[str, ...], only_text: bool) -> Any:
+def _are_texts(items: list[Any]) -> bool:
     """Where a metric wants text, `[1]` is a footnote's mark and not a list."""
-    items = _items(text) if (text := cell.strip()).startswith(openers) else None
-    if items is None or (only_text and not all(i is None or isinstance(i, str) for i in items)):
-        return cell
-    return items
+    return all(item is None or isinstance(item, str) for item in items)
 
 
 def _items(text: str) -> Any:
