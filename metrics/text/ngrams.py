@@ -113,8 +113,8 @@ def _match_by_table(
             names[place] = 0
         bits = bits_for(length)
         for n in range(matches.shape[1]):
-            for slot in range(1 << bits):
-                keys[slot] = -1
+            for empty in range(1 << bits):
+                keys[empty] = -1
             for place in range(length - n):
                 key = names[place] << 32 | ids[start + place + n]
                 slot = names[place] = find_slot(keys, bits, key)
