@@ -25,6 +25,11 @@ from saiten.metrics.contract.kinds import ANYTHING, Kind
 from saiten.metrics.contract.survey import Corpus, Survey
 from saiten.metrics.errors import InputError
 
+_FROM_ZERO = Note(
+    "No reference is 0, and labels were taken to index the list of scores from 0. "
+    "If they count from 1, name every class with --labels."
+)
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -35,6 +40,8 @@ class Classes:
     """The label that is scored against the rest. Without one, each label is."""
     multilabel: bool
     alike: tuple[str, ...]
+    may_count_from_one: bool
+    """Whether integers were taken to index the scores although 0 never occurs."""
 
     @property
     def contested(self) -> tuple[str, ...]:
@@ -54,7 +61,8 @@ class Classes:
             yield Invalid("reference", unknown > 0, problem, "Name the classes with --labels")
 
     def notes(self, batch: Batch) -> dict[Note, int]:
-        return note_look_alikes(self.alike, [batch["reference"]])
+        notes = note_look_alikes(self.alike, [batch["reference"]])
+        return notes | {_FROM_ZERO: len(batch)} if self.may_count_from_one else notes
 
     def scores(self, batch: Batch) -> Array:
         """A matrix with `width` columns."""
@@ -97,7 +105,7 @@ class ClassSurvey(Survey[Classes]):
     def run(self, corpus: Corpus) -> Classes:
         seen = corpus.reduce(_look, _merge)
         assert seen is not None
-        labels = self.listed or sorted_labels(seen.spelled)
+        labels = occurring = self.listed or sorted_labels(seen.spelled)
         width = max(seen.widths, key=lambda w: (seen.widths[w], w == len(labels), w), default=1)
         if width > 1:
             labels = self.listed or _indexed(labels, width)
@@ -116,7 +124,8 @@ class ClassSurvey(Survey[Classes]):
                 "Name every class with --labels."
             )
         positive = self._positive(labels, width, seen.multilabel)
-        return Classes(labels, width, positive, seen.multilabel, look_alikes(labels))
+        unsure = width > 2 and not self.listed and labels[0] == "0" and "0" not in occurring
+        return Classes(labels, width, positive, seen.multilabel, look_alikes(labels), unsure)
 
     def fingerprint(self, finding: Classes) -> str:
         return repr(finding)
@@ -145,6 +154,11 @@ def _indexed(labels: tuple[str, ...], width: int) -> tuple[str, ...]:
     from_one = tuple(map(str, range(1, width + 1)))
     if labels == from_one or (labels, width) == (("-1", "1"), 2):
         return labels
+    if set(from_one) < set(labels) and all(map(is_integer, labels)):
+        raise InputError(
+            f"Rows have {width:,} scores, and the labels {listing(labels)} may count them from 0 "
+            "or from 1. Name the classes with --labels."
+        )
     return tuple(map(str, range(width))) if all(map(is_integer, labels)) else labels
 
 

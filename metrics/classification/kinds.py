@@ -93,6 +93,11 @@ class Labels(Label):
         sizes, flags = count(slice(None)), count(where(labels, _is_flag))
         problem, remedy = "which looks like one flag for each class", "List the labels that apply"
         faults.append(Invalid(name, (sizes > 2) & (flags == sizes), problem, remedy))
+        # One such row may name the labels 0 and 1, but hardly every row.
+        pairs = Note(
+            f"The {name} looks like two flags, but was read as labels. {remedy}.", above=0.99
+        )
+        notes[pairs] = int(np.count_nonzero((sizes == 2) & (flags == 2)))
         if name == "reference":
             nulls = to_numpy(values.is_null())
             faults.append(Invalid(name, nulls, "which is not a list", "Write [] for no labels"))

@@ -70,6 +70,8 @@ class Averaged(DecisionMetric):
     def settle(self, context: Context) -> Self:
         metric = self.defaulting(average="binary") if self.positive else self
         metric = super(Averaged, metric).settle(context)
+        if metric.positive and not metric.singles_out_a_class() and len(metric._listed or ()) > 2:
+            raise InputError("positive= makes two classes of --labels. Drop it, or drop average=.")
         if metric.singles_out_a_class() and (listed := metric._listed):
             if metric.positive is None and len(listed) != 2:
                 raise no_positive_class(listed, "average=binary")

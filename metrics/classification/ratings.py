@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from saiten.metrics.buffers import Array, to_numpy
 from saiten.metrics.classification.kinds import Label, places_in
-from saiten.metrics.classification.names import is_integer, listing
+from saiten.metrics.classification.names import is_fraction, is_integer, listing
 from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.findings import Invalid
 from saiten.metrics.contract.kinds import NUMBER, Column, Kind
@@ -103,7 +103,7 @@ class Ratings(Statistic):
         return Rows({"count": np.ones(len(batch), bool)}, keys)
 
     def _onto(self, scale: Array, predictions: Array) -> Array:
-        cuts = self.cuts
+        cuts = self.cuts or _halfway(self.listed or ())
         if cuts is None:
             if scale[-1] - scale[0] == len(scale) - 1:
                 return np.clip(np.rint(predictions), scale[0], scale[-1]).astype(np.int64)
@@ -114,6 +114,18 @@ class Ratings(Statistic):
                 f"has {len(cuts)}. Correct them, or name the whole scale with --labels."
             )
         return scale[np.searchsorted(cuts, predictions, "right")]
+
+
+def _halfway(labels: Sequence[str]) -> tuple[float, ...] | None:
+    """The cuts that round onto a scale with fractions, whose ratings stand for their places."""
+    if not any(map(is_fraction, labels)) or not all(
+        is_fraction(x) or is_integer(x) for x in labels
+    ):
+        return None
+    values = np.array(labels, float)
+    if (np.diff(values) < 0).any():
+        raise InputError("round=true needs --labels in rising order. Sort them.")
+    return tuple((values[:-1] + values[1:]) / 2)
 
 
 def _extremes(batch: Batch) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from saiten.metrics.contract.metric import Context, Metric
 from saiten.metrics.contract.ordered import OrderStatistic
 from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.step import Extra, Step
+from saiten.metrics.contract.unicode_forms import normalized
 from saiten.metrics.engine.layout import ROLES, Catalogue, Layout
 from saiten.metrics.engine.roster import Roster
 from saiten.metrics.errors import InputError
@@ -106,7 +107,10 @@ def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool
     roles = catalogue.roles(settings)
     types = {name: dtype for name, dtype in catalogue.types.items() if name not in ROLES}
     types |= {role: catalogue.type_of(columns) for role, columns in roles.items()}
-    context = Context(settings.language, settings.labels, types)
+    labels = settings.labels
+    if labels:
+        labels = tuple(normalized(pa.array(labels), settings.normalize).to_pylist())
+    context = Context(settings.language, labels, types)
     metrics = {
         label: metric.settle(context)
         for label, metric in choose_metrics(settings.all_metrics()).items()

@@ -45,7 +45,9 @@ def parse(reply: str, scale: Scale, *, complete: bool = True) -> tuple[float, st
 
     Nothing is guessed: a reply that quotes a score from the row and adds its own has two.
     """
-    reply = _THOUGHTS.sub("", reply).strip().strip("`").removeprefix("json").strip()
+    if not _is_json(_unfenced(reply)):  # whose reason may quote a <think> tag
+        reply = _THOUGHTS.sub("", reply)
+    reply = _unfenced(reply)
     objects = list(_objects(reply))
     scores = {_number(found["score"]) for found in objects}
     if complete and not (len(objects) == 1 and reply[0] + reply[-1] == "{}"):
@@ -54,6 +56,16 @@ def parse(reply: str, scale: Scale, *, complete: bool = True) -> tuple[float, st
         return None
     reason = str(objects[-1].get("reason") or "") if objects else reply
     return (score, reason) if scale.low <= score <= scale.high else None
+
+
+def _unfenced(reply: str) -> str:
+    return reply.strip().strip("`").removeprefix("json").strip()
+
+
+def _is_json(reply: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads(reply, strict=False), dict)
+    return False
 
 
 def _objects(reply: str) -> Iterator[dict[str, Any]]:
@@ -68,7 +80,11 @@ def _objects(reply: str) -> Iterator[dict[str, Any]]:
 
 def _in_prose(reply: str, scale: Scale) -> Iterator[float | None]:
     for match in filter(None, [_BARE.fullmatch(reply), *_LABELLED.finditer(reply)]):
-        yield float(match[1]) if match[2] in (None, str(scale.high)) else None
+        # In the middle of a sentence, a score may be one that the judge is only talking about.
+        opens = not re.search(r"\w", reply[: match.start()].rpartition("\n")[2])
+        closes = re.match(r"[\"'*\] ]*(?:[.!}\n]|\Z)", reply[match.end() :])
+        on_scale = match[2] in (None, str(scale.high))
+        yield float(match[1]) if on_scale and (opens or closes) else None
 
 
 def _number(value: object) -> float | None:

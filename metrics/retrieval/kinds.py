@@ -155,9 +155,10 @@ def _hashed(ids: pa.Array) -> pa.UInt64Array:
 
 
 def _printed_lists(name: str, values: pa.Array) -> list[Invalid]:
-    """Splitting "[1, 2]" at its spaces would give ids that match nothing, and a score of 0."""
+    """Splitting "[1, 2]" or "1, 2" at its spaces would give ids that match nothing."""
     if not is_text(values.type):
         return []
-    printed = to_numpy(pc.match_substring_regex(values, r"^\s*[\[{].*[\]}]\s*$").fill_null(False))
+    pattern = r"^\s*[\[{].*[\]}]\s*$|,\s+\S"
+    printed = to_numpy(pc.match_substring_regex(values, pattern).fill_null(False))
     remedy = "Store real lists (Parquet, JSONL), or separate the ids by spaces alone"
     return [Invalid(name, printed, "which is a list printed as text", remedy)]

@@ -18,6 +18,11 @@ from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING
 from saiten.metrics.retrieval.matching import Queries, Ranked, match
 
 _UNJUDGED = Note("Queries without judgements, left out and counted in skipped: {count}.")
+_NO_MATCH = Note(
+    "Hardly any ranking holds an id that is judged relevant. Check that both sides spell ids "
+    "alike, and that ids in a text are separated by spaces.",
+    above=0.999,
+)
 
 
 class QueryMean(Metric):
@@ -62,6 +67,7 @@ class QueryScores(Statistic):
             scores = self.metric.scores(queries).astype(np.float64)
         notes = {Note(warning): len(batch) for warning in self.metric.warnings()}
         notes[_UNJUDGED] = int(np.count_nonzero(queries.unjudged))
+        notes[_NO_MATCH] = int(np.count_nonzero(queries.found.count() == 0))
         return Rows({"score": scores}, skipped=queries.unjudged, notes=notes)
 
     def author(self) -> Options:

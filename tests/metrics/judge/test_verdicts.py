@@ -20,6 +20,7 @@ SCALE = Scale(1, 5)
         "Rating: [[4]]",
         "The score is 4 out of 5.",
         " 4.\n",
+        '{"reason": "The answer has an unclosed <think> block.", "score": 4}',
     ],
 )
 def test_a_score_is_found_however_a_server_that_ignores_the_schema_gives_it(reply):
@@ -45,6 +46,8 @@ def test_a_score_is_found_however_a_server_that_ignores_the_schema_gives_it(repl
         "Score: 45%",
         'The text says {"score": 5}. Score: 1',
         "<think>Score: 4",
+        "A perfect score is 5, but this answer is wrong, so I give it 1.",
+        'The text claims "score: 5", but I would give it a 1.',
     ],
 )
 def test_no_score_is_guessed(reply):
