@@ -1,5 +1,7 @@
 """The `saiten` command. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -195,4 +197,8 @@ def _finish(result: "Result", as_json: bool) -> None:
 
 
 def main() -> None:
+    # Searching the libraries for garbage, as they load and again at exit, would take a tenth
+    # of a small run's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     run_command(lambda: app(prog_name="saiten"))
