@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import count, islice
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -67,19 +68,9 @@ def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder, Stack() as stack:
         stack.start(Path(folder))
         expected = score(_write_input(), **SCORING).scores
-        for number in range(-2, RUNS):  # the first two warm the workers, and time a run
-            out = ROOT / f"out{number}"
-            settings = {"input": ROOT.locate("input"), "out": out.url, "scheduler": stack.address}
-            settings |= {**SCORING, "per_row": True}
-            driver = _started(settings, out)
-            if number < 0:
-                start = time.monotonic()
-                driver.join()
-                seconds = time.monotonic() - start
-                continue
-            driver.join(dice.uniform(0, seconds))
+        for number, (driver, settings) in enumerate(islice(_in_mid_run(stack, dice), RUNS)):
             [victim] = dice.choices(list(VICTIMS), list(VICTIMS.values()))
-            outcomes[victim] += driver.is_alive()
+            outcomes[victim] += 1
             stack.kill(victim, driver, dice)
             driver.join()
             print(f"Run {number + 1}: {victim} killed, status {driver.exitcode}", file=sys.stderr)
@@ -87,7 +78,7 @@ def run() -> Iterator[Figure]:
             if driver.exitcode:
                 outcomes["run again"] += 1
                 outcomes["reused"] += launch.score(settings).work["reused"]
-            outcomes["right"] += _all_right(Results(out), expected)
+            outcomes["right"] += _all_right(Results.at(settings["out"]), expected)
     hits = ", ".join(f"{victim} {outcomes[victim]}" for victim in VICTIMS)
     again = f"{outcomes['run again']} ran again and reused {outcomes['reused']} checkpoints"
     note = f"killed in mid-run: {hits}; {again}"
@@ -104,6 +95,23 @@ def _write_input() -> pl.DataFrame:
     for number, rows in enumerate(frame.iter_slices(ROWS)):
         ROOT.write(f"input/{number}.jsonl", rows.write_ndjson().encode())
     return frame
+
+
+def _in_mid_run(stack: Stack, dice: random.Random) -> Iterator[tuple[BaseProcess, dict[str, Any]]]:
+    """Drivers at a random moment of their work. One that finishes first only times the next."""
+    seconds = None
+    for number in count():
+        out = ROOT / f"out{number}"
+        places = {"input": ROOT.locate("input"), "out": out.url, "scheduler": stack.address}
+        settings = {**places, **SCORING, "per_row": True}
+        driver, start = _started(settings, out), time.monotonic()
+        driver.join(seconds and dice.uniform(0, seconds))
+        if driver.is_alive():
+            yield driver, settings
+        elif driver.exitcode:
+            raise AssertionError("An undisturbed run failed.")
+        else:
+            seconds = time.monotonic() - start
 
 
 def _started(settings: dict[str, Any], out: Folder) -> BaseProcess:
