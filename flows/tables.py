@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 from rich import box
@@ -15,86 +16,80 @@ from rich.text import Text
 
 from saiten.flows.terminal import printable
 from saiten.metrics.engine.groups import name_slice
-from saiten.metrics.result import Result
+from saiten.metrics.result import Comparison, Result, Score
 
 _MARKDOWN_ROWS = 500
+_NUMERIC = {"value", "rows", "skipped", "difference", "p", "p (Holm)"}
 
 
 @dataclass(frozen=True)
 class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
-    numeric: Collection[str] = ()
 
-    def without_empty_columns(self) -> "Table":
-        kept = [
-            place for place in range(len(self.headings)) if any(row[place] for row in self.rows)
-        ]
-        rows = [[row[place] for place in kept] for row in self.rows]
-        return Table([self.headings[place] for place in kept], rows, self.numeric)
+    @staticmethod
+    def of(lines: Iterable[Mapping[str, str | None]]) -> "Table":
+        """From one or more lines that each map headings to cells, without empty columns."""
+        lines = list(lines)
+        headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]
+        return Table(headings, [[line[heading] or "" for heading in headings] for line in lines])
 
 
 def result_tables(result: Result) -> Iterator[Table]:
-    yield Table(
-        ["system", "slice", "metric", "value", "95% interval", "rows", "skipped", "note"],
-        [
-            [
-                *(s.system or "", name_slice(s.slice), s.metric, _number(s.value)),
-                *(
-                    _interval(s.ci_low, s.ci_high),
-                    f"{s.rows:,}",
-                    f"{s.skipped:,}" * bool(s.skipped),
-                ),
-                s.details.get("reason") or s.details.get("no_interval", ""),
-            ]
-            for s in result.score_list
-        ],
-        {"value", "rows", "skipped"},
-    ).without_empty_columns()
+    yield Table.of(map(_score_line, result.score_list))
     if result.comparison_list:
-        yield Table(
-            [
-                "system",
-                "baseline",
-                "slice",
-                "metric",
-                "difference",
-                "95% interval",
-                "p",
-                "p (Holm)",
-                "note",
-            ],
-            [
-                [
-                    *(c.system or "", c.baseline, name_slice(c.slice), c.metric),
-                    *(_number(c.delta, "+"), _interval(c.ci_low, c.ci_high, "+")),
-                    *("" if p is None else _number(p) for p in (c.p_value, c.p_adjusted)),
-                    c.unpaired or "",
-                ]
-                for c in result.comparison_list
-            ],
-            {"difference", "p", "p (Holm)"},
-        ).without_empty_columns()
+        yield Table.of(map(_comparison_line, result.comparison_list))
 
 
 def history_table(scores: pl.DataFrame) -> Table:
-    return Table(
-        ["date", "run", "name", "gates", "system", "slice", "metric", "value", "95% interval"],
-        [
-            [
-                *(str(s["date"]), s["run_id"], s["name"], "" if s["passed"] else "failed"),
-                *(s["system"] or "", name_slice(json.loads(s["slice"])), s["metric"]),
-                *(_number(s["value"]), _interval(s["ci_low"], s["ci_high"])),
-            ]
-            for s in scores.iter_rows(named=True)
-        ],
-        {"value"},
-    ).without_empty_columns()
+    return Table.of(map(_history_line, scores.iter_rows(named=True)))
+
+
+def _score_line(score: Score) -> dict[str, str | None]:
+    no_interval = score.details.get("no_interval", "").partition(":")[0]
+    return {
+        "system": score.system,
+        "slice": name_slice(score.slice),
+        "metric": score.metric,
+        "value": _number(score.value),
+        "95% interval": _interval(score.ci_low, score.ci_high) or no_interval,
+        "rows": f"{score.rows:,}",
+        "skipped": f"{score.skipped:,}" if score.skipped else None,
+        "note": score.details.get("reason"),
+    }
+
+
+def _comparison_line(found: Comparison) -> dict[str, str | None]:
+    return {
+        "system": found.system,
+        "baseline": found.baseline,
+        "slice": name_slice(found.slice),
+        "metric": found.metric,
+        "difference": _number(found.delta, "+"),
+        "95% interval": _interval(found.ci_low, found.ci_high, "+"),
+        "p": None if found.p_value is None else _number(found.p_value),
+        "p (Holm)": None if found.p_adjusted is None else _number(found.p_adjusted),
+        "note": found.unpaired,
+    }
+
+
+def _history_line(score: Mapping[str, Any]) -> dict[str, str | None]:
+    return {
+        "date": str(score["date"]),
+        "run": score["run_id"],
+        "name": score["name"],
+        "gates": None if score["passed"] else "failed",
+        "system": score["system"],
+        "slice": name_slice(json.loads(score["slice"])),
+        "metric": score["metric"],
+        "value": _number(score["value"]),
+        "95% interval": _interval(score["ci_low"], score["ci_high"]),
+    }
 
 
 def print_table(table: Table) -> None:
     columns = [
-        Column(heading, justify="right" if heading in table.numeric else "left", overflow="fold")
+        Column(heading, justify="right" if heading in _NUMERIC else "left", overflow="fold")
         for heading in table.headings
     ]
     shown = RichTable(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
@@ -116,7 +111,7 @@ def as_markdown(result: Result) -> str:
     failed = [verdict for verdict in result.verdict_list if not verdict.passed]
     blocks = [f"Run `{result.run_id}`", *(f"**{_escaped(str(verdict))}**" for verdict in failed)]
     for table in result_tables(result):
-        rule = ["---:" if heading in table.numeric else "---" for heading in table.headings]
+        rule = ["---:" if heading in _NUMERIC else "---" for heading in table.headings]
         rows = ([_escaped(cell) for cell in row] for row in table.rows[:_MARKDOWN_ROWS])
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (table.headings, rule, *rows)))
         if len(table.rows) > _MARKDOWN_ROWS:

@@ -43,8 +43,9 @@ def interval(
 ) -> Interval:
     """The 95% percentile interval of a score or, with a baseline, of the paired difference."""
     if sample.units < MIN_BUCKETS:
-        unit = "clusters" if cluster_by else "rows with distinct ids"
-        return Interval(why_absent=f"too few {unit}: an interval needs about {MIN_BUCKETS}")
+        unit, key = ("clusters", "values") if cluster_by else ("rows", "ids")
+        need = f"an interval needs about {MIN_BUCKETS} distinct {key}"
+        return Interval(why_absent=f"too few {unit}: {need}")
     weights = bootstrap_weights(sample.units, seed)
     values = sample.replicates(metric, weights)
     if baseline is not None:
