@@ -25,6 +25,8 @@ class Member:
     """The source's own name for each column that it has."""
     constants: Mapping[str, str | None]
     """Columns that come from the file's path."""
+    assumed_absent: tuple[str, ...] = ()
+    """Fields that would have changed the plan, had the head of any file shown them."""
 
     @staticmethod
     def of(source: Source, constants: Mapping[str, str | None] | None = None) -> "Member":
@@ -34,10 +36,10 @@ class Member:
         return self.source.weight(self.own(wanted))
 
     def renamed(self, names: Mapping[str, str]) -> "Member":
-        return Member(
-            self.source,
-            {new: self.names[old] for new, old in names.items() if old in self.names},
-            {new: self.constants[old] for new, old in names.items() if old in self.constants},
+        return replace(
+            self,
+            names={new: self.names[old] for new, old in names.items() if old in self.names},
+            constants={n: self.constants[old] for n, old in names.items() if old in self.constants},
         )
 
     def own(self, wanted: Wanted) -> Wanted:
@@ -71,9 +73,21 @@ class Member:
         return result
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        for table in self.source.batches(self.own(wanted)):
+        watched: Wanted = dict.fromkeys(self.assumed_absent, frozenset())
+        for table in self.source.batches({**watched, **self.own(wanted)}):
+            for name in watched:
+                self._refuse_late(table, name)
             if len(table):
                 yield self.complete(table, wanted)
+
+    def _refuse_late(self, table: pa.Table, name: str) -> None:
+        if table[name].null_count < len(table):
+            position = table[POSITION].filter(table[name].is_valid())[0].as_py()
+            raise InputError(
+                f"{self.source.locate(position)}: the field {name!r} first appears here, too far "
+                f"into the file to be the default --{name}. Give it to the first rows too, or "
+                "rename it."
+            )
 
     def __str__(self) -> str:
         return str(self.source)
@@ -135,6 +149,15 @@ class Collection:
     @property
     def files(self) -> list[File]:
         return [member.source.file for member in self.members]
+
+    def assuming_absent(self, names: Iterable[str]) -> "Collection":
+        """Refuses, when it is read, any of these fields that no head has shown."""
+        known = set(map(folded, self.schema.names))
+        absent = tuple(name for name in names if name not in known)
+        members = (
+            replace(m, assumed_absent=absent) if m.source.open_ended else m for m in self.members
+        )
+        return replace(self, members=tuple(members))
 
     def refuse_empty(self) -> None:
         """For where each file is a system or a reference, and not just a part."""

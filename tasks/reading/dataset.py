@@ -1,6 +1,6 @@
 """The two steps of reading: look at the files, then cut them into partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,6 +49,7 @@ class Split:
 def inspect(settings: Reading) -> Dataset:
     """Lists the files, and reads only their footers or heads."""
     predictions = Collection.open(settings.input, Opener(settings))
+    predictions = predictions.assuming_absent(_default_keys(settings))
     if not settings.truth:
         return _alone(with_systems(predictions, settings, aligned=False))
     truth = Collection.open(settings.truth, Opener(settings, predictions.members[0].source))
@@ -72,6 +73,14 @@ def split(dataset: Dataset, plan: Plan, cluster: Cluster) -> Split:
     schema = pa.schema((f.name, parts.types.get(f.name, f.type)) for f in dataset.schema)
     doubts = _doubts_about_lists(dataset.schema, parts, wanted, cluster)
     return Split(parts.partitions, schema, [*parts.warnings, *doubts])
+
+
+def _default_keys(settings: Reading) -> Iterator[str]:
+    """The columns that count without being named."""
+    if settings.system is None and not settings.system_per_file:
+        yield "system"
+    if not settings.id:
+        yield "id"
 
 
 def _alone(rows: Collection) -> Dataset:

@@ -98,8 +98,10 @@ def _partitions(
     if blobs is None:
         assert isinstance(source, Parquet)
         yield InPlace(piece, source, wanted, types, key)
+    # A label's cell is respelled (`1,000.5`) if another metric reads it as a number.
+    mixed = sorted(name for name, kinds in wanted.items() if len({k.numeric for k in kinds}) > 1)
     before = 0
     for number, blob in enumerate(blobs or [], 1):
         title = f"{source}, part {number}"
-        yield Converted(blob, title, types, digest(key, before, blob.rows), source)
+        yield Converted(blob, title, types, digest(key, mixed, before, blob.rows), source)
         before += blob.rows

@@ -3,9 +3,9 @@
 import codecs
 import re
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -53,12 +53,14 @@ class Stream:
 
     @staticmethod
     def of(file: File, start: bytes, declared: str | None) -> "Stream":
-        """`start` is the file's first bytes. A byte order mark overrules a declared encoding."""
+        """`start` is the file's first bytes. A mark, or sound UTF-8, overrules `declared`."""
         compression = compression_of(start)
         if compression:
             with closing(Stream(file, compression, "utf-8")._raw(64)) as blocks:
                 start = next(blocks, b"")
         marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+        if declared and not marked and Stream(file, compression, "utf-8")._proves_utf8():
+            declared = None
         return Stream(file, compression, marked or declared or _unmarked(start))
 
     @property
@@ -134,6 +136,12 @@ class Stream:
 
     def locate(self, line: int) -> str:
         return f"{shown(self.file)}, line {line}"
+
+    def _proves_utf8(self) -> bool:
+        """Whether the first text beyond ASCII decodes, as that of other encodings seldom does."""
+        with closing(self.blocks(HEAD_BYTES)) as blocks, suppress(InputError):
+            return bool(list(islice((block for block in blocks if not block.isascii()), 2)))
+        return False
 
     def _raw(
         self, size: int, start: int = 0, end: int | None = None

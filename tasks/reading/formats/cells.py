@@ -18,6 +18,7 @@ _COMMA_DECIMAL = rf"[-+]?(\d+|[1-9]\d{{0,2}}([. \x{{a0}}\x{{202f}}]\d{{3}})+)?,\
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+{fraction}"
 _EITHER = r"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
 """1,234 and 1.234: a thousand, or a little over one."""
+_POINT_DECIMAL = rf"[-+]?\d*\.\d+{_EXPONENT}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Spelling:
     decimal: str | None
     """As the user declared it."""
     comma_columns: tuple[str, ...] = ()
-    """Those in which the file's head shows decimal commas."""
+    """Those in which the file's head shows decimal commas, or all if they are likely too."""
+    point_columns: tuple[str, ...] = ()
+    """Those in which it shows only decimal points. A declared comma is meant for another file."""
 
     @staticmethod
     def of(head: Mapping[str, pa.Array], decimal: str | None, commas_likely: bool) -> "Spelling":
@@ -36,7 +39,16 @@ class Spelling:
             sure = pc.invert(_match(cells, _EITHER.format(mark=",")))
             return len(cells) > 0 and (commas_likely or sure.true_count > 0)
 
-        return Spelling(decimal, tuple(name for name in head if shows_commas(head[name])))
+        def shows_points(cells: pa.Array) -> bool:
+            numbers = cells.filter(_match(cells, _POINT_DECIMAL))
+            unclear = _match(numbers, _EITHER.format(mark=".")).true_count
+            return len(numbers) > unclear and not _match(cells, _COMMA_DECIMAL).true_count
+
+        commas = [name for name in head if shows_commas(head[name])]
+        points = [name for name in head if shows_points(head[name])]
+        if commas and commas_likely:
+            commas = [name for name in head if name not in points]
+        return Spelling(decimal, tuple(commas), tuple(points))
 
     def read(self, table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -> pa.Table:
         def where(row: int) -> str:
@@ -58,7 +70,8 @@ class Spelling:
         self, cells: pa.Array, seen: str, name: str, where: Callable[[int], str]
     ) -> pa.Array:
         """Numbers with a decimal point, and with nothing between their thousands."""
-        decimal = self.decimal or seen
+        declared = "." if self.decimal and name in self.point_columns else self.decimal
+        decimal = declared or seen
         raw = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
         if not raw.isascii():
             cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
@@ -66,7 +79,7 @@ class Spelling:
         if decimal == "." and b"," not in raw:
             return cells
         other = "," if decimal == "." else "."
-        if not self.decimal and (unclear := _match(cells, _EITHER.format(mark=other))).true_count:
+        if not declared and (unclear := _match(cells, _EITHER.format(mark=other))).true_count:
             row = pc.index(unclear, True).as_py()
             raise InputError(
                 f"{where(row)}: column {name!r} holds {cells[row].as_py()!r}, in which {other!r} "
@@ -74,7 +87,7 @@ class Spelling:
             )
         grouped = _GROUPED.format(mark=other, fraction=r"(\.\d+)?" if other == "," else "")
         cells = pc.if_else(_match(cells, grouped), pc.replace_substring(cells, other, ""), cells)
-        if self.decimal == ".":
+        if declared == ".":
             return cells
         bare = pc.replace_substring_regex(cells, "[. ]", "")
         return pc.if_else(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
+import pyarrow.compute as pc
 
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading import limits
@@ -92,7 +93,7 @@ def _dialect(head: bytes, whole: bool, separator: str) -> Dialect:
         return not (done.stray_quote or (whole and done.rest))
 
     doubled, escaped = Dialect(separator), Dialect(separator, "\\")
-    if separator == "\t" and _has_bare_quote(head):
+    if separator == "\t" and (_has_bare_quote(head) or _quotes_span_rows(head)):
         return Dialect(separator, None)
     if fits(doubled):
         return doubled
@@ -105,6 +106,14 @@ def _has_bare_quote(head: bytes) -> bool:
     """Whether an unquoted cell holds a quote, which a writer that quotes would not allow."""
     cells = re.finditer(rb'"(?:[^"\\]|""|\\"(?![\t\r\n])|\\)*+"?|([^\t\r\n]+)', head)
     return b'"' in head and any(b'"' in cell[1] for cell in cells if cell[1])
+
+
+def _quotes_span_rows(head: bytes) -> bool:
+    """Whether every line is a full row of tabs, though quotes would make one cell of several."""
+    tabs = [line.count(b"\t") for line in head.split(b"\n")[:-1] if line.strip(b"\r")]
+    if b'"' not in head or len(set(tabs)) != 1 or not tabs[0]:
+        return False
+    return bool(pc.match_substring(cut(head, Dialect("\t"), 1).grid.cells, "\n").true_count)
 
 
 def _is_padded(head: bytes, dialect: Dialect, grid: Grid, header: Header) -> bool:

@@ -96,7 +96,17 @@ class Opener:
             return _SUFFIXES[suffix]
         if re.match(rb'(\[\s*)?\{\s*"', head) and not isinstance(self.truth_of, Lines):
             return _json_layout(head, lines_likely=True)
-        return "csv" if Delimited.has_header(head, self._expected) else "text"
+        if Delimited.has_header(head, self._expected):
+            return "csv"
+        first = head.partition(b"\n")[0].decode().strip()
+        if self.truth_of is None and folded(first) == folded(
+            self.settings.prediction or "prediction"
+        ):
+            raise InputError(
+                f"{stream.locate(1)}: {first!r} may be a header or a row. "
+                "Remove the headers of files that are matched by line, or pass --format text."
+            )
+        return "text"
 
     def _is_trec(self, head: bytes, suffix: str) -> bool:
         if self.truth_of is None:

@@ -1,5 +1,6 @@
 """Rows of text cells under a header, as CSV files and spreadsheets hold them."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from saiten.tasks.reading.columns import TEXT, folded
 
 TITLE_ROWS = 50
 """The header is looked for within this many rows."""
+_WORD = re.compile(r"[^\W\d]{2}")
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,27 @@ class Header:
                 f"the header has {width}. Complete or remove the row, and put quotes around any "
                 "cell that holds a separator or a line break."
             )
-        repeats = rows if width > 1 else rows[:0]
-        for place, name in reversed(list(enumerate(self.names))):
-            cells = pc.utf8_ltrim(grid.column(place, repeats), "\ufeff")
-            repeats = repeats[to_numpy(pc.equal(cells, name))]
-        return np.setdiff1d(rows, repeats, assume_unique=True) if len(repeats) else rows
+        repeats = self._repeats(grid, rows, locate)
+        return np.setdiff1d(rows, repeats, assume_unique=True) if repeats else rows
+
+    def _repeats(self, grid: Grid, rows: Array, locate: Callable[[int], str]) -> list[int]:
+        """Only a header with a word in it is told from data: `0,1` can be either."""
+        if len(self.names) < 2 or not any(map(_WORD.search, self.names)):
+            return []
+        for place in reversed(range(len(self.names))):
+            cells = pc.utf8_ltrim(grid.column(place, rows), "\ufeff")
+            rows = rows[to_numpy(pc.is_in(cells, pa.array(self.names, TEXT)))]
+        repeats = []
+        for row in rows:
+            names = tuple(cell.lstrip("\ufeff") for cell in grid.row(row)[: len(self.names)])
+            if names == self.names:
+                repeats.append(row)
+            elif sorted(names) == sorted(self.names):
+                raise InputError(
+                    f"{locate(int(grid.positions[row]))}: the header comes again with its columns "
+                    "in another order. Name the files that were joined, each as an input."
+                )
+        return repeats
 
     def columns(self, grid: Grid, rows: Array, names: Sequence[str]) -> dict[str, pa.Array]:
         return {name: grid.column(self.names.index(name), rows) for name in names}

@@ -1,6 +1,6 @@
 """JSON that is not one row a line: arrays of rows, data frames, and COCO's caption annotations."""
 
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,6 +25,8 @@ class JsonDocument(Source):
     stream: Stream
     key_of_rows: str | None
     """Where an outer object keeps the array of rows."""
+    by_name: bool = False
+    """Whether an outer object has a key for each row, whatever it looks like."""
 
     unit = "record"
     open_ended = True
@@ -32,8 +34,17 @@ class JsonDocument(Source):
     @staticmethod
     def open(stream: Stream, expected: Collection[str]) -> "JsonDocument":
         source = JsonDocument(stream.file, pa.schema([]), stream, _key_of_rows(stream, expected))
-        with closing(source._runs(HEAD_BYTES)) as runs:
-            return replace(source, schema=schema_of(next(runs, [])))
+        head = source._head()
+        fields = {name for record in head for name in record}
+        if source.key_of_rows is None and not _any_expected(fields, expected):
+            named = replace(source, by_name=True)
+            if (rows := named._head()) and _any_expected(rows[0], expected):
+                source, head = named, rows
+        return replace(source, schema=schema_of(head))
+
+    def _head(self) -> list[Record]:
+        with closing(self._runs(HEAD_BYTES)) as runs:
+            return next(runs, [])
 
     def weight(self, wanted: Wanted) -> float:
         return self.stream.weight
@@ -69,14 +80,33 @@ class JsonDocument(Source):
             if mark == "[":
                 yield from cursor.elements()
             elif self.key_of_rows is not None:
-                for key in cursor.keys():  # noqa: SIM118
-                    if key == self.key_of_rows:
-                        yield from cursor.elements()
-                    else:
-                        cursor.skip()
+                yield from self._rows_within(cursor)
             else:
                 first, value = cursor.offset == 0, cursor.value()
-                yield from _rows_of_frame(value) if first and not cursor.peek() else [value]
+                alone = first and not cursor.peek()
+                yield from _rows_of_frame(value, self.by_name) if alone else [value]
+
+    def _rows_within(self, cursor: Cursor) -> Iterator[Any]:
+        """A later array of the same rows, such as another split, must not be passed over."""
+        fields = None
+        for key in cursor.keys():  # noqa: SIM118
+            if cursor.peek() != "[":
+                cursor.skip()
+                continue
+            for place, row in enumerate(cursor.elements()):
+                own = row.keys() if place == 0 and isinstance(row, dict) else None
+                if key == self.key_of_rows:
+                    fields = fields or own
+                    yield row
+                elif own and own == fields:
+                    raise InputError(
+                        f"{self} has rows under both {self.key_of_rows!r} and {key!r}. "
+                        "Save those to score as a file of their own."
+                    )
+
+
+def _any_expected(names: Iterable[str], expected: Collection[str]) -> bool:
+    return any(folded(name) in expected for name in names)
 
 
 def _key_of_rows(stream: Stream, expected: Collection[str]) -> str | None:
@@ -91,13 +121,13 @@ def _key_of_rows(stream: Stream, expected: Collection[str]) -> str | None:
                 return None
             for place, row in enumerate(cursor.elements()):
                 if place == 0 and isinstance(row, dict) and key not in _COCO_EXTRAS:
-                    if any(folded(name) in expected for name in row) or key == "annotations":
+                    if _any_expected(row, expected) or key == "annotations":
                         return key
                     fallback = fallback or key
         return None if cursor.peek() else fallback
 
 
-def _rows_of_frame(frame: Any) -> list[Any]:
+def _rows_of_frame(frame: Any, by_name: bool) -> list[Any]:
     """A lone object as a data frame's `to_json` or `to_dict` writes it, or else as one row."""
     if not isinstance(frame, dict):
         return [frame]
@@ -107,6 +137,8 @@ def _rows_of_frame(frame: Any) -> list[Any]:
             for row in frame["data"]
         ]
     columns = list(frame.values())
+    if by_name and all(isinstance(row, dict) for row in columns):
+        return columns
     if all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
         return [dict(zip(frame, row, strict=True)) for row in zip(*columns, strict=True)]
     if all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
