@@ -3,13 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from saiten.infra import files
 from saiten.infra.files import File
-from saiten.infra.filesystems import absolute
+from saiten.infra.filesystems import S3, absolute
 from saiten.metrics.errors import InputError
 
 _COMPANIONS = re.compile(
@@ -44,6 +44,7 @@ def _data_at(location: str) -> dict[File, tuple[str, ...]]:
     _refuse_table_logs(location, {part for parts in below.values() for part in parts})
     _refuse_splits(location, below.values())
     if data := {file: parts for file, parts in below.items() if _is_data(parts)}:
+        _refuse_linked_folders(location, data)
         return data
     problem = "holds no data files" if found else "does not exist, or matches no file"
     raise InputError(f"{location} {problem}. Check the path.")
@@ -82,3 +83,15 @@ def _refuse_splits(location: str, paths: Collection[tuple[str, ...]]) -> None:
 def _hive_keys(folders: Sequence[str]) -> dict[str, str | None]:
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
     return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def _refuse_linked_folders(location: str, found: Iterable[File]) -> None:
+    """A link such as `latest -> 2026-01-01` would have that folder's rows scored twice."""
+    seen: dict[str, str] = {}
+    for folder in dict.fromkeys(file.url.rpartition("/")[0] for file in found):
+        real = folder if folder.startswith(S3) else os.path.realpath(folder)
+        if seen.setdefault(real, folder) != folder:
+            raise InputError(
+                f"{location} holds one folder twice, as {seen[real]} and as {folder}. "
+                "Name the folders to score, or use a glob that leaves out the link."
+            )

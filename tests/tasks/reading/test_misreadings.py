@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from saiten.metrics import InputError
+from saiten.tasks.reading.listing import list_files
+
 ROW = {"target": 1, "prediction": 3}
 
 
@@ -74,3 +77,12 @@ def test_labels_that_a_new_metric_respells_are_not_served_from_checkpoints(run, 
         run("a.csv", ["accuracy", "mae"], out=out, date="2026-01-01") for out in ("out", "fresh")
     )
     assert resumed.score_list == fresh.score_list
+
+
+def test_a_link_to_a_folder_beside_it_is_not_scored_a_second_time(tmp_path):
+    (tmp_path / "monday").mkdir()
+    (tmp_path / "monday" / "a.csv").write_text("target,prediction\n1,2\n")
+    (tmp_path / "latest").symlink_to("monday")
+    with pytest.raises(InputError, match="one folder twice"):
+        list_files([str(tmp_path)])
+    assert len(list_files([str(tmp_path / "latest")])) == 1
