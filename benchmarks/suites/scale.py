@@ -20,9 +20,18 @@ REGRESSION = corpora.flags(["mse", "mae", "rmse", "r2", "pearson"])
 
 
 def run() -> Iterator[Figure]:
-    for part in (small_file, text, regression, partitions, slices):
+    for part in (compiling, small_file, text, regression, partitions, slices):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder))
+
+
+def compiling(folder: Path) -> Iterator[Figure]:
+    """Measures nothing: it keeps the compiler's time and memory out of the figures."""
+    for make, metrics in [(corpora.sentences, TEXT), (corpora.numbers, REGRESSION)]:
+        path = corpora.write(folder / "first.parquet", make, 3000, 1000)
+        for ci in ("--ci", "--no-ci"):
+            run_score(path, *metrics, ci, "--partition-rows", 1000)
+    yield from ()
 
 
 def small_file(folder: Path) -> Iterator[Figure]:
