@@ -1,12 +1,14 @@
 """Progress bars on a terminal's standard error."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from saiten.metrics.contract.cluster import Progress
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bars() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield lambda label, done, total: None
         return

@@ -5,11 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 
+import dask
 from distributed import Client, LocalCluster
 
 from saiten.infra.errors import InfraError, Refused
-from saiten.infra.workers import GPU, LOOPBACK, Workers, patience
+from saiten.infra.workers import GPU, LOOPBACK, SHORT_LOGS, Workers, patience
 
 _LOCAL_START_SECONDS = 120
 _GOODBYE_SECONDS = 5
@@ -58,7 +60,8 @@ class _Client(Client):
 def existing_cluster(address: str) -> Iterator[Client]:
     """A `tls://` address is secured by Dask's own `distributed.comm.tls` settings."""
     try:
-        client = _Client(address, timeout=patience(), set_as_default=False)
+        with dask.config.set(SHORT_LOGS):
+            client = _Client(address, timeout=patience(), set_as_default=False)
     except (OSError, TimeoutError) as error:
         also = "accepts this TLS certificate" if address.startswith("tls") else "is running"
         raise InfraError(
@@ -80,9 +83,13 @@ def existing_cluster(address: str) -> Iterator[Client]:
 
 
 @contextmanager
-def local_cluster(gpus: Sequence[str | None]) -> Iterator[Client]:
-    """A scheduler in this process, and a worker process for each entry of `gpus`."""
+def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
+    """A scheduler in this process, and a worker process for each entry of `gpus`.
+
+    All of them import the module `preload` while they wait for each other.
+    """
     with ExitStack() as stack:
+        stack.enter_context(dask.config.set(SHORT_LOGS))
         cluster = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
@@ -93,7 +100,9 @@ def local_cluster(gpus: Sequence[str | None]) -> Iterator[Client]:
             silence_logs=logging.CRITICAL,
         )
         stack.enter_context(cluster)
-        stack.enter_context(Workers(cluster.scheduler_address, gpus, quiet=True).running())
+        workers = Workers(cluster.scheduler_address, gpus, quiet=True, preload=preload)
+        stack.enter_context(workers.running())
+        import_module(preload)
         client = stack.enter_context(_closing(Client(cluster, set_as_default=False)))
         if not _await_workers(client, len(gpus), _LOCAL_START_SECONDS):
             raise InfraError(f"The local workers did not start within {_LOCAL_START_SECONDS} s.")

@@ -1,25 +1,33 @@
 """One Dask worker process. `infra.workers` starts and restarts these."""
 
 import asyncio
+import gc
 import json
 import logging
 import signal
 import sys
+from importlib import import_module
 from typing import Any
 
 from saiten.infra.children import end_with_parent
-from saiten.infra.workers import CANNOT_START, LOOPBACK
+from saiten.infra.workers import CANNOT_START, LOOPBACK, SHORT_LOGS
 
 log = logging.getLogger("saiten")
 
 
-async def work(address: str, host: str, quiet: bool, **options: Any) -> None:
+async def work(address: str, host: str, quiet: bool, preload: str | None, **options: Any) -> None:
+    gc.disable()  # the libraries hold no garbage worth searching for, now or later
     import dask
 
+    dask.config.set(SHORT_LOGS)
     if quiet:  # the driver reports what goes wrong
         dask.config.set({"logging.distributed": "critical"})
     from distributed import Worker
 
+    if preload:
+        import_module(preload)
+    gc.freeze()
+    gc.enable()
     if quiet:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
     protocol = "tls" if address.startswith("tls://") else "tcp"

@@ -20,6 +20,8 @@ LOOPBACK = "127.0.0.1"
 CLUSTER_PATIENCE_VARIABLE = "SAITEN_CLUSTER_PATIENCE"
 CANNOT_START = 78
 """The exit status of a worker that never joined. One that its scheduler closed gives 0."""
+SHORT_LOGS = {"distributed.admin.low-level-log-length": 20}
+"""For its developers' sake, Dask would keep the last thousand messages of each connection."""
 
 # Left alone, each of these libraries would take every core in every worker.
 _THREAD_COUNTS = (
@@ -48,6 +50,8 @@ class Workers:
     """A worker for each entry: its GPU, or None for a CPU worker."""
     host: str = LOOPBACK
     quiet: bool = False
+    preload: str | None = None
+    """A module that each worker imports before it joins."""
     _processes: list[subprocess.Popen[bytes]] = field(default_factory=list, init=False)
     _stopping: threading.Event = field(default_factory=threading.Event, init=False)
 
@@ -80,6 +84,7 @@ class Workers:
         options = {
             **{"address": self.address, "host": self.host, "quiet": self.quiet},
             **{"resources": {GPU: 1} if gpu else {}, "death_timeout": patience()},
+            "preload": self.preload,
         }
         if len(self.gpus) == 1 and not self.quiet:  # Dask's Kubernetes operator retires by name
             options["name"] = os.environ.get("DASK_WORKER_NAME")

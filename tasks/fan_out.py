@@ -2,7 +2,6 @@
 
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -13,13 +12,10 @@ from distributed.client import ClosedClientError, FutureCancelledError
 
 from saiten.infra.clusters import Crew, SchedulerLost
 from saiten.infra.workers import GPU, patience
-from saiten.metrics.contract.cluster import Cluster, Job, Store
+from saiten.metrics.contract.cluster import Cluster, Job, Progress, Store
 from saiten.metrics.engine.in_process import FAN_IN
 from saiten.metrics.errors import RunError
 from saiten.tasks import remote
-
-Progress = Callable[[str, int, int], None]
-"""Told a job's label, and how many of how many items are done."""
 
 _WATCH_SECONDS = 1.0
 

@@ -5,12 +5,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from saiten.infra.errors import InfraError
 from saiten.infra.filesystems import absolute
 from saiten.infra.folder import Folder
-from saiten.metrics.contract.cluster import Cluster
+from saiten.metrics.contract.cluster import Cluster, Progress
 from saiten.metrics.engine.in_process import InProcess
 from saiten.metrics.engine.measure import check_devices
 from saiten.metrics.engine.plan import Plan
@@ -18,31 +17,27 @@ from saiten.metrics.errors import InputError, RunError
 from saiten.metrics.models.devices import visible_gpus
 from saiten.tasks.planning import Run
 
-if TYPE_CHECKING:
-    from saiten.tasks.fan_out import Progress
-
 log = logging.getLogger("saiten")
 _MARKER = "started"
 
 
 @contextmanager
-def cluster_for(run: Run, progress: "Progress") -> Iterator[Cluster]:
-    """The named scheduler; else a local cluster; else, for a single partition, this process."""
+def cluster_for(run: Run, progress: Progress) -> Iterator[Cluster]:
+    """The named scheduler; else a local cluster; else, for little work, this process."""
     settings = run.settings
     with ExitStack() as stack:
         scratch = stack.enter_context(_scratch(run))
         cache = run.results.cache(run.run_id) if run.results and settings.cache else None
-        if not (settings.scheduler or settings.workers) and run.dataset.fits_one_partition(
-            run.plan
-        ):
-            yield InProcess(scratch, cache)
+        if not (settings.scheduler or settings.workers) and run.dataset.is_light(run.plan):
+            yield InProcess(scratch, cache, progress)
             return
         from saiten.infra.clusters import existing_cluster, local_cluster
         from saiten.tasks import readiness
         from saiten.tasks.fan_out import DaskCluster
 
         if settings.scheduler is None:
-            client = stack.enter_context(local_cluster(_local_workers(run.plan, settings.workers)))
+            workers = _local_workers(run.plan, settings.workers)
+            client = stack.enter_context(local_cluster(workers, preload="saiten.tasks.preload"))
             yield DaskCluster(client, scratch, cache, progress)
             return
         client = stack.enter_context(existing_cluster(settings.scheduler))

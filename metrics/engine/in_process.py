@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from saiten.metrics.contract.cluster import Cluster, Job, Store
+from saiten.metrics.contract.cluster import Cluster, Job, Progress, Store
 from saiten.metrics.models.devices import visible_gpus
 
 FAN_IN = 8
@@ -42,22 +42,23 @@ class InProcess(Cluster):
 
     scratch: Store = field(default_factory=MemoryStore)
     cache: Store | None = None
+    progress: Progress = lambda label, done, total: None
 
     def has_gpu(self) -> bool:
         return bool(visible_gpus())
 
     def run(self, *jobs: Job[Any, Any]) -> list[Any]:
-        return [_reduce(job, job.items) for job in jobs]
+        return [self._reduce(job, range(len(job.items))) for job in jobs]
 
-
-def _reduce(job: Job[Any, Any], items: Sequence[Any]) -> Any:
-    if len(items) == 1:
-        return job.task(items[0])
-    span = 1
-    while span * FAN_IN < len(items):
-        span *= FAN_IN
-    starts = range(0, len(items), span)
-    return job.merge([_reduce(job, items[start : start + span]) for start in starts])
+    def _reduce(self, job: Job[Any, Any], places: range) -> Any:
+        if len(places) == 1:
+            self.progress(job.label, places[0], len(job.items))
+            return job.task(job.items[places[0]])
+        span = 1
+        while span * FAN_IN < len(places):
+            span *= FAN_IN
+        starts = range(0, len(places), span)
+        return job.merge([self._reduce(job, places[start : start + span]) for start in starts])
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,26 @@ import pyarrow.compute as pc
 
 from saiten.infra.files import File
 from saiten.metrics.buffers import is_list, is_text
-from saiten.metrics.contract.cluster import Cluster, Partition
+from saiten.metrics.contract.cluster import ANYWHERE, Cluster, Partition
 from saiten.metrics.contract.kinds import ANYTHING, Text, Texts
 from saiten.metrics.engine.plan import Plan
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading.collection import Collection
 from saiten.tasks.reading.formats.detect import Opener
 from saiten.tasks.reading.formats.json_document import CocoCaptions
+from saiten.tasks.reading.limits import MIB
 from saiten.tasks.reading.settings import Reading
-from saiten.tasks.reading.sizing import PARTITION_BYTES, Size
-from saiten.tasks.reading.source import Wanted, read_as
+from saiten.tasks.reading.sizing import Size
+from saiten.tasks.reading.source import Wanted, is_prose, read_as
 from saiten.tasks.reading.splitting import Parts, split_collection
 from saiten.tasks.reading.systems import with_systems
 from saiten.tasks.reading.truth.aligned import align
 from saiten.tasks.reading.truth.by_id import Join
+
+_LIGHT_TEXT_BYTES = 48 * MIB
+_LIGHT_OTHER_BYTES = 384 * MIB
+_SENTENCES_BYTES = 256
+"""A guess at a row of text, as most formats do not tell how many rows they hold."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,14 @@ class Dataset:
     files: Sequence[File]
     rows: Collection | Join
 
-    def fits_one_partition(self, plan: Plan) -> bool:
-        """Whether there is so little data that a cluster would only slow the run."""
-        return self.rows.weight(_wanted(plan)) <= PARTITION_BYTES
+    def is_light(self, plan: Plan) -> bool:
+        """Whether one process would finish in about the time that a cluster takes to start."""
+        wanted = _wanted(plan)
+        # A statistic asks for small partitions when its rows are dear.
+        dear = [s.partition_rows for s in plan.statistics if s.placement() == ANYWHERE]
+        limits = [rows * _SENTENCES_BYTES for rows in dear if rows]
+        limits.append(_LIGHT_TEXT_BYTES if is_prose(wanted) else _LIGHT_OTHER_BYTES)
+        return self.rows.weight(wanted) <= min(limits)
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,10 @@ def test_a_small_file_needs_neither_prefect_nor_dask(data):
     assert not imported & {"prefect", "distributed", "torch"}
 
 
-def test_a_terminal_gets_a_progress_bar_and_a_table(data):
+@pytest.mark.parametrize("cluster", [["--workers", "1"], []])
+def test_a_terminal_gets_a_progress_bar_and_a_table(data, cluster):
     ours, theirs = pty.openpty()
-    command = [*COMMAND, "score", data, "-m", "mse", "--workers", "1", "--partition-rows", "1"]
+    command = [*COMMAND, "score", data, "-m", "mse", *cluster, "--partition-rows", "1"]
     environment = {**os.environ, "TERM": "xterm"}
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)

@@ -40,15 +40,25 @@ def test_a_partition_is_small_whatever_the_size_of_its_file(read):
     assert len(pickle.dumps(read("a.parquet", "mae", partition_rows=50).partitions[0])) < 2_000
 
 
-def test_only_a_small_dataset_fits_one_partition(monkeypatch):
-    monkeypatch.setattr(dataset, "PARTITION_BYTES", 100_000)
-    fits = []
-    for rows in (4_000, 8_000):
-        pq.write_table(numbers(rows, "unread", "unread too"), "a.parquet")
-        settings = Reading.parse({"input": "a.parquet", "metrics": "mae"})
-        found = dataset.inspect(settings)
-        fits.append(found.fits_one_partition(make_plan(settings, found.schema, found.name)))
-    assert fits == [True, False]
+def is_light(table, metric):
+    pq.write_table(table, "a.parquet")
+    settings = Reading.parse({"input": "a.parquet", "metrics": metric})
+    found = dataset.inspect(settings)
+    return found.is_light(make_plan(settings, found.schema, found.name))
+
+
+def test_only_the_columns_that_are_read_make_a_dataset_heavy(monkeypatch):
+    monkeypatch.setattr(dataset, "_LIGHT_OTHER_BYTES", 100_000)
+    assert is_light(numbers(4_000, "unread", "unread too"), "mae")
+    assert not is_light(numbers(8_000), "mae")
+
+
+def test_captions_that_must_be_parsed_get_a_cluster_sooner():
+    captions = [f"a dog runs after ball number {number}" for number in range(20_000)]
+    table = pa.table({"prediction": captions, "reference": captions})
+    assert is_light(table, "bleu")
+    assert not is_light(table, "spice")
+    assert is_light(table[:100], "spice")
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])
