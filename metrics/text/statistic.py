@@ -11,8 +11,8 @@ from saiten.metrics.contract.findings import Note
 from saiten.metrics.contract.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.step import Extra
-from saiten.metrics.text.tokenizers import Tokenizer
-from saiten.metrics.text.tokens import Pairs
+from saiten.metrics.text.tokenizers import Tokenizer, stretches
+from saiten.metrics.text.tokens import Pairs, Tokens
 from saiten.metrics.text.unicode import mostly_unspaced
 
 UNSPACED = Note(
@@ -42,7 +42,11 @@ class TextStatistic(Statistic):
 def tokenize(batch: Batch, tokenizer: Tokenizer) -> Pairs:
     """Call it through `batch.shared`, so that each tokenizer reads a partition once."""
     texts, references = batch.shared(all_texts)
-    return Pairs(tokenizer(texts), references)
+    return Pairs(tokenizer(texts, lambda: batch.shared(_stretches)), references)
+
+
+def _stretches(batch: Batch) -> Tokens:
+    return stretches(batch.shared(all_texts)[0])
 
 
 def all_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array]:

@@ -58,11 +58,12 @@ class Tokenizer(Options):
     stem: bool = False
     """Porter stems for the words of more than three characters, as in ROUGE."""
 
-    def __call__(self, texts: pa.LargeStringArray) -> Tokens:
-        if self.name in ("13a", "intl", "zh"):
-            texts = pc.utf8_rtrim(texts, WHITE_SPACE)
+    def __call__(
+        self, texts: pa.LargeStringArray, shared: Callable[[], Tokens] | None = None
+    ) -> Tokens:
+        """`shared` gives `stretches(texts)`, where another tokenizer may have found them."""
         if self.name in _WORD_BY_WORD:
-            words = number_words(texts)
+            words = shared() if shared else stretches(texts)
             tokens = words.refined(_WORD_BY_WORD[self.name](self._cased(words.vocabulary)))
         else:
             tokens = _WHOLE[self.name](self._cased(texts))
@@ -78,6 +79,15 @@ class Tokenizer(Options):
 
     def _cased(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         return lower(texts) if self.lowercase else texts
+
+
+def stretches(texts: pa.LargeStringArray) -> Tokens:
+    """What lies between blanks. Most tokenizers start from these."""
+    return number_words(_trimmed(texts))
+
+
+def _trimmed(texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    return pc.utf8_rtrim(texts, WHITE_SPACE)
 
 
 def _stem_if_long(word: str) -> str:
@@ -162,8 +172,8 @@ _WORD_BY_WORD: dict[str, _Cut] = {
     **{name: partial(_by_roles, name) for name in ("none", "chrf-words", "ascii", "unicode")},
 }
 _WHOLE: dict[str, _Cut] = {
-    "intl": lambda texts: split(texts, _roles("intl"), EDGE),
-    "zh": lambda texts: split(pc.utf8_ltrim(texts, WHITE_SPACE), _roles("zh"), EDGE),
+    "intl": lambda texts: split(_trimmed(texts), _roles("intl"), EDGE),
+    "zh": lambda texts: split(pc.utf8_trim(texts, WHITE_SPACE), _roles("zh"), EDGE),
     "char": lambda texts: characters(texts, _roles("none")),
     "char-and-space": lambda texts: characters(texts, _roles("char-and-space")),
     "ja-mecab": lambda texts: Tokenizer(name="none")(mecab.segment(texts)),

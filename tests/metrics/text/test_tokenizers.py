@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from rouge_score import tokenize as rouge_score
 from sacrebleu import BLEU, CHRF
 
+from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.tokenizers import Tokenizer
 from saiten.metrics.text.unicode import WHITE_SPACE, alphabet, lower
 from support.texts import tokenized
@@ -79,5 +80,6 @@ def test_a_vocabulary_that_outgrows_its_table_keeps_words_apart():
 @pytest.mark.parametrize("name", ["none", "char"])
 def test_broken_utf8_is_read_within_its_buffers(name):
     broken = pa.array([b"a \xf7\xbf\xbf\xbf", b"\xc3", b"\x80\xe3\x81"], pa.large_binary())
-    tokens = Tokenizer(name=name, lowercase=True)(broken.view(pa.large_string()))
+    texts = broken.view(pa.large_string())
+    tokens = Tokenizer(name=name, lowercase=True)(texts, lambda: number_words(texts))
     assert tokens.lengths[:2].tolist() == [2, 1]
