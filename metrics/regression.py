@@ -117,6 +117,7 @@ class Pearson(Metric):
 
     name = "pearson"
     equals = "SciPy's pearsonr"
+    ignores_scale = True
 
     def statistic(self) -> Statistic:
         return Spread()

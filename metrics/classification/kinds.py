@@ -101,6 +101,9 @@ class Labels(Label):
         if name == "reference":
             nulls = to_numpy(values.is_null())
             faults.append(Invalid(name, nulls, "which is not a list", "Write [] for no labels"))
+        else:
+            null = Note(f"Rows whose {name} is null, scored as no labels: {{count}}.")
+            notes[null] = values.null_count
         return Column(pa.LargeListArray.from_arrays(offsets_of(sizes), labels), faults, notes)
 
 

@@ -46,6 +46,10 @@ class Kind(ABC):
     @abstractmethod
     def read(self, name: str, values: pa.Array) -> Column: ...
 
+    def itemised(self, values: pa.Array) -> pa.LargeListArray:
+        """One of several columns that are given for an input, as each row's items."""
+        return as_lists(values)
+
 
 class Number(Kind):
     """One finite float64 a row."""

@@ -40,6 +40,8 @@ class Metric(Options):
     equals: ClassVar[str] = ""
     """The reference implementation."""
     higher_is_better: ClassVar[bool] = True
+    ignores_scale: ClassVar[bool] = False
+    """Whether shifting or scaling a variable of `Rows.moments` leaves the value as it is."""
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)

@@ -23,7 +23,7 @@ class Totals:
     keys: Mapping[str, pa.Array] = field(default_factory=dict)
     """The sorted combinations along the key axis. Some may have no rows in a replicate."""
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """What an order statistic found out about the group. Only `details` gets these."""
+    """What an order statistic found out about the group. `value` does not get these."""
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]

@@ -19,7 +19,7 @@ from saiten.metrics.buffers import (
 )
 from saiten.metrics.contract.batch import Batch
 from saiten.metrics.contract.findings import Invalid, Note
-from saiten.metrics.contract.kinds import Column, Kind, as_lists
+from saiten.metrics.contract.kinds import ANYTHING, Column, Kind
 from saiten.metrics.contract.step import Step
 from saiten.metrics.contract.unicode_forms import normalized
 from saiten.metrics.engine.census import Part
@@ -40,11 +40,17 @@ class Grouping:
     keys: Mapping[str, pa.Array]
     cells: Cells
 
-    def count(self, scored: Array) -> Sums:
-        """How many rows of each cell were scored, and how many skipped."""
-        skipped = np.bincount(self.cells.of_row[~scored], minlength=len(self.cells))
+    def count(self, scored: Array, id_hashes: Array | None) -> Sums:
+        """How many rows of each cell were scored, how many skipped, and a sketch of which."""
+        left_out = np.flatnonzero(~scored)
+        places, size = self.cells.of_row[left_out], len(self.cells)
+        skipped = np.bincount(places, minlength=size)
+        negative = places[:0] if id_hashes is None else places[id_hashes[left_out] >> 63 == 1]
+        signs = skipped - 2 * np.bincount(negative, minlength=size)
         keys = {name: key.take(self.cells.first_rows) for name, key in self.keys.items()}
-        return Sums(keys, {"rows": self._sizes - skipped, "skipped": skipped})
+        return Sums(
+            keys, {"rows": self._sizes - skipped, "skipped": skipped, "skipped_signs": signs}
+        )
 
     @cached_property
     def _sizes(self) -> Array:
@@ -75,10 +81,10 @@ class Sheet:
     def column(self, name: str) -> pa.Array:
         return self._once(("column", name), lambda: plain(self._table[name]))
 
-    def input(self, name: str) -> pa.Array:
+    def input(self, name: str, kind: Kind = ANYTHING) -> pa.Array:
         """The values of an input as the user gave them."""
         columns = [self.column(column) for column in self.layout.inputs[name]]
-        return columns[0] if len(columns) == 1 else _side_by_side(columns)
+        return columns[0] if len(columns) == 1 else _side_by_side(list(map(kind.itemised, columns)))
 
     @cached_property
     def systems(self) -> pa.DictionaryArray:
@@ -136,7 +142,7 @@ class Sheet:
         form = self.layout.normalize if kind.normalized else None
         return self._once(
             (name, kind),
-            lambda: kind.read(name, normalized(self.input(name), form)),
+            lambda: kind.read(name, normalized(self.input(name, kind), form)),
         )
 
     def _batch(self, columns: Mapping[str, Column]) -> Batch:
@@ -172,9 +178,9 @@ class Sheet:
         return self._made[key]
 
 
-def _side_by_side(columns: Sequence[pa.Array]) -> pa.LargeListArray:
-    """Each row's values, or lists of values, from all the columns in one list."""
-    lists = [list_buffers(as_lists(column)) for column in columns]
+def _side_by_side(columns: Sequence[pa.LargeListArray]) -> pa.LargeListArray:
+    """Each row's values from all the columns in one list."""
+    lists = [list_buffers(column) for column in columns]
     dtype = next((items.type for items, _ in lists if items.type != pa.null()), pa.null())
     owners = np.concatenate([np.repeat(np.arange(len(o) - 1), np.diff(o)) for _, o in lists])
     items = pa.concat_arrays([items.cast(dtype) for items, _ in lists])

@@ -18,7 +18,7 @@ from saiten.metrics.sums.table import Sums
 @dataclass(frozen=True)
 class Tally:
     counts: Sums
-    """`rows` scored and `skipped`, by group and bucket."""
+    """`rows` scored, `skipped` and `skipped_signs`, by group and bucket."""
     sums: Sums | None
     """By group, bucket and the statistic's keys. None if no row was scored."""
     notes: Counter[Note] = field(default_factory=Counter)
@@ -72,7 +72,9 @@ class Entries:
 
     def counted(self) -> Tally:
         """The tally without its sums."""
-        parts = [grouping.count(self.scored) for grouping in self.sheet.groupings]
+        parts = [
+            grouping.count(self.scored, self.sheet.id_hashes) for grouping in self.sheet.groupings
+        ]
         return Tally(Sums.concatenate(parts), None, self.notes)
 
     def unsummed(self) -> Sums:

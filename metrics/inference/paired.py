@@ -24,9 +24,9 @@ def alike(one: GroupSums, other: GroupSums) -> tuple[GroupSums, GroupSums]:
 
 
 def by_bucket(sums: Sums, column: str) -> Array:
-    """One group's counts, with zeros for its empty buckets."""
+    """One group's counts, with zeros for its empty buckets, and for a column that it lacks."""
     counts = np.zeros(BUCKETS, np.int64)
-    counts[to_numpy(sums.keys["bucket"])] = sums.columns[column]
+    counts[to_numpy(sums.keys["bucket"])] = sums.columns.get(column, 0)
     return counts
 
 
@@ -35,11 +35,15 @@ def paired_test(
 ) -> Comparison:
     """`found` with its figures filled in, as one of `tests` tests."""
     metric, settings = plan.metrics[found.metric], plan.settings
-    surplus = by_bucket(their.counts, "rows") - by_bucket(own.counts, "rows")
-    if surplus.any():
+    surplus, signs = (
+        by_bucket(own.counts, column) - by_bucket(their.counts, column)
+        for column in ("skipped", "skipped_signs")
+    )
+    if surplus.any() or signs.any():
         warnings.append(f"For {found.metric}, a system and its baseline skipped different rows.")
-    if (lost := surplus[surplus > 0].sum()) > _MAX_LOST * their.rows:
-        return replace(found, unpaired=f"{lost:,} rows that the baseline scored were skipped")
+    if (lost := _lost(surplus, signs, own.skipped)) > _MAX_LOST * their.rows:
+        why = f"at least {lost:,} rows that the baseline scored were skipped"
+        return replace(found, unpaired=why)
     if not their.rows:
         return found
     buckets = np.union1d(own.buckets, their.buckets)
@@ -53,6 +57,8 @@ def paired_test(
     bounds = Interval()
     if settings.ci:
         bounds = interval(metric, sample, base, settings.seed, settings.cluster_by)
+    if metric.ignores_scale:  # else a swap would mix two scales, and drown any difference
+        own, their = own.standardised(), their.standardised()
     p_value = swap_test(metric, Sample([own, their], buckets), settings.seed, tests)
     return replace(
         found,
@@ -62,3 +68,15 @@ def paired_test(
         ci_method=bounds.method,
         p_value=p_value,
     )
+
+
+def _lost(surplus: Array, signs: Array, skipped: int) -> int:
+    """A cautious count of the rows that a system skipped and its baseline scored.
+
+    Within a bucket, the baseline's own skips hide them from `surplus`. But each id has a random
+    sign, so the square of `signs` estimates how many rows just one side skipped (Alon, Matias and
+    Szegedy, 1996). Three standard errors are taken off that estimate.
+    """
+    guesses = (signs**2 + surplus) / 2
+    likely = guesses.sum() - 3 * guesses.std() * math.sqrt(len(guesses))
+    return int(max(surplus[surplus > 0].sum(), min(likely, skipped)))

@@ -18,6 +18,8 @@ MIN_TESTED = 6
 """With fewer buckets, no outcome of a swap test is significant."""
 
 _MAX_UNDEFINED = 0.05
+_MAX_BIAS = 0.25
+"""In standard errors. A shift of this size costs an interval less than 1% of its coverage."""
 _ENOUGH_EXTREMES = 50
 
 
@@ -47,13 +49,20 @@ def interval(
         need = f"an interval needs about {MIN_BUCKETS} distinct {key}"
         return Interval(why_absent=f"too few {unit}: {need}")
     weights = bootstrap_weights(sample.units, seed)
-    values = sample.replicates(metric, weights)
+    value, values = sample.value(metric), sample.replicates(metric, weights)
     if baseline is not None:
+        value -= baseline.value(metric)
         values -= baseline.replicates(metric, weights)
     if np.isnan(values).mean() > _MAX_UNDEFINED:
         return Interval(why_absent="too few rows: the score is undefined in many resamples")
-    low, high = np.quantile(values[~np.isnan(values)], [0.025, 0.975]).tolist()
+    values = values[~np.isnan(values)]
     method = f"{'paired ' if baseline else ''}{metric.statistic().resampling}"
+    if abs(values.mean() - value) > _MAX_BIAS * values.std() + 1e-12 * max(abs(value), 1):
+        # A mean of many small ratios, such as macro F1, drifts one way in every resample.
+        fractions = baseline is None and 0 <= values.min() <= values.max() <= 1 and value <= 1
+        values, method = values - values.mean() + value, f"{method}, recentred"
+        values = values.clip(0, 1) if fractions else values
+    low, high = np.quantile(values, [0.025, 0.975]).tolist()
     return Interval(low, high, f"{method}, clustered by {cluster_by}" if cluster_by else method)
 
 

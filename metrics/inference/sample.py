@@ -60,6 +60,12 @@ class GroupSums:
             return self
         return replace(self, counts=fold(self.counts), sums=self.sums and fold(self.sums))
 
+    def standardised(self) -> "GroupSums":
+        assert self.sums is not None
+        columns = self.sums.columns
+        changed = moments.standardised(columns[moments.ORIGIN], columns[moments.PRODUCTS])
+        return replace(self, sums=Sums(self.sums.keys, {**columns, **changed}))
+
 
 class ByGroup(Mapping[Group, GroupSums]):
     """A tally, looked up by group."""

@@ -74,6 +74,12 @@ class Judgements(Kind):
             pa.LargeListArray.from_arrays(offsets, pairs), faults + _printed_lists(name, values)
         )
 
+    def itemised(self, values: pa.Array) -> pa.LargeListArray:
+        if not is_text(values.type):
+            return as_lists(values)
+        ids, offsets = _id_lists(values)
+        return pa.LargeListArray.from_arrays(offsets, ids)
+
 
 RANKING = Ranking()
 JUDGEMENTS = Judgements()

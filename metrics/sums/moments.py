@@ -10,7 +10,7 @@ import numpy as np
 
 from saiten.metrics.buffers import Array
 from saiten.metrics.jit import kernel
-from saiten.metrics.sums.cells import Cells
+from saiten.metrics.sums.cells import Cells, find_cells
 
 ORIGIN = "_origin"
 PRODUCTS = "_products"
@@ -37,6 +37,15 @@ def align(origin: Array, products: Array, cells: Cells) -> tuple[Array, Array]:
     shift = np.tile(np.eye(products.shape[1]), (len(origin), 1, 1))
     shift[:, 1:, 0] = origin - common[cells.of_row]
     return common, shift @ products @ shift.mT
+
+
+def standardised(origin: Array, products: Array) -> dict[str, Array]:
+    """The same entries, had each variable been given mean 0 and variance 1 over them all."""
+    _, products = align(origin, products, find_cells([], len(origin)))
+    total = products.sum(axis=0)
+    rescale = np.diag([1, *(scatter(total).diagonal() / total[0, 0]) ** -0.5])
+    rescale[1:, 0] = -total[1:, 0] / total[0, 0] * rescale.diagonal()[1:]
+    return {ORIGIN: np.zeros_like(origin), PRODUCTS: rescale @ products @ rescale.T}
 
 
 def scatter(products: Array) -> Array:

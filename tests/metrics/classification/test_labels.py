@@ -112,6 +112,7 @@ def test_lists_ignore_order_repeats_and_padding():
         "prediction": [["b", "a", "b"], None, ["c", "", None]],
     }
     assert value(data, "accuracy") == value(data, "f1") == 1
+    assert "Rows whose prediction is null, scored as no labels: 1." in score(data, "f1").warnings
 
 
 def test_a_threshold_is_reached_by_an_equal_score():

@@ -94,7 +94,7 @@ def test_skipping_the_hard_rows_does_not_pass_for_an_improvement():
     [gate] = run(table, on_invalid="skip", gate="mae:no-regression")["gates"]
     assert (gate["passed"], gate["reason"]) == (
         False,
-        "500 rows that the baseline scored were skipped",
+        "at least 500 rows that the baseline scored were skipped",
     )
     result = run(two_systems([1] * 1000, [1] * 999 + [np.nan]), on_invalid="skip")
     assert result["comparisons"][0]["delta"] == 0
@@ -165,3 +165,32 @@ def test_a_gate_can_name_slices_by_column_or_by_value():
 def test_a_gate_that_cannot_work_is_refused(gate, message):
     with pytest.raises(InputError, match=message):
         score(EIGHT_WORSE, "mae", gate=gate)
+
+
+@pytest.mark.parametrize(("offset", "factor"), [(0, 1), (100, 1), (1e6, 1e-3), (0, 50)])
+def test_pearsons_p_value_ignores_scale_as_pearson_does(offset, factor):
+    random = np.random.default_rng(0)
+    truth, one, other = random.normal(size=(3, 300))
+
+    def p_value(offset, factor):
+        table = two_systems(truth + 0.5 * one, offset + factor * (truth + 0.62 * other))
+        return run({**table, "target": [*truth] * 2}, "pearson")["comparisons"][0]["p_value"]
+
+    assert p_value(offset, factor) == pytest.approx(p_value(0, 1), abs=1e-3)
+    assert p_value(offset, factor) < 0.05
+
+
+def skipping(old, new):
+    """The comparison of two systems that skip the rows of these masks, in 40 clusters."""
+    sides = (np.where(mask, np.nan, 1) for mask in (old, new))
+    table = two_systems(*sides, document=np.arange(len(old)) % 40)
+    result = run(table, on_invalid="skip", cluster_by="document")
+    return result["comparisons"][0]["unpaired"], " ".join(result["warnings"])
+
+
+def test_the_baselines_own_skips_do_not_hide_those_of_a_system():
+    turn = np.arange(4000) // 40 % 5
+    unpaired, warnings = skipping(turn == 0, turn == 1)
+    assert "that the baseline scored were skipped" in unpaired and "different rows" in warnings
+    assert skipping(turn == 0, turn == 0) == (None, "Rows left out of mae: 1,600.")
+    assert skipping(turn <= 2, turn == 0)[0] is None

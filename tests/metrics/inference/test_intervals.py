@@ -53,3 +53,16 @@ def test_null_ids_are_pointed_out():
     assert result.warnings[0].startswith(
         "Rows whose id is null, which intervals resample as one: 2"
     )
+
+
+def test_with_many_small_classes_the_interval_covers_the_score_of_such_a_test_set():
+    random = np.random.default_rng(0)
+    truth = random.integers(200, size=(40, 1000))
+    guesses = np.where(random.random(truth.shape) < 0.6, truth, random.permuted(truth, axis=1))
+    found = [
+        scores({"label": label, "prediction": guess}, "f1", ci=True)[0]
+        for label, guess in zip(truth, guesses, strict=True)
+    ]
+    expected = np.mean([row["value"] for row in found])
+    assert sum(row["ci_low"] < expected < row["ci_high"] for row in found) >= 36
+    assert {row["ci_method"] for row in found} == {"bucket bootstrap, recentred"}

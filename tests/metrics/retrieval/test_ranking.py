@@ -119,3 +119,8 @@ def test_probabilities_are_not_taken_for_ids():
 def test_senseless_options_are_refused(metric):
     with pytest.raises(InputError, match="cannot be"):
         value(query("a", "a"), metric)
+
+
+def test_ids_in_several_columns_are_split_at_spaces_in_each():
+    table = {"prediction": ["d1 d3"], "a": ["d1 d2"], "b": ["d3"]}
+    assert value(table, "recall@10", reference=["a", "b"]) == pytest.approx(2 / 3)
