@@ -6,9 +6,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks import corpora
@@ -50,12 +52,13 @@ def text(folder: Path) -> Iterator[Figure]:
     rows = round(10_000_000 * SCALE)
     large = corpora.write(folder / "large.parquet", corpora.sentences, rows, 100_000)
     small = corpora.write(folder / "small.parquet", corpora.sentences, rows // 10, 100_000)
-    sample = corpora.sentences(200_000)
-    kernels = len(sample) / cpu_seconds(lambda: score(sample, corpora.TEXT_METRICS, ci=False), 3)[0]
-    tenth, two, one = (
-        run_score(path, *TEXT, "--workers", workers)
-        for path, workers in [(small, 2), (large, 2), (large, 1)]
-    )
+    # A shared machine's speed drifts, so the kernels are timed before and after each command.
+    sample, usages = corpora.sentences(rows // 10, rows // 2), []
+    times = [_kernel_seconds(sample)]
+    for path, workers in [(small, 2), (large, 2), (large, 1)]:
+        usages.append(run_score(path, *TEXT, "--workers", workers))
+        times.append(_kernel_seconds(sample))
+    (tenth, two, one), kernels = usages, len(sample) / fmean(times)
     for name, cores, usage in [("one worker", 1, one), ("two workers", 2, two)]:
         note = f"{rows:,} rows in {usage.seconds:.0f} s; the kernels do {kernels:,.0f} rows/s"
         share = 100 * rows / usage.seconds / cores / kernels
@@ -107,6 +110,11 @@ def slices(folder: Path) -> Iterator[Figure]:
     note = f"{many.seconds:.1f} s for 1,000 against {few.seconds:.1f} s, on {len(table):,} rows"
     yield Figure("Time for ten times the slices", many.seconds / few.seconds, "×", None, 10, note)
     yield _driver_memory("slices", few.driver_gb, many.driver_gb)
+
+
+def _kernel_seconds(sample: pa.Table) -> float:
+    score(sample[:10], corpora.TEXT_METRICS, ci=False)
+    return cpu_seconds(lambda: score(sample, corpora.TEXT_METRICS, ci=False), 1)[0]
 
 
 def _driver_memory(what: str, few: float, many: float) -> Figure:
