@@ -88,6 +88,7 @@ def run(
     workers: flags.Workers = None,
     scheduler: flags.Scheduler = None,
     partition_rows: flags.PartitionRows = None,
+    scratch: flags.Scratch = None,
     cache: flags.Cache = None,
 ) -> None:
     """Run a file's evaluation as a Prefect flow. Flags override the file."""

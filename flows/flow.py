@@ -4,6 +4,7 @@ Prefect tracks the stages, and Dask fans out inside them: a Prefect task for eac
 would cost fifty times a future, and make the workers depend on the Prefect API.
 """
 
+import logging
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -19,6 +20,8 @@ from saiten.flows.pipeline import Arguments, Value, run_pipeline
 from saiten.flows.tables import artifact_key, as_markdown
 from saiten.metrics.errors import SaitenError
 from saiten.metrics.result import Result
+
+log = logging.getLogger("saiten")
 
 
 class GateFailed(SaitenError):
@@ -37,7 +40,10 @@ def evaluate(config: str | Path | None = None, **settings: Any) -> Result:
     """Run the evaluation that a YAML file, keywords named after the flags, or both describe."""
     evaluation = load_settings(config, settings).on(_scheduled_time())
     result = run_pipeline(evaluation, _as_task)
-    create_markdown_artifact(as_markdown(result), artifact_key(evaluation.name), "Scores")
+    try:
+        create_markdown_artifact(as_markdown(result), artifact_key(evaluation.name), "Scores")
+    except Exception as error:  # the run is published, and its gates decide how it ends
+        log.warning("The scores were not stored as an artifact (%s).", type(error).__name__)
     if not result.passed:
         raise GateFailed(result)
     return result

@@ -13,6 +13,7 @@ from saiten.flows.config import load_settings
 from saiten.flows.pipeline import run_pipeline
 from saiten.flows.terminal import DEBUG_VARIABLE, Terminated
 from saiten.infra import prefect_server
+from saiten.infra.filesystems import absolute
 from saiten.metrics.engine.plan import choose_metrics
 from saiten.metrics.errors import InputError, RunError
 from saiten.metrics.result import Result
@@ -32,6 +33,10 @@ def score(settings: Mapping[str, Any]) -> Result:
 def run(config: Path | None, overrides: Mapping[str, Any]) -> Result:
     settings = load_settings(config, overrides)
     choose_metrics(settings.all_metrics())
+    for location in filter(
+        None, [*settings.input, *settings.truth, settings.out, settings.scratch]
+    ):
+        absolute(location)  # refuses a URL with credentials before Prefect can store it
     if not prefect_server.api_is_configured():
         plan_run(settings.on(datetime.now(UTC)))  # refuses bad input without waiting for a server
     if not (webhook := overrides.get("webhook") or "$").startswith("$"):

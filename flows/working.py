@@ -3,8 +3,8 @@
 import logging
 
 from saiten.infra.workers import Workers, usable_cores
+from saiten.metrics.devices import visible_gpus
 from saiten.metrics.errors import InputError, RunError
-from saiten.metrics.models.devices import visible_gpus
 
 log = logging.getLogger("saiten")
 

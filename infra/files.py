@@ -12,6 +12,9 @@ from typing import Any, BinaryIO, cast
 from saiten.infra.errors import InfraError
 from saiten.infra.filesystems import S3, absolute, attempt, s3
 
+BROKEN_LINK = "broken link"
+"""The version that a listing gives to a link that leads nowhere."""
+
 
 @dataclass(frozen=True)
 class File:
@@ -75,7 +78,7 @@ def _under(url: str) -> list[File | None]:
     if url.startswith(S3):
         return [_object(details) for details in s3().find(url, detail=True).values()]
 
-    return [_local(path) for path in walk(url)]
+    return [_listed(path) for path in walk(url)]
 
 
 def walk(folder: str) -> list[Path]:
@@ -94,8 +97,13 @@ def _matching(pattern: str) -> list[File | None]:
         matches = {S3 + key: _object(info) for key, info in s3().glob(pattern, detail=True).items()}
     else:
         paths = glob.glob(pattern, recursive=True)  # noqa: PTH207
-        matches = {path: _local(Path(path)) for path in paths}
+        matches = {path: _listed(Path(path)) for path in paths}
     return [file for url, match in matches.items() for file in ([match] if match else _under(url))]
+
+
+def _listed(path: Path) -> File | None:
+    broken = path.is_symlink() and not path.exists()
+    return File(str(path), 0, BROKEN_LINK) if broken else _local(path)
 
 
 def _local(path: Path) -> File | None:

@@ -90,7 +90,7 @@ class Folder:
                 attempt("delete", url, lambda: s3().rm(url, recursive=True))
             elif Path(url).is_dir():
                 attempt("delete", url, lambda: shutil.rmtree(url))
-            else:
+            elif os.path.lexists(url):
                 attempt("delete", url, Path(url).unlink)
 
     def _place(self, url: str, fill: Callable[[Path], object]) -> None:

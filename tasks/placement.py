@@ -10,11 +10,11 @@ from saiten.infra.errors import InfraError
 from saiten.infra.filesystems import absolute
 from saiten.infra.folder import Folder
 from saiten.metrics.contract.cluster import Cluster, Progress
+from saiten.metrics.devices import visible_gpus
 from saiten.metrics.engine.in_process import InProcess
 from saiten.metrics.engine.measure import check_devices
 from saiten.metrics.engine.plan import Plan
 from saiten.metrics.errors import InputError, RunError
-from saiten.metrics.models.devices import visible_gpus
 from saiten.tasks.planning import Run
 
 log = logging.getLogger("saiten")

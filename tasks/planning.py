@@ -47,12 +47,17 @@ def _find_baseline(
     settings: Evaluation, results: Results | None
 ) -> tuple[str | StoredRun | None, tuple[str, ...]]:
     name = settings.baseline
-    if results is None or not name:
-        return name or None, ()
+    if name == "":
+        afresh = "The baseline is empty, so nothing is compared and no regression can fail a gate."
+        return None, (afresh,) if settings.gate else ()
+    if results is None or name is None:
+        return name, ()
     if name == "last":
         assert settings.date is not None
         if (run_id := results.last_passed(settings.name, settings.date)) is None:
             none = f"no run of {settings.name!r} up to {settings.date} has passed"
             return None, (f"There is no baseline yet: {none}.",)
-        return results.stored_run(run_id), ()
+        unchecked = f"The baseline, run {run_id}, had no gates: it may itself be a regression."
+        ungated = settings.gate and not results.manifest(run_id)["settings"]["gate"]
+        return results.stored_run(run_id), (unchecked,) if ungated else ()
     return results.stored_run(name) if name in results.run_ids() else name, ()

@@ -52,7 +52,7 @@ class NoScratch:
             "Give --out or --scratch: an s3:// URL, or a folder that they all have."
         )
 
-    write = read = exists = names = delete = _refuse
+    write = read = delete = _refuse
 
 
 def _ask_workers(client: Client, question: Callable[[], Any]) -> dict[str, Any]:

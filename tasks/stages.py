@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from saiten.infra.files import File
 from saiten.metrics.contract.cluster import Cluster, Partition
 from saiten.metrics.engine import measure as measuring
 from saiten.metrics.engine import surveys
@@ -39,13 +37,11 @@ def survey(run: Run, partitions: Sequence[Partition], cluster: Cluster) -> Surve
 
 def measure(run: Run, surveyed: Surveyed, cluster: Cluster) -> Measurements:
     measured = measuring.measure(run.plan, surveyed, cluster)
-    # A file that was read before it changed would otherwise pass unnoticed.
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(File.verify, run.dataset.files))
+    late = dataset.look_again(run.dataset, run.settings)
     if reused := measured.work["reused"]:
         total = reused + measured.work["computed"]
         log.info("Reused %s of %s partial statistics from checkpoints.", reused, total)
-    return measured
+    return replace(measured, warnings=[*measured.warnings, *late])
 
 
 def score(run: Run, measured: Measurements) -> Result:

@@ -1,11 +1,14 @@
 """The manual's commands and programs run, in order, on the examples."""
 
+import gzip
+import json
 import re
 import shlex
 import shutil
 from itertools import pairwise
 
 import duckdb
+import polars as pl
 import pytest
 import typer
 
@@ -61,6 +64,37 @@ def test_the_subflow_and_the_query_across_runs_work(examples, prefect_api):
         *[("new", None), ("new", 0)],
         *[("old", None), ("old", 0)],
     ]
+
+
+def test_the_commands_for_each_format_work(tmp_path, monkeypatch):
+    text = "a small boat leaves the quay"
+    files = {
+        "predictions.jsonl.gz": json.dumps({"output": {"text": text}, "reference": text}),
+        "submission.csv": "id,target\n1,2",
+        "solution.csv": "id,target\n1,3",
+        **dict.fromkeys(["a.de", "b.de", "ref1.de", "ref2.de"], text),
+        "results.json": json.dumps([{"image_id": 1, "caption": text}]),
+        "captions_val2014.json": json.dumps(
+            {"annotations": [{"id": n, "image_id": n, "caption": text} for n in (1, 2)]}
+        ),
+        "bm25.run": "q1 Q0 d1 1 9.5 bm25",
+        "qrels.txt.gz": "q1 0 d1 1",
+    }
+    for name, content in files.items():
+        with (gzip.open if name.endswith(".gz") else open)(tmp_path / name, "wt") as stream:
+            print(content, file=stream)
+    monkeypatch.chdir(tmp_path)
+    assert len(commands(ROOT / "docs/inputs.md")) == 5
+    follow(ROOT / "docs/inputs.md")
+
+
+def test_the_report_and_the_query_of_rows_work(examples, tmp_path):
+    rows = pl.read_ndjson("examples/translations.jsonl")
+    rows.write_parquet("tonight.parquet")
+    follow(ROOT / "docs/report.md")
+    assert len(list(tmp_path.glob("results/runs/*/report.html"))) == 1
+    [query] = blocks(ROOT / "docs/format.md", "sql")
+    assert duckdb.sql(query).fetchall() == [("chrf", len(rows))]
 
 
 @pytest.mark.parametrize("name", ["decisions", "nightly"])

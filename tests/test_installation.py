@@ -87,3 +87,21 @@ def test_from_a_wheel_a_users_own_metric_runs_on_a_cluster(wheel, project, tmp_p
 def test_from_a_git_url_it_scores_a_file(repository, project, tmp_path):
     command = install(tmp_path / "environment", f"git+{repository.as_uri()}")
     assert values(run(command, "score", "in.csv", "-m", "mae", "--json", cwd=project)) == [2.5]
+
+
+def test_a_read_only_install_compiles_only_what_it_needs_and_only_once(wheel, project, tmp_path):
+    command = install(tmp_path / "environment", wheel)
+    [package] = (tmp_path / "environment").glob("lib/*/site-packages/saiten")
+    for folder in {module.parent for module in package.rglob("*.py")}:
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        (folder / "__pycache__").touch()  # permissions would not stop root
+    environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    del environment["NUMBA_CACHE_DIR"], environment["PYTHONPATH"]
+    arguments = [command, "score", "in.csv", "-m", "mae"]
+    first, second = (
+        subprocess.run(arguments, cwd=project, env=environment, capture_output=True, check=True)
+        for _ in range(2)
+    )
+    assert b"Compiling" in first.stderr and b"Compiling" not in second.stderr
+    compiled = {path.name.partition(".")[0] for path in (tmp_path / "cache").rglob("*.nbi")}
+    assert "hashing" in compiled and not compiled & {"ngrams", "numbering", "moments"}

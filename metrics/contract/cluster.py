@@ -40,11 +40,6 @@ class Store(Protocol):
     def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         """Raises FileNotFoundError if there is no such blob."""
 
-    def exists(self, name: str) -> bool: ...
-
-    def names(self, folder: str) -> list[str]:
-        """The full names of all the blobs under `folder`, sorted."""
-
     def delete(self, name: str) -> None:
         """Remove a blob, or a folder of them, if it is there."""
 

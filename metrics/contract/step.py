@@ -65,4 +65,4 @@ class Step(Options):
     def identity(self) -> str:
         """The same in every process and run for steps that compute the same thing."""
         kind, options = type(self.author()), self.author().model_dump_json(serialize_as_any=True)
-        return f"{kind.__module__}.{kind.__qualname__}/{kind.version}{options}"
+        return f"{kind.__module__}.{kind.__qualname__}/{kind.version}.{self.version}{options}"

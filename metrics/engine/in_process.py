@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from saiten.metrics.contract.cluster import Cluster, Job, Progress, Store
-from saiten.metrics.models.devices import visible_gpus
+from saiten.metrics.devices import visible_gpus
 
 FAN_IN = 8
 """How many outcomes one merge takes."""
@@ -24,9 +24,6 @@ class MemoryStore:
         if name not in self._blobs:
             raise FileNotFoundError(name)
         return bytes(self._blobs[name][start:end])
-
-    def exists(self, name: str) -> bool:
-        return name in self._blobs
 
     def names(self, folder: str) -> list[str]:
         return sorted(name for name in self._blobs if name.startswith(f"{folder}/"))

@@ -46,6 +46,11 @@ class Layout:
         return [*self.ids, *filter(None, [self.cluster_by])] if self.bucketed else []
 
 
+def folded(name: str) -> str:
+    """What a column's name has in common with its other spellings."""
+    return name.strip().lower()
+
+
 class Catalogue:
     """The columns that a dataset has, looked up by what users call them."""
 
@@ -56,7 +61,7 @@ class Catalogue:
 
     def find(self, name: str) -> str | None:
         """The column of this name or, failing that, the one that differs by case and spaces."""
-        similar = [other for other in self.names if other.strip().lower() == name.strip().lower()]
+        similar = [other for other in self.names if folded(other) == folded(name)]
         matches = [other for other in similar if other == name] or similar
         if len(matches) > 1:
             raise InputError(f"{self.source} has {len(matches)} columns named {name!r}. Keep one.")

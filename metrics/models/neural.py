@@ -14,8 +14,8 @@ from saiten.metrics.contract.metric import Metric
 from saiten.metrics.contract.statistic import Statistic
 from saiten.metrics.contract.step import Extra, Step
 from saiten.metrics.contract.survey import Corpus, Survey
+from saiten.metrics.devices import visible_gpus
 from saiten.metrics.models import hub
-from saiten.metrics.models.devices import visible_gpus
 
 if TYPE_CHECKING:
     from saiten.metrics.buffers import Array

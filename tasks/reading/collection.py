@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from saiten.infra.files import File
-from saiten.metrics.engine.layout import describe
+from saiten.metrics.engine.layout import describe, folded
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.columns import TEXT, Incompatible, folded, types_of, widen
+from saiten.tasks.reading.columns import TEXT, Incompatible, types_of, widen
 from saiten.tasks.reading.formats.lines import Lines
 from saiten.tasks.reading.listing import list_files
 from saiten.tasks.reading.source import POSITION, Itemised, Source, Wanted, digest, shown
+from saiten.tasks.remote import version
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,14 @@ class Member:
         return str(self.source)
 
     def key(self, types: Mapping[str, pa.DataType]) -> str:
-        """Leaves out whatever is as in the file, so that asking for a column more keeps it."""
+        """Leaves out whatever is as in the file, so that asking for a column more keeps it.
+
+        Another version of Saiten may read the same bytes otherwise.
+        """
         own = self.types(types)
         changed = sorted((name, str(dtype)) for name, dtype in types.items() if dtype != own[name])
         renamed = [pair for pair in self.names.items() if pair[0] != pair[1]]
-        return digest(self.source.key, renamed, self.constants, changed)
+        return digest(version(), self.source.key, renamed, self.constants, changed)
 
 
 @dataclass(frozen=True)
@@ -105,8 +109,8 @@ class Collection:
     name: str
     members: tuple[Member, ...]
     schema: pa.Schema
-    empty: tuple[File, ...] = ()
-    """The files that were left out, because they have not even a header."""
+    empty: Mapping[File, Mapping[str, str | None]] = field(default_factory=dict)
+    """The files that were left out, because they have not even a header, and their Hive keys."""
 
     @staticmethod
     def open(locations: Sequence[str], open_source: Callable[[File], Source]) -> "Collection":
@@ -121,7 +125,7 @@ class Collection:
         members = [Member.of(source, listed[source.file]) for source in sources]
         empty = listed.keys() - {source.file for source in sources}
         whole = Collection.of(name, _spelled_alike(members))
-        return replace(whole, empty=tuple(file for file in listed if file in empty))
+        return replace(whole, empty={file: listed[file] for file in listed if file in empty})
 
     @staticmethod
     def of(name: str, members: Sequence[Member]) -> "Collection":
@@ -148,7 +152,7 @@ class Collection:
 
     @property
     def files(self) -> list[File]:
-        return [member.source.file for member in self.members]
+        return [*(member.source.file for member in self.members), *self.empty]
 
     def assuming_absent(self, names: Iterable[str]) -> "Collection":
         """Refuses, when it is read, any of these fields that no head has shown."""
@@ -161,8 +165,8 @@ class Collection:
 
     def refuse_empty(self) -> None:
         """For where each file is a system or a reference, and not just a part."""
-        if self.empty:
-            raise no_rows(shown(self.empty[0]))
+        for file in self.empty:
+            raise no_rows(shown(file))
 
     def require(self, inputs: Iterable[Sequence[str]]) -> None:
         """A file may lack a slice's column or a further reference, but not a whole input."""
@@ -176,7 +180,8 @@ class Collection:
 
     def renamed(self, names: Mapping[str, str]) -> "Collection":
         """Only the columns that `names` maps new names to."""
-        return Collection.of(self.name, [member.renamed(names) for member in self.members])
+        members = [member.renamed(names) for member in self.members]
+        return replace(Collection.of(self.name, members), empty=self.empty)
 
     def weight(self, wanted: Wanted) -> float:
         return sum(member.weight(wanted) for member in self.members)

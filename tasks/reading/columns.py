@@ -22,11 +22,6 @@ class Incompatible(Exception):
     """No one type holds the values of both."""
 
 
-def folded(name: str) -> str:
-    """What a column's name has in common with its other spellings."""
-    return name.strip().lower()
-
-
 def addressable(fields: Iterable[pa.Field]) -> pa.Schema:
     """The columns, each followed by its nested fields under dotted names."""
 

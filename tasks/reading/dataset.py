@@ -1,6 +1,7 @@
 """The two steps of reading: look at the files, then cut them into partitions."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,9 +18,10 @@ from saiten.tasks.reading.collection import Collection
 from saiten.tasks.reading.formats.detect import Opener
 from saiten.tasks.reading.formats.json_document import CocoCaptions
 from saiten.tasks.reading.limits import MIB
+from saiten.tasks.reading.listing import list_files
 from saiten.tasks.reading.settings import Reading
 from saiten.tasks.reading.sizing import Size
-from saiten.tasks.reading.source import Wanted, is_prose, read_as
+from saiten.tasks.reading.source import Wanted, is_prose, read_as, shown
 from saiten.tasks.reading.splitting import Parts, split_collection
 from saiten.tasks.reading.systems import with_systems
 from saiten.tasks.reading.truth.aligned import align
@@ -84,6 +86,17 @@ def split(dataset: Dataset, plan: Plan, cluster: Cluster) -> Split:
     schema = pa.schema((f.name, parts.types.get(f.name, f.type)) for f in dataset.schema)
     doubts = _doubts_about_lists(dataset.schema, parts, wanted, cluster)
     return Split(parts.partitions, schema, [*parts.warnings, *doubts])
+
+
+def look_again(dataset: Dataset, settings: Reading) -> list[str]:
+    """Raises if a file has changed since it was found, and warns of files that have come since."""
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(File.verify, dataset.files))
+    listed = {file for side in (settings.input, settings.truth) for file in list_files(side)}
+    if not (new := sorted(shown(file) for file in listed.difference(dataset.files))):
+        return []
+    more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
+    return [f"Not scored, having appeared during the run: {new[0]}{more}."]
 
 
 def _default_keys(settings: Reading) -> Iterator[str]:

@@ -46,7 +46,7 @@ def check_expansion(where: str, stored: int, expanded: int) -> None:
 
 
 def check_cells(table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -> None:
-    """Refuse the first cell that is too large, or that holds too many references."""
+    """Refuse the first cell that is too large, holds too many references, or is broken text."""
 
     def check(name: str, sizes: Array, limit: int, unit: str) -> None:
         if sizes.max(initial=0) > limit:
@@ -58,12 +58,28 @@ def check_cells(table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -
 
     for name in wanted.keys() & table.column_names:
         column = table[name]
+        _check_encoding(name, column, locate)
         if column.nbytes > CELL_BYTES:
             sizes = np.concatenate([_bytes_of(plain(chunk)) for chunk in column.chunks])
             check(name, sizes, CELL_BYTES, "bytes")
         if read_as(wanted[name], Texts) and is_list(column.type):
             counts = to_numpy(pc.list_value_length(column).fill_null(0))
             check(name, counts, REFERENCES, "references")
+
+
+def _check_encoding(name: str, column: pa.ChunkedArray, locate: Callable[[int], str]) -> None:
+    """The readers of Parquet and Arrow files take the writer's word that text is UTF-8."""
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        for row, cell in enumerate(column):
+            try:
+                cell.as_py()
+            except UnicodeDecodeError:
+                raise InputError(
+                    f"{locate(row)}: column {name!r} holds bytes that are not UTF-8. "
+                    "Write the file again, with the text decoded."
+                ) from None
 
 
 def _bytes_of(values: pa.Array) -> Array:

@@ -3,12 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from saiten.infra import files
-from saiten.infra.files import File
+from saiten.infra.files import BROKEN_LINK, File
 from saiten.infra.filesystems import S3, absolute
 from saiten.metrics.errors import InputError
 
@@ -29,6 +30,7 @@ def list_files(locations: Sequence[str]) -> dict[File, dict[str, str | None]]:
     glob, below the folder that all the files share.
     """
     listed = {file: parts for place in locations for file, parts in _data_at(place).items()}
+    _refuse_bad_links(listed)
     folders = {file: PurePosixPath(file.url).parts[:-1] for file in listed}
     shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of tuples)
     return {
@@ -44,7 +46,6 @@ def _data_at(location: str) -> dict[File, tuple[str, ...]]:
     _refuse_table_logs(location, {part for parts in below.values() for part in parts})
     _refuse_splits(location, below.values())
     if data := {file: parts for file, parts in below.items() if _is_data(parts)}:
-        _refuse_linked_folders(location, data)
         return data
     problem = "holds no data files" if found else "does not exist, or matches no file"
     raise InputError(f"{location} {problem}. Check the path.")
@@ -85,13 +86,25 @@ def _hive_keys(folders: Sequence[str]) -> dict[str, str | None]:
     return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
-def _refuse_linked_folders(location: str, found: Iterable[File]) -> None:
-    """A link such as `latest -> 2026-01-01` would have that folder's rows scored twice."""
-    seen: dict[str, str] = {}
-    for folder in dict.fromkeys(file.url.rpartition("/")[0] for file in found):
-        real = folder if folder.startswith(S3) else os.path.realpath(folder)
-        if seen.setdefault(real, folder) != folder:
-            raise InputError(
-                f"{location} holds one folder twice, as {seen[real]} and as {folder}. "
-                "Name the folders to score, or use a glob that leaves out the link."
-            )
+def _refuse_bad_links(found: Collection[File]) -> None:
+    """A link such as `latest -> 2026-01-01` would have rows scored twice, and a broken one never.
+
+    Two links into a store elsewhere are fine: Hugging Face and DVC keep equal files only once.
+    """
+    real_folder = cache(os.path.realpath)
+    seen: dict[str, File] = {}
+    for file in (file for file in found if not file.url.startswith(S3)):
+        if file.version == BROKEN_LINK:
+            raise InputError(f"{file.url} is a link to a missing file. Fetch it, or remove it.")
+        folder, _, name = file.url.rpartition("/")
+        _refuse_twice(seen.setdefault(f"{real_folder(folder)}/{name}", file), file)
+    for place, file in seen.items():
+        _refuse_twice(seen.get(os.path.realpath(place), file), file)
+
+
+def _refuse_twice(one: File, other: File) -> None:
+    if one != other:
+        raise InputError(
+            f"The input holds one file twice, as {one.url} and as {other.url}. "
+            "Name the files to score, or use a glob that leaves out the link."
+        )

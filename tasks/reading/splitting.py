@@ -15,7 +15,7 @@ from saiten.tasks.reading.formats.parquet import Parquet
 from saiten.tasks.reading.limits import check_cells
 from saiten.tasks.reading.partitions import Blob, Converted, FilePartition, InPlace
 from saiten.tasks.reading.sizing import Size
-from saiten.tasks.reading.source import POSITION, Source, Wanted, digest
+from saiten.tasks.reading.source import POSITION, Source, Wanted, digest, shown
 
 Part = TypeVar("Part", bound=Partition, covariant=True)
 
@@ -42,20 +42,21 @@ def split_collection(
     if not partitions:
         raise no_rows(collection.name)
     filled = {part.source.file for part in partitions}
-    warnings = _rowless_systems(collection.members, filled)
+    warnings = _rowless_systems(collection, filled)
     weight = sum(
         piece.weight(wanted) if own is None else sum(b.size for b in own) for piece, own in blobs
     )
     return Parts(partitions, types, weight, warnings)
 
 
-def _rowless_systems(members: Sequence[Member], filled: Set[File]) -> list[str]:
+def _rowless_systems(collection: Collection, filled: Set[File]) -> list[str]:
     """Systems that are named by their paths would otherwise be missed without a word."""
-    named = {m.constants.get("system"): m.source for m in members}
-    scored = {m.constants.get("system") for m in members if m.source.file in filled}
+    keys = {m.source.file: m.constants for m in collection.members} | dict(collection.empty)
+    named = {own.get("system"): file for file, own in keys.items()}
+    scored = {keys[file].get("system") for file in filled}
     return [
-        f"{source} has no rows, so the system {name!r} is not scored."
-        for name, source in named.items()
+        f"{shown(file)} has no rows, so the system {name!r} is not scored."
+        for name, file in named.items()
         if name and name not in scored
     ]
 

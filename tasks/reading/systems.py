@@ -23,9 +23,7 @@ def with_systems(files: Collection, settings: Reading, aligned: bool) -> Collect
             f"{f'{files.name} has a column {column!r}' if column else '--system is given'} too. "
             "Use one of the two."
         )
-    if not settings.system_per_file and (
-        column or not aligned or len(files.members + files.empty) == 1
-    ):
+    if not settings.system_per_file and (column or not aligned or len(files.files) == 1):
         _refuse_merged_runs(files, column)
         return files
     files.refuse_empty()

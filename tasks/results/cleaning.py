@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from saiten.metrics.engine import checkpoints
 from saiten.metrics.result import RUN_ID
-from saiten.tasks.results.store import CACHE, ROWS, RUNS, SCRATCH, Results
+from saiten.tasks.results.store import CACHE, PUBLISHING, ROWS, RUNS, SCRATCH, Results
 
 _QUIET_SECONDS = 86_400
 """A run that has written within this time may still be going."""
@@ -26,6 +26,7 @@ def clean(results: Results, days: float) -> tuple[int, int]:
         if run_id not in finished:
             remove_unfinished(results, run_id)
         results.scratch(run_id).delete("")
+        root.delete(f"{SCRATCH}/{run_id}{PUBLISHING}")
     return len(old), len(dead)
 
 
@@ -36,9 +37,9 @@ def remove_unfinished(results: Results, run_id: str) -> None:
 
 
 def _last_active_before(results: Results, moment: float) -> list[str]:
-    """Only a run that was killed leaves scratch files. One without them is somebody's result,
+    """Only a run that was cut off leaves scratch files. One without them is somebody's result,
     even if its file in `scores/` has been moved or has not been copied here yet."""
     writes = defaultdict(list)
     for name, written in results.root.modified(SCRATCH).items():
-        writes[name.split("/")[1]].append(written)
+        writes[name.split("/")[1].removesuffix(PUBLISHING)].append(written)
     return [run for run, times in writes.items() if RUN_ID.fullmatch(run) and max(times) <= moment]

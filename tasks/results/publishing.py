@@ -26,7 +26,15 @@ from saiten.tasks.planning import Run
 from saiten.tasks.results.cleaning import remove_unfinished
 from saiten.tasks.results.parquet import from_parquet, to_parquet
 from saiten.tasks.results.statistics import write_statistics
-from saiten.tasks.results.store import FORMAT_VERSION, ROWS, RUNS, SCORES, Results
+from saiten.tasks.results.store import (
+    FORMAT_VERSION,
+    PUBLISHING,
+    ROWS,
+    RUNS,
+    SCORES,
+    SCRATCH,
+    Results,
+)
 
 _LIBRARIES = (
     *("saiten", "numpy", "numba", "pyarrow", "polars", "dask", "prefect", "s3fs"),
@@ -39,7 +47,9 @@ def publish(
     results: Results, run: Run, measured: Measurements, result: Result, cluster: Cluster
 ) -> None:
     root, created = results.writer(run.run_id), datetime.now(UTC)
+    marker = f"{SCRATCH}/{run.run_id}{PUBLISHING}"
     try:
+        root.write(marker, b"")
         own = root / RUNS / run.run_id
         manifest = {
             **_manifest(run, result, created),
@@ -52,19 +62,22 @@ def publish(
             cluster.map("Writing rows", write, [measured.row_scores])
         scores = _scores(run, result, created)
     except BaseException:
-        _take_back(results, run.run_id)
+        _take_back(results, run.run_id, marker)
         raise
     try:
         root.write(f"{SCORES}/{run.run_id}.parquet", scores)
     except Refused:  # after any other failure, the write may yet arrive
-        _take_back(results, run.run_id)
+        _take_back(results, run.run_id, marker)
         raise
+    with suppress(InfraError):
+        root.delete(marker)
 
 
-def _take_back(results: Results, run_id: str) -> None:
+def _take_back(results: Results, run_id: str, marker: str) -> None:
     with suppress(InfraError):
         if run_id not in results.run_ids():
             remove_unfinished(results, run_id)
+        results.root.delete(marker)
 
 
 def _manifest(run: Run, result: Result, created: datetime) -> dict[str, Any]:

@@ -23,6 +23,8 @@ from saiten.tasks.results.statistics import read_statistics
 
 FORMAT_VERSION = 1
 SCORES, ROWS, RUNS, CACHE, SCRATCH = "scores", "rows", "runs", "_cache", "_scratch"
+PUBLISHING = ".publishing"
+"""`_scratch/RUN.publishing` exists while a run may have files that `scores/` does not name."""
 
 
 @dataclass(frozen=True)

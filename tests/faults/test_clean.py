@@ -2,6 +2,11 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
+from saiten.infra.errors import InfraError
+from saiten.infra.folder import Folder
+from saiten.metrics import RunError
 from saiten.tasks.results.cleaning import clean
 from support.drills import EVERY_PART
 from support.stack import saiten
@@ -33,6 +38,21 @@ def test_clean_removes_old_checkpoints_and_abandoned_runs_and_nothing_else(local
     said = f"Removed {len(local.checkpoints())} checkpoints and 2 abandoned runs.\n"
     assert saiten("clean", local.out.url).stdout == said
     assert local.out.names("") == kept
+
+
+def test_clean_removes_a_run_whose_last_write_never_arrived(local, monkeypatch):
+    def write(folder, name, data, write=Folder.write):
+        if name.startswith("scores/"):
+            raise InfraError("No answer.")
+        write(folder, name, data)
+
+    monkeypatch.setattr(Folder, "write", write)
+    with pytest.raises(RunError, match="No answer"):
+        local.run(per_row=True)
+    assert local.out.names("rows")
+    age(local, 2)
+    assert clean(local.results, 0)[1] == 1
+    assert local.out.names("") == []
 
 
 def test_clean_keeps_a_run_whose_scores_were_moved_away(local):

@@ -97,6 +97,23 @@ def test_an_input_that_changes_during_the_run_is_detected(request, storage, part
     drill.assert_right(drill.run())
 
 
+def test_an_empty_file_that_fills_during_the_run_is_detected(local):
+    local.input.write("10.parquet", b"")
+    with local.held_run(9) as run:
+        local.put(10, rows_of(10))
+        local.cues.release()
+        with pytest.raises(RunError, match=r"10\.parquet changed during the run"):
+            run.result()
+
+
+def test_a_file_that_appears_during_the_run_is_pointed_out(local):
+    with local.held_run(9) as run:
+        local.put(10, rows_of(10))
+        local.cues.release()
+        [warning] = run.result().warnings
+    assert warning.startswith("Not scored") and warning.endswith("10.parquet.")
+
+
 def test_scratch_files_removed_during_the_run_are_missed(local):
     with local.held_run(3, partition_rows=30) as run:
         local.out.delete("_scratch")

@@ -143,6 +143,13 @@ def test_of_three_nights_only_the_real_regression_fails(s3, prefect_api, webhook
     assert flow_runs(prefect_api, name)[-1]["state_type"] == "FAILED"
 
 
+def test_credentials_in_a_url_never_reach_prefect(prefect_api):
+    name = uuid.uuid4().hex
+    done = saiten("score", "s3://key:hush@bucket/in", "-m", "mae", "--name", name)
+    assert done.returncode == 2 and "hush" not in done.stderr
+    assert flow_runs(prefect_api, name) == []
+
+
 def test_a_served_flow_fires_on_schedule_and_a_late_run_reads_its_own_day(prefect_api, tmp_path):
     zone = ZoneInfo("Asia/Tokyo")
     today = dt.datetime.now(zone).date()

@@ -8,9 +8,9 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow.compute as pc
 
+from saiten.metrics.engine.layout import folded
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading import limits
-from saiten.tasks.reading.columns import folded
 from saiten.tasks.reading.formats.cells import Spelling
 from saiten.tasks.reading.formats.cutting import Dialect, cut
 from saiten.tasks.reading.formats.grid import TITLE_ROWS, Grid, Header

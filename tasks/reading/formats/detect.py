@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from saiten.infra.files import File
-from saiten.metrics.engine.layout import ROLES
+from saiten.metrics.engine.layout import ROLES, folded
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.columns import folded
 from saiten.tasks.reading.formats.arrow import FILE_MAGIC, STREAM_MAGIC, Arrow
 from saiten.tasks.reading.formats.cutting import Dialect
 from saiten.tasks.reading.formats.delimited import Delimited

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.buffers import Array, to_numpy
+from saiten.metrics.engine.layout import folded
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.columns import TEXT, folded
+from saiten.tasks.reading.columns import TEXT
 
 TITLE_ROWS = 50
 """The header is looked for within this many rows."""

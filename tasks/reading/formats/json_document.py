@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saiten.metrics.engine.layout import folded
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.columns import TEXT, folded
+from saiten.tasks.reading.columns import TEXT
 from saiten.tasks.reading.formats.json_cursor import Cursor
 from saiten.tasks.reading.formats.records import Record, columns_of, schema_of
 from saiten.tasks.reading.source import POSITION, Itemised, Source, Wanted

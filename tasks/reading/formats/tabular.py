@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from saiten.metrics.engine.layout import folded
 from saiten.metrics.errors import InputError
-from saiten.tasks.reading.columns import folded
 from saiten.tasks.reading.formats.cells import Spelling
 from saiten.tasks.reading.formats.grid import Grid, Header
 from saiten.tasks.reading.source import POSITION, Source, Wanted

@@ -3,10 +3,9 @@
 from collections.abc import Collection as Names
 from collections.abc import Mapping
 
-from saiten.metrics.engine.layout import ROLES
+from saiten.metrics.engine.layout import ROLES, folded
 from saiten.metrics.errors import InputError
 from saiten.tasks.reading.collection import Collection
-from saiten.tasks.reading.columns import folded
 from saiten.tasks.reading.settings import Reading
 
 

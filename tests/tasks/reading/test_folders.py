@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -51,6 +52,38 @@ def test_a_system_whose_file_has_no_rows_does_not_vanish_unsaid(read, refusal, w
     assert "b.csv has no rows" in read(names, "mae", system_per_file=True).warnings[0]
     write("b.csv", "")
     assert "b.csv has no rows" in refusal(names, "mae", system_per_file=True)
+
+
+def test_nor_does_one_whose_hive_folder_holds_only_an_empty_file(read, write):
+    write("in/system=a/0.csv", CSV)
+    write("in/system=a/1.csv", "")
+    write("in/system=b/0.csv", "")
+    [warning] = read("in", "mae").warnings
+    assert warning == "in/system=b/0.csv has no rows, so the system 'b' is not scored."
+
+
+@pytest.mark.parametrize("location", ["in", "in/*.csv"])
+def test_a_link_to_a_missing_file_is_not_left_out(location, read, refusal, write):
+    write("in/a.csv", CSV)
+    Path("in/.#a.csv").symlink_to("an editor's lock")
+    assert read(location, "mae")["prediction"] == ["1"]
+    Path("in/b.csv").symlink_to("unfetched")
+    assert "b.csv is a link to a missing file" in refusal(location, "mae")
+
+
+def test_links_do_not_have_a_file_scored_twice(read, refusal, write):
+    write("in/monday/a.csv", CSV)
+    Path("in/latest").symlink_to("monday")
+    assert "one file twice" in refusal(["in/latest", "in/monday"], "mae")
+    Path("in/monday/b.csv").symlink_to("a.csv")
+    assert "one file twice" in refusal("in/monday", "mae")
+
+
+def test_two_files_may_share_a_blob_in_a_store(read, write):
+    write("blob", CSV)
+    for name in ("a.csv", "b.csv"):
+        Path(name).symlink_to("blob")
+    assert read(["a.csv", "b.csv"], "mae")["prediction"] == ["1", "1"]
 
 
 def test_a_file_that_is_named_twice_is_read_once(read, write):

@@ -73,3 +73,11 @@ def test_a_file_that_expands_too_far_is_refused(refusal, write, monkeypatch):
     monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", limits.MIB)
     content = gzip.compress(b"target,prediction\n" + b"1,1\n" * 2_000_000)
     assert "limit of 500 times" in refusal(write("a.csv.gz", content), "mae")
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_parquet_text_that_is_not_utf8_is_refused_with_its_row(listed, refusal):
+    broken = pa.array([b"sound", b"cut \xc3"]).view(pa.string())
+    reference = pa.ListArray.from_arrays([0, 1, 2], broken) if listed else broken
+    pq.write_table(pa.table({"prediction": ["a", "b"], "reference": reference}), "a.parquet")
+    assert "row 2: column 'reference' holds bytes that are not" in refusal("a.parquet", "chrf")

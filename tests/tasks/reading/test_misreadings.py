@@ -83,6 +83,6 @@ def test_a_link_to_a_folder_beside_it_is_not_scored_a_second_time(tmp_path):
     (tmp_path / "monday").mkdir()
     (tmp_path / "monday" / "a.csv").write_text("target,prediction\n1,2\n")
     (tmp_path / "latest").symlink_to("monday")
-    with pytest.raises(InputError, match="one folder twice"):
+    with pytest.raises(InputError, match="one file twice"):
         list_files([str(tmp_path)])
     assert len(list_files([str(tmp_path / "latest")])) == 1

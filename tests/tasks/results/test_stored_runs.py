@@ -10,6 +10,7 @@ import sacrebleu
 from saiten.flows import launch
 from saiten.flows.history import print_history
 from saiten.metrics import InputError, RunError, regression, score
+from saiten.tasks.reading import collection
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.normal(size=300)
@@ -109,7 +110,22 @@ def test_an_empty_baseline_starts_afresh_without_touching_the_gates(run):
     run(night(0.5))
     fresh = run(night(2).head(100), baseline="", gate="mae:no-regression")
     again = run(night(2).head(100), baseline="last", gate="mae:no-regression")
+    assert "nothing is compared" in fresh.warnings[0] and not again.warnings
     assert again.passed and again.comparisons["baseline"].to_list() == [fresh.run_id]
+
+
+def test_a_baseline_that_met_no_gate_is_pointed_out(run):
+    unchecked = run(night(2))
+    [warning] = run(night(2), baseline="last", gate="mae:no-regression").warnings
+    assert f"run {unchecked.run_id}, had no gates" in warning
+
+
+def test_another_version_of_saiten_reads_the_files_again(tmp_path, monkeypatch):
+    night(0.5).write_csv(tmp_path / "in.csv")
+    settings = {"metrics": "mae", "input": tmp_path / "in.csv", "out": tmp_path / "out"}
+    assert [launch.score(settings).work["reused"] for _ in range(2)] == [0, 2]
+    monkeypatch.setattr(collection, "version", lambda: "99")
+    assert launch.score(settings).work["reused"] == 0
 
 
 def test_systems_that_come_and_go_are_pointed_out(run):
