@@ -74,11 +74,15 @@ def race(
     """How many times faster `ours` is. Both return their scores, which must agree.
 
     `tolerance` is None for a peer that computes a slightly different metric. A slow peer runs
-    once by default, as a repeat would be served from its cache of tokenised sentences.
+    once by default, as a repeat would be served from its cache of tokenised sentences. Our runs
+    come before and after each of the peer's, because a shared machine's speed drifts.
     """
     ours()  # loads the kernels
-    our_time, our_scores = cpu_seconds(ours, repeats[0])
-    their_time, their_scores = cpu_seconds(theirs, repeats[1])
+    turn = math.ceil(repeats[0] / (repeats[1] + 1))
+    (our_time, our_scores), their_time = cpu_seconds(ours, turn), math.inf
+    for _ in range(repeats[1]):
+        seconds, their_scores = cpu_seconds(theirs, 1)
+        their_time, our_time = min(their_time, seconds), min(our_time, cpu_seconds(ours, turn)[0])
     for mine, other in zip(our_scores, their_scores, strict=True):
         if tolerance is not None and not abs(mine - other) <= tolerance:
             raise AssertionError(f"{name}: {our_scores} is not {their_scores}")

@@ -45,8 +45,8 @@ class Consensus(TextStatistic):
         frequencies, sizes = found.repeated.of_partition(batch.partition), found.corpus_sizes(batch)
         clipped, plain = sums = np.zeros((2, len(pairs.reference_lengths)))
         for grams in ngrams(pairs, self.survey.salts(batch)):
-            rarity = np.repeat(sizes, grams.per_row) / frequencies[grams.keys]
-            sums += cosines(pairs, grams, np.log(rarity))
+            weights = np.repeat(np.log(sizes), grams.per_row) - frequencies.logarithms(grams.keys)
+            sums += cosines(pairs, grams, weights)
         bigrams = np.maximum(pairs.tokens.lengths - 1, 0)  # which COCO takes for the length
         excess = pairs.spread(bigrams[: len(pairs)]) - bigrams[len(pairs) :]
         by_reference = {"d": clipped * np.exp(-(excess**2) / (2 * _SIGMA**2)), "plain": plain}

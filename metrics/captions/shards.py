@@ -59,14 +59,15 @@ class Table:
     counts: Array
     """Sorted by key."""
 
-    def __getitem__(self, keys: Array) -> Array:
-        """The count of each key, or 1 for one that is not here."""
-        return _look_up(self.counts, *self._directory, keys)
+    def logarithms(self, keys: Array) -> Array:
+        """Of each key's count, which is 1 for one that is not here."""
+        return _look_up(*self._directory, keys)
 
     @cached_property
-    def _directory(self) -> tuple[Array, int]:
-        bits = len(self.counts).bit_length()
-        return _bounds(self.counts["key"], bits), 63 - bits
+    def _directory(self) -> tuple[Array, Array, Array, int]:
+        """The last key stops any search."""
+        keys, bits = np.append(self.counts["key"], _KEYS), len(self.counts).bit_length() + 1
+        return keys, np.log(np.append(self.counts["count"], 1.0)), _bounds(keys, bits), 63 - bits
 
 
 def as_counts(keys: Array, counts: Array) -> Array:
@@ -171,10 +172,13 @@ def _spread_totals(entries: Array, order: Array) -> Array:
 
 
 @kernel
-def _look_up(entries: Array, bounds: Array, shift: int, keys: Array) -> Array:
-    counts = np.ones(len(keys), np.uint32)
+def _look_up(known: Array, values: Array, bounds: Array, shift: int, keys: Array) -> Array:
+    """Few ranges hold more than a key, so one step without a branch nearly always suffices."""
+    found = np.empty(len(keys))
     for index, key in enumerate(keys):
-        for place in range(bounds[key >> shift], bounds[(key >> shift) + 1]):
-            if entries[place]["key"] == key:
-                counts[index] = entries[place]["count"]
-    return counts
+        place = np.uint64(bounds[np.uint64(key >> shift)])
+        place += np.uint64(known[place] < key)
+        while known[place] < key:
+            place += np.uint64(1)
+        found[index] = values[place] * (known[place] == key)
+    return found

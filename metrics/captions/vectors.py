@@ -71,21 +71,22 @@ def _name(
     for row in range(len(references) - 1):
         first, last = references[row], references[row + 1]
         bits = 1 + bits_for(offsets[row + 1] - offsets[row] + offsets[last] - offsets[first])
-        for empty in range(1 << bits):
-            table[empty] = -1
+        table[: 1 << bits] = -1
+        salt = salts[row]
         for member in range(first - 1, last):
             text = row if member < first else member
             for start in range(offsets[text], offsets[text + 1] + 1 - n):
                 place, word = np.uint64(start), ids[np.uint64(start + n - 1)]
                 exact = np.int64(names[place]) << 32 | word
-                slot = find_slot(table, bits, exact)
-                prefix = np.uint64(shorter[names[place]] ^ salts[row] if n > 1 else 0)
-                keys[count] = np.int64(mix(mix(prefix) + words[word]) >> np.uint64(1)) ^ salts[row]
+                slot = np.uint64(find_slot(table, bits, exact))
+                prefix = np.uint64(shorter[names[place]] ^ salt if n > 1 else 0)
+                key = mix(mix(prefix) + words[word]) >> np.uint64(1)
+                keys[np.uint64(count)] = np.int64(key) ^ salt
                 # Whether it is new cannot be predicted, so arithmetic stands in for a branch.
                 new = table[slot] < 0
                 name = table_names[slot] + new * (count - table_names[slot])
                 table[slot], table_names[slot], names[place] = exact, name, name
-                in_references[name] = text != row
+                in_references[np.uint64(name)] = text != row
                 count += new
         ends[row + 1] = count
     return ends

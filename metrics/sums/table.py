@@ -105,7 +105,8 @@ def add_up(column: Array, cells: Cells) -> Array:
     if len(cells) == 1 and column.ndim == 1:
         return column.sum(dtype=dtype, keepdims=True)
     width = math.prod(column.shape[1:])
-    entries = np.ascontiguousarray(column, dtype).reshape(len(column), width)
+    entries = np.ascontiguousarray(column, bool if column.dtype == bool else dtype)
+    entries = entries.reshape(len(column), width)
     entries.flags.writeable = False
     totals = np.zeros((len(cells), width), dtype)
     _add_entries(entries, cells.of_row, totals)

@@ -5,12 +5,13 @@ once only, and a listed irregular form is not tried against the endings at all.
 """
 
 import functools
-from bisect import bisect_left, bisect_right
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 PartOfSpeech = Literal["noun", "verb", "adj", "adv"]
@@ -25,12 +26,13 @@ _ENDINGS = {
     "adv": "",
 }
 _RULES = {part: [rule.split(":") for rule in rules.split()] for part, rules in _ENDINGS.items()}
+_INFLECTED = {part: tuple(end for end, _ in rules) for part, rules in _RULES.items()}
 
 
 class WordNet:
     """A sense is a name in a synset. Senses are sorted by lower-cased name, commonest first.
 
-    A look-up takes some tens of microseconds, so callers make one per distinct word.
+    A look-up takes some microseconds, so callers make one per distinct word.
 
     >>> sorted(wordnet().synonyms("Sofas"))
     ['couch', 'lounge', 'sofa']
@@ -39,12 +41,16 @@ class WordNet:
     """
 
     def __init__(self, senses: pa.Table, irregular: pa.Table) -> None:
-        self._names: list[str] = senses["name"].to_pylist()
+        self._names: tuple[str, ...] = tuple(senses["name"].to_pylist())
         self._parts = senses["part"].to_numpy().tobytes()
-        self._synsets = senses["synset"].to_numpy()
+        synsets = senses["synset"].to_numpy()
+        self._synsets = synsets.data  # a memoryview gives plain integers, and quickly
         self._beings = senses["being"].to_numpy()
-        self._by_synset = np.argsort(self._synsets, kind="stable")
-        self._synset_starts = np.append(0, np.cumsum(np.bincount(self._synsets)))
+        self._by_synset = np.argsort(synsets, kind="stable").data
+        self._synset_starts = np.append(0, np.cumsum(np.bincount(synsets))).data
+        entries = pc.run_end_encode(pc.ascii_lower(senses["name"].combine_chunks()))
+        self._entry_numbers = dict(zip(entries.values.to_pylist(), count()))
+        self._entry_starts = np.append(0, entries.run_ends.to_numpy()).data
         self._irregular = {
             (row["form"], PARTS_OF_SPEECH[row["part"]]): row["bases"]
             for row in irregular.to_pylist()
@@ -59,12 +65,14 @@ class WordNet:
 
         Words of a phrase are joined by `_`. The numbers are this table's own.
         """
-        found = (
-            int(self._synsets[sense])
+        word = word.lower()
+        found = [
+            self._synsets[sense]
             for each in ([part] if part else PARTS_OF_SPEECH)
-            for form in self._candidates(word.lower(), each)
+            for form in self._candidates(word, each)
+            if form in self._entry_numbers
             for sense in self._senses(form, each)
-        )
+        ]
         return list(dict.fromkeys(found))
 
     def loose_synsets(self, word: str) -> set[int]:
@@ -77,20 +85,20 @@ class WordNet:
         if not stems and len(word) > 2 and not word.endswith("ss"):
             regular = (form for part in PARTS_OF_SPEECH for form in _without_endings(word, part))
             stems = list(filter(self._entry, regular))[:1]
-        return {int(self._synsets[sense]) for form in (word, *stems) for sense in self._entry(form)}
+        return {self._synsets[sense] for form in (word, *stems) for sense in self._entry(form)}
 
     def lemma_names(self, synset: int) -> list[str]:
         """A synset's names in alphabetical order, with their capitals and underscores."""
         start, stop = self._synset_starts[synset : synset + 2]
-        return [self._names[sense] for sense in self._by_synset[start:stop].tolist()]
+        return [self._names[sense] for sense in self._by_synset[start:stop]]
 
     def synonyms(self, word: str) -> set[str]:
         """The one-word names of the word's synsets: what METEOR lets it match, besides itself.
 
         Names keep their capitals, so that "Canis" matches no lower-cased token, as in NLTK.
         """
-        names = (name for synset in self.synsets(word) for name in self.lemma_names(synset))
-        return {name for name in names if "_" not in name}
+        synsets = map(self.lemma_names, self.synsets(word))
+        return {name for names in synsets for name in names if "_" not in name}
 
     def is_being(self, noun: str) -> bool:
         """Whether a common noun, in its base form, most often means a person or an animal."""
@@ -99,20 +107,21 @@ class WordNet:
 
     def _candidates(self, word: str, part: PartOfSpeech) -> list[str]:
         bases = self._irregular.get((word, part)) or _without_endings(word, part)
-        return list(dict.fromkeys([word, *bases]))
+        return list(dict.fromkeys([word, *bases])) if bases else [word]
 
     def _senses(self, form: str, part: PartOfSpeech) -> list[int]:
         code = PARTS_OF_SPEECH.index(part)
         return [sense for sense in self._entry(form) if self._parts[sense] == code]
 
     def _entry(self, form: str) -> range:
-        start = bisect_left(self._names, form, key=str.lower)
-        if start == len(self._names) or self._names[start].lower() != form:
+        if (number := self._entry_numbers.get(form)) is None:
             return range(0)
-        return range(start, bisect_right(self._names, form, start, key=str.lower))
+        return range(self._entry_starts[number], self._entry_starts[number + 1])
 
 
 def _without_endings(word: str, part: PartOfSpeech) -> list[str]:
+    if not word.endswith(_INFLECTED[part]):
+        return []
     return [word.removesuffix(end) + base for end, base in _RULES[part] if word.endswith(end)]
 
 
