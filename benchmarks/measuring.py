@@ -113,7 +113,7 @@ def run_score(*arguments: object) -> Usage:
                 for process in [driver, *driver.children(recursive=True)]:
                     peaks[process.pid] = max(peaks.get(process.pid, 0), _high_water(process.pid))
             with suppress(psutil.TimeoutExpired):
-                driver.wait(0.1)
+                driver.wait(0.5)
         seconds = time.perf_counter() - start
         if driver.returncode:
             raise subprocess.CalledProcessError(driver.returncode, command)

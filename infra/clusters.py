@@ -11,7 +11,7 @@ import dask
 from distributed import Client, LocalCluster
 
 from saiten.infra.errors import InfraError, Refused
-from saiten.infra.workers import GPU, LOOPBACK, SHORT_LOGS, Workers, patience
+from saiten.infra.workers import GPU, LEAN_DASK, LOOPBACK, Workers, patience
 
 _LOCAL_START_SECONDS = 120
 _GOODBYE_SECONDS = 5
@@ -60,7 +60,7 @@ class _Client(Client):
 def existing_cluster(address: str) -> Iterator[Client]:
     """A `tls://` address is secured by Dask's own `distributed.comm.tls` settings."""
     try:
-        with dask.config.set(SHORT_LOGS):
+        with dask.config.set(LEAN_DASK):
             client = _Client(address, timeout=patience(), set_as_default=False)
     except (OSError, TimeoutError) as error:
         also = "accepts this TLS certificate" if address.startswith("tls") else "is running"
@@ -89,7 +89,7 @@ def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
     All of them import the module `preload` while they wait for each other.
     """
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(SHORT_LOGS))
+        stack.enter_context(dask.config.set(LEAN_DASK))
         cluster = LocalCluster(
             n_workers=0,
             host=LOOPBACK,

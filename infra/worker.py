@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from saiten.infra.children import end_with_parent
-from saiten.infra.workers import CANNOT_START, LOOPBACK, SHORT_LOGS
+from saiten.infra.workers import CANNOT_START, LEAN_DASK, LOOPBACK
 
 log = logging.getLogger("saiten")
 
@@ -19,7 +19,7 @@ async def work(address: str, host: str, quiet: bool, preload: str | None, **opti
     gc.disable()  # the libraries hold no garbage worth searching for, now or later
     import dask
 
-    dask.config.set(SHORT_LOGS)
+    dask.config.set(LEAN_DASK)
     if quiet:  # the driver reports what goes wrong
         dask.config.set({"logging.distributed": "critical"})
     from distributed import Worker

@@ -20,8 +20,12 @@ LOOPBACK = "127.0.0.1"
 CLUSTER_PATIENCE_VARIABLE = "SAITEN_CLUSTER_PATIENCE"
 CANNOT_START = 78
 """The exit status of a worker that never joined. One that its scheduler closed gives 0."""
-SHORT_LOGS = {"distributed.admin.low-level-log-length": 20}
-"""For its developers' sake, Dask would keep the last thousand messages of each connection."""
+LEAN_DASK = {
+    "distributed.admin.low-level-log-length": 20,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.worker.profile.enabled": False,
+}
+"""Dask's watch on itself would keep thousands of messages, and take 5% of each core."""
 
 # Left alone, each of these libraries would take every core in every worker.
 _THREAD_COUNTS = (
@@ -29,7 +33,11 @@ _THREAD_COUNTS = (
     *("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"),
 )
 # Without these, glibc returns each NumPy temporary to the system, and faults it in again.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(64 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 
 
 def patience() -> float:
