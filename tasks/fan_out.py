@@ -155,9 +155,11 @@ class _Tree:
         try:
             self.outcome = future.result(timeout=patience())
             self.complete = True
-        except TimeoutError:
-            if future.status == "error":
+        except OSError as error:
+            if future.status == "error":  # the task's own
                 raise
+            if not isinstance(error, TimeoutError):
+                raise SchedulerLost from error
             self._await(level, place)  # its worker died with it, and it is being made again
 
 

@@ -5,6 +5,8 @@ import signal
 
 import psutil
 import pytest
+from distributed import Future
+from distributed.comm import CommClosedError
 
 from saiten.infra.clusters import SchedulerLost, existing_cluster
 from saiten.infra.errors import Refused
@@ -118,3 +120,12 @@ def test_a_worker_does_not_listen_beyond_loopback_unless_told_to():
 def test_an_address_that_is_not_dask_s_is_bad_input(local):
     with pytest.raises(InputError, match="Give --scheduler as tcp://HOST:PORT"):
         local.run(scheduler=f"nonsense://127.0.0.1:{free_port()}")
+
+
+def test_a_scheduler_that_dies_as_an_outcome_is_fetched_is_a_clear_failure(real, monkeypatch):
+    def cut_off(*_, **__):
+        raise CommClosedError("Stream is closed")
+
+    monkeypatch.setattr(Future, "result", cut_off)
+    with pytest.raises(RunError, match="connection to the Dask scheduler was lost"):
+        real.run()
