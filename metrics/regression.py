@@ -27,11 +27,7 @@ class Errors(Statistic):
             yield Invalid(name, batch.numbers(name) <= -1, "but rmsle needs values above -1")
 
     def measure(self, batch: Batch) -> Rows:
-        truth, prediction = map(batch.numbers, _PAIR)
-        if self.scale == "log":
-            truth, prediction = np.log1p(truth), np.log1p(prediction)
-        error = prediction - truth
-        return Rows({"absolute": np.abs(error, out=error), "squared": error**2})
+        return Rows(batch.shared(_errors, self.scale))
 
 
 class Spread(Statistic):
@@ -41,8 +37,16 @@ class Spread(Statistic):
         return _PAIR
 
     def measure(self, batch: Batch) -> Rows:
-        truth, prediction = map(batch.numbers, _PAIR)
-        return Rows({"squared": (prediction - truth) ** 2}, moments=(truth, prediction))
+        squared = batch.shared(_errors, "linear")["squared"]
+        return Rows({"squared": squared}, moments=tuple(map(batch.numbers, _PAIR)))
+
+
+def _errors(batch: Batch, scale: str) -> dict[str, Array]:
+    truth, prediction = map(batch.numbers, _PAIR)
+    if scale == "log":
+        truth, prediction = np.log1p(truth), np.log1p(prediction)
+    error = prediction - truth
+    return {"absolute": np.abs(error, out=error), "squared": error**2}
 
 
 class MeanSquaredError(Metric):

@@ -7,7 +7,7 @@ task of the second reads its shard's segments by byte range. The join, the check
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.executors.in_process import MemoryStore
+from saiten.metrics.base.buffers import Array, offsets_of, read_only
 from saiten.metrics.base.executor import Executor, Store
 from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.sums import table_from_bytes
@@ -54,7 +55,7 @@ class Shard:
         return sum(end - start for _, start, end in self.segments)
 
     def tables(self) -> Iterator[pa.Table]:
-        return (table_from_bytes(self.store.read(*segment)) for segment in self.segments)
+        return (read_table(self.store, *segment) for segment in self.segments)
 
     def read(self) -> pa.Table:
         return pa.concat_tables(self.tables())
@@ -83,14 +84,9 @@ def write_routed(
     store: Store, name: str, table: pa.Table, shard_of_row: Array, shards: int
 ) -> RoutedBlob:
     """The first half of `regroup`, for a task that has other work too."""
-    order, bounds = _by_shard(np.require(shard_of_row, np.uint32, ["C", "W"]), shards)
-    table, sink, offsets = pc.take(table, order, boundscheck=False), _Pieces(), [0]
-    for start, end in pairwise(bounds.tolist()):
-        if end > start:
-            sink.add(table.slice(start, end - start))
-        offsets.append(sink.size)
-    store.write(name, sink.joined())
-    return RoutedBlob(name, np.array(offsets))
+    places, bounds = _by_shard(np.require(shard_of_row, np.uint32, ["C", "W"]), shards)
+    table, spans = _moved(table, places), pairwise(bounds.tolist())
+    return _write_segments(store, name, [table[a:b] if a < b else None for a, b in spans])
 
 
 def shards_of(store: Store, blobs: Sequence[RoutedBlob], shards: int) -> list[Shard]:
@@ -110,11 +106,26 @@ def by_hash(hashes: Array, shards: int) -> Array:
 
 
 def write_table(store: Store, name: str, table: pa.Table) -> RoutedBlob:
-    """Store one table whole, as one shard or for `table_from_bytes`."""
+    """Store one table whole, as one shard or for `read_table`."""
+    return _write_segments(store, name, [table])
+
+
+def read_table(store: Store, name: str, start: int = 0, end: int | None = None) -> pa.Table:
+    if isinstance(store, MemoryStore):
+        return store.kept(name)[start]
+    return table_from_bytes(store.read(name, start, end) if end else store.read(name))
+
+
+def _write_segments(store: Store, name: str, tables: Sequence[pa.Table | None]) -> RoutedBlob:
+    """A store in this process's memory keeps each table as it is, under where it would start."""
+    if isinstance(store, MemoryStore):
+        offsets = offsets_of(np.array([0 if t is None else 1 + t.nbytes for t in tables]))
+        store.keep(name, dict(zip(offsets.tolist(), tables, strict=False)))
+        return RoutedBlob(name, offsets)
     sink = _Pieces()
-    sink.add(table)
+    offsets = offsets_of(np.array([0 if t is None else sink.add(t) for t in tables]))
     store.write(name, sink.joined())
-    return RoutedBlob(name, np.array([0, sink.size]))
+    return RoutedBlob(name, offsets)
 
 
 class _Named(NamedTuple):
@@ -141,9 +152,12 @@ class _Pieces:
         self._pieces: list[bytes | pa.Buffer] = [b""]
         self.size = 0
 
-    def add(self, table: pa.Table) -> None:
+    def add(self, table: pa.Table) -> int:
+        """Gives how many bytes it took."""
+        before = self.size
         with pa.ipc.new_stream(self, table.schema) as writer:
             writer.write_table(table)
+        return self.size - before
 
     def write(self, data: bytes | pa.Buffer) -> None:
         self._pieces.append(data)
@@ -156,14 +170,40 @@ class _Pieces:
 
 @kernel
 def _by_shard(shard_of_row: Array, shards: int) -> tuple[Array, Array]:
-    """A counting sort: the rows in order, and where each shard starts and the last one ends."""
+    """A counting sort: each row's place, and where each shard starts and the last one ends."""
     bounds = np.zeros(shards + 1, np.int64)
     for shard in shard_of_row:
         bounds[shard + 1] += 1
     for shard in range(shards):
         bounds[shard + 1] += bounds[shard]
-    order, free = np.empty(len(shard_of_row), np.uint32), bounds.astype(np.uint32)
+    places, free = np.empty(len(shard_of_row), np.uint32), bounds.astype(np.uint32)
     for row, shard in enumerate(shard_of_row):
-        place = free[shard]
-        order[place], free[shard] = row, place + 1
-    return order, bounds
+        places[row], free[shard] = free[shard], free[shard] + 1
+    return places, bounds
+
+
+def _moved(table: pa.Table, places: Array) -> pa.Table:
+    """Each row at its place. Plain numbers are put there, which is faster than fetching them."""
+
+    def put(values: Array) -> Array:
+        moved, bits = np.empty_like(values), f"u{values.itemsize}"
+        _put(read_only(values.view(bits)), places, moved.view(bits))
+        return moved
+
+    def move(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if pa.types.is_null(column.type):
+            return column
+        if column.null_count or not (
+            column.type == pa.float64() or pa.types.is_integer(column.type)
+        ):
+            return pc.take(column, order(), boundscheck=False)
+        return pa.array(put(column.to_numpy()))
+
+    order = cache(lambda: put(np.arange(len(places), dtype=np.uint32)))
+    return pa.table(list(map(move, table.columns)), schema=table.schema)
+
+
+@kernel
+def _put(values: Array, places: Array, moved: Array) -> None:
+    for row, place in enumerate(places):
+        moved[place] = values[row]

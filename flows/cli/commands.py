@@ -15,6 +15,7 @@ from saiten.flows.cli.flags import read_flags, with_setting_flags
 from saiten.flows.cli.help import PlainCommand, PlainGroup
 from saiten.flows.cli.terminal import GATE_FAILED, interruptible, run_command
 from saiten.flows.report.printable import printable
+from saiten.infra.allocator import keep_freed_memory
 
 app = typer.Typer(
     cls=PlainGroup,
@@ -174,6 +175,7 @@ def _evaluate(config: Path | None, flags: dict[str, Any], as_json: bool, **argum
 def main() -> None:
     # Searching the libraries for garbage, as they load and again at exit, would take a tenth
     # of a small run's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    keep_freed_memory()
     run_command(lambda: app(prog_name="saiten"))

@@ -13,15 +13,22 @@ from saiten.metrics.base.executor import ANYWHERE, FAN_IN, Executor, Job, Store
 
 class MemoryStore:
     def __init__(self) -> None:
-        self._blobs: dict[str, memoryview] = {}
+        self._blobs: dict[str, Any] = {}
 
     def write(self, name: str, data: bytes | memoryview) -> None:
-        self._blobs[name] = memoryview(data)
+        self.keep(name, memoryview(data))
 
     def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        return bytes(self.kept(name)[start:end])
+
+    def keep(self, name: str, value: object) -> None:
+        """Hold something as it is, which spares turning it into bytes and back."""
+        self._blobs[name] = value
+
+    def kept(self, name: str) -> Any:
         if name not in self._blobs:
             raise FileNotFoundError(name)
-        return bytes(self._blobs[name][start:end])
+        return self._blobs[name]
 
     def names(self, folder: str) -> list[str]:
         # The copy is taken in one step, while other threads may be writing.

@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _AHEAD = 4
 """How many outcomes for each thread may wait behind a slow task."""
+_WAITING = 16
 
 
 def usable_cores() -> int:
@@ -56,6 +57,11 @@ def map_on_threads(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_waiting(task: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """For tasks that mostly wait for storage, and so gain from more threads than cores."""
+    return list(map_on_threads(task, items, _WAITING if len(items) > 1 else 1))
 
 
 def _interrupt(thread: int) -> None:

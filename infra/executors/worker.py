@@ -9,6 +9,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from saiten.infra.allocator import keep_freed_memory
 from saiten.infra.executors.children import end_with_parent
 from saiten.infra.executors.workers import CANNOT_START, LEAN_DASK, LOOPBACK
 
@@ -49,6 +50,7 @@ async def work(address: str, host: str, quiet: bool, preload: str | None, **opti
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     end_with_parent()
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -33,12 +33,6 @@ _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"),
 )
-# Without these, glibc returns each NumPy temporary to the system, and faults it in again.
-_ALLOCATOR = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-}
 
 
 def cluster_timeout() -> float:
@@ -93,7 +87,6 @@ class Workers:
         if len(self.gpus) == 1 and not self.quiet:  # Dask's Kubernetes operator retires by name
             options["name"] = os.environ.get("DASK_WORKER_NAME")
         environment = {
-            **{name: os.environ.get(name, value) for name, value in _ALLOCATOR.items()},
             **dict.fromkeys(_THREAD_COUNTS, "1"),
             "CUDA_VISIBLE_DEVICES": gpu or "",
         }

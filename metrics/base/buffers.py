@@ -1,16 +1,20 @@
 """Arrow's buffers as NumPy arrays, which is how kernels read them."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from saiten.metrics.base.jit import kernel
 
 Array: TypeAlias = NDArray[Any]
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
 
 def is_text(dtype: pa.DataType) -> bool:
-    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+    return dtype in _TEXT_TYPES
 
 
 def is_number(dtype: pa.DataType) -> bool:
@@ -38,7 +42,8 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """`column` in one piece and in its plain type."""
     if pa.types.is_dictionary(column.type) and is_text(column.type.value_type):
         column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
-    column = column.cast(plain_type(column.type))
+    if is_list(column.type) or column.type != plain_type(column.type):
+        column = column.cast(plain_type(column.type))
     if isinstance(column, pa.ChunkedArray):
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
@@ -52,13 +57,21 @@ def text_buffers(texts: pa.LargeStringArray) -> tuple[Array, Array]:
     """Read-only UTF-8 `data` and `offsets`: text i is `data[offsets[i]:offsets[i + 1]]`."""
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets or bytes(8), np.int64)[texts.offset :][: len(texts) + 1]
-    return _read_only(np.frombuffer(data or b"", np.uint8)), _read_only(bounds)
+    return read_only(np.frombuffer(data or b"", np.uint8)), read_only(bounds)
+
+
+def text_bytes(texts: pa.LargeStringArray) -> Array:
+    """The UTF-8 of all the texts, end to end."""
+    data, offsets = text_buffers(texts)
+    return data[offsets[0] : offsets[-1]]
 
 
 def list_buffers(lists: pa.LargeListArray) -> tuple[pa.Array, Array]:
     """All `items` and `offsets` from 0: list i is `items[offsets[i]:offsets[i + 1]]`."""
-    lengths = to_numpy(lists.value_lengths().fill_null(0))
-    return lists.flatten(), offsets_of(lengths)
+    if len(lists) and not lists.null_count and isinstance(lists, pa.LargeListArray):
+        offsets = to_numpy(lists.offsets)
+        return lists.flatten(), offsets - offsets[0]
+    return lists.flatten(), offsets_of(to_numpy(lists.value_lengths().fill_null(0)))
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -67,7 +80,27 @@ def offsets_of(lengths: Array) -> Array:
     return offsets
 
 
-def _read_only(array: Array) -> Array:
-    # Numba compiles a kernel again for each mix of writable and read-only arguments.
-    array.flags.writeable = False
-    return array
+def zeros(size: int, dtype: DTypeLike) -> Array:
+    """Read-only, and shared: the system gives them all one page, which stays in the cache."""
+    return np.frombuffer(_zero_bytes((size * np.dtype(dtype).itemsize).bit_length()), dtype, size)
+
+
+@cache
+def _zero_bytes(bits: int) -> bytes:
+    return bytes(1 << bits)
+
+
+def read_only(array: Array) -> Array:
+    """Numba compiles a kernel again for each mix of writable and read-only arguments."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def holds_between(data: Array, low: int, high: int) -> bool:
+    """Whether a byte is between these two. It has no branch, and so takes many at a time."""
+    found, first, span = False, np.uint8(low), np.uint8(high - low)
+    for place in range(len(data)):
+        found |= np.uint8(data[place] - first) <= span
+    return found

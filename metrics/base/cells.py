@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, plain, to_numpy
+from saiten.metrics.base.buffers import Array, plain, read_only, to_numpy
 from saiten.metrics.base.jit import kernel
 
 _DENSE = 1 << 22
@@ -38,20 +38,19 @@ def find_cells(keys: Sequence[pa.Array], rows: int) -> Cells:
     packed, size = None, 1
     for codes, values in filter(None, map(_encode, keys if rows else ())):
         if packed is None:
-            packed, size = codes.astype(np.int64), values
+            packed, size = codes, values
             continue
         if size * values >= 1 << 62:
             packed, size = _hashed(pa.array(packed))
-            packed = packed.astype(np.int64)
-        packed *= values
+        packed = np.multiply(packed, values, dtype=np.int64)
         packed += codes
         size *= values
     if packed is None:
         return Cells(np.zeros(rows, np.int64), np.zeros(min(rows, 1), np.int64))
     if size > min(_DENSE, 64 * rows):
         packed, size = _hashed(pa.array(packed))
-        packed = packed.astype(np.int64)
-    return Cells(packed, _renumber(packed, size))
+    of_row = np.empty(rows, np.int64)
+    return Cells(of_row, _renumber(read_only(packed), size, of_row))
 
 
 def sorted_cells(keys: Mapping[str, pa.Array], rows: int) -> tuple[dict[str, pa.Array], Cells]:
@@ -63,6 +62,13 @@ def sorted_cells(keys: Mapping[str, pa.Array], rows: int) -> tuple[dict[str, pa.
     order = to_numpy(pc.sort_indices(distinct, [(name, "ascending") for name in keys]))
     in_order = Cells(np.argsort(order)[cells.of_row], cells.first_rows[order])
     return {name: plain(distinct[name].take(order)) for name in keys}, in_order
+
+
+def tally(codes: Array, size: int) -> Array:
+    """How often each code below `size` occurs: NumPy's bincount, in one pass."""
+    counts = np.zeros(size, np.int64)
+    _tally(read_only(codes), counts)
+    return counts
 
 
 def _encode(column: pa.Array) -> tuple[Array, int] | None:
@@ -85,16 +91,22 @@ def _hashed(column: pa.Array) -> tuple[Array, int]:
 
 
 @kernel
-def _renumber(codes: Array, size: int) -> Array:
-    """Replace codes below `size`, in place, by their order of first appearance."""
+def _renumber(codes: Array, size: int, cell_of_row: Array) -> Array:
+    """Number codes below `size` in order of first appearance. Gives the first row of each."""
     numbers = np.full(size, -1, np.int64)
     first_rows = np.empty(min(size, len(codes)), np.int64)
     found = 0
-    for row in range(len(codes)):
-        code = codes[row]
+    for row in range(np.uint64(len(codes))):
+        code = np.uint64(codes[row])
         if numbers[code] < 0:
             numbers[code] = found
             first_rows[found] = row
             found += 1
-        codes[row] = numbers[code]
+        cell_of_row[row] = numbers[code]
     return first_rows[:found]
+
+
+@kernel
+def _tally(codes: Array, counts: Array) -> None:
+    for code in codes:
+        counts[np.uint64(code)] += 1

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, is_list, list_buffers, plain, text_buffers, to_numpy
+from saiten.metrics.base.buffers import (
+    Array,
+    is_list,
+    list_buffers,
+    plain,
+    read_only,
+    text_buffers,
+    to_numpy,
+)
 from saiten.metrics.base.jit import inlined, kernel
 
 _NULL = np.uint64(0x6E756C6C6E756C6C)
@@ -21,7 +29,7 @@ def hash_rows(columns: Sequence[pa.Array]) -> Array:
     """One uint64 for each row of one or more columns."""
     hashes = _hash_column(plain(columns[0]))
     for column in columns[1:]:
-        hashes = _mix_all(hashes * _PRIME + _hash_column(plain(column)))
+        hashes = _mixed(hashes * _PRIME + _hash_column(plain(column)))
     return hashes
 
 
@@ -30,12 +38,12 @@ def _hash_column(column: pa.Array) -> Array:
     if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
         integers = column.cast(pa.int64(), safe=False)
         integers = to_numpy(integers.fill_null(0) if column.null_count else integers)
-        hashes = _mix_all(integers.astype(np.uint64))
+        hashes = _mixed(integers.view(np.uint64))
     elif pa.types.is_floating(dtype):
         floats = to_numpy(column.cast(pa.float64()).fill_null(0))
         whole = (floats == np.trunc(floats)) & (np.abs(floats) < 2.0**63)
         integers = np.where(whole, floats, 0).astype(np.int64)
-        hashes = _mix_all(np.where(whole, integers, floats.view(np.int64)).view(np.uint64))
+        hashes = _mixed(np.where(whole, integers, floats.view(np.int64)).view(np.uint64))
     elif is_list(dtype):
         items, offsets = list_buffers(column)
         hashes = _hash_lists(_hash_column(items), offsets)
@@ -61,11 +69,15 @@ def mix(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
+def _mixed(words: Array) -> Array:
+    return _mix_all(read_only(words), np.empty_like(words))
+
+
 @kernel
-def _mix_all(words: Array) -> Array:
+def _mix_all(words: Array, mixed: Array) -> Array:
     for index in range(len(words)):
-        words[index] = mix(words[index])
-    return words
+        mixed[index] = mix(words[index])
+    return mixed
 
 
 @kernel

@@ -16,6 +16,7 @@ from saiten.metrics.base.buffers import (
     is_text,
     list_buffers,
     offsets_of,
+    text_buffers,
     to_numpy,
 )
 from saiten.metrics.base.problems import Invalid, Note
@@ -100,8 +101,9 @@ class Text(Kind):
         return is_text(dtype) or dtype == pa.null()
 
     def read(self, name: str, values: pa.Array) -> Column:
-        texts = values.cast(pa.large_string()).fill_null("")
-        empty = np.count_nonzero(to_numpy(pc.binary_length(texts)) == 0)
+        texts = values.cast(pa.large_string())
+        texts = texts.fill_null("") if texts.null_count else texts
+        empty = np.count_nonzero(np.diff(text_buffers(texts)[1]) == 0)
         note = Note(f"Rows whose {name} is empty or null, scored as empty text: {{count}}.")
         return Column(texts, notes={note: int(empty), DECOMPOSED: count_decomposed(texts)})
 
@@ -118,8 +120,8 @@ class Texts(Kind):
     def read(self, name: str, values: pa.Array) -> Column:
         items, offsets = list_buffers(as_lists(values))
         items = items.cast(pa.large_string())
-        sizes = to_numpy(pc.binary_length(items).fill_null(-1))
-        if (sizes <= 0).any():
+        if items.null_count or not np.diff(text_buffers(items)[1]).all():
+            sizes = to_numpy(pc.binary_length(items).fill_null(-1))
             owners = np.repeat(np.arange(len(values)), np.diff(offsets))
             keep = sizes > 0
             # A row with nothing but empty strings keeps its first.

@@ -6,24 +6,33 @@ an origin near its own mean, and the sums of the products of u = (1, x₁ − or
 with the same origin simply add up.
 """
 
+from itertools import combinations
+
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.metrics.base.buffers import Array, read_only
 from saiten.metrics.base.cells import Cells, find_cells
 from saiten.metrics.base.jit import kernel
 
 ORIGIN = "_origin"
 PRODUCTS = "_products"
 
+_SAMPLED = 29
+"""An origin is the mean of one row in so many, which is near enough to the mean of all."""
+_ORIGIN_X, _ORIGIN_Y, _WEIGHT, _U, _V, _UU, _UV, _VV = range(8)
+_MATRIX = np.array([[_WEIGHT, _U, _V], [_U, _UU, _UV], [_V, _UV, _VV]])
+
 
 def of_rows(
     variables: tuple[Array, ...], cells: Cells, weights: Array | None = None
 ) -> dict[str, Array]:
     """The origin and the products of each cell."""
-    values = tuple(np.asarray(variable, np.float64).view() for variable in variables)
-    for variable in values:
-        variable.flags.writeable = False  # a kernel can index a tuple of one type only
-    origin, products = _accumulate(values, cells.of_row, cells.first_rows, weights)
+    values, size = [read_only(np.asarray(x, np.float64)) for x in variables], len(variables)
+    origin, products = np.empty((len(cells), size)), np.empty((len(cells), size + 1, size + 1))
+    for i, j in list(combinations(range(size), 2)) or [(0, 0)]:
+        sums = _of_pair(values[i], values[j], cells.of_row, cells.first_rows, weights)
+        places = np.array([0, i + 1, j + 1])
+        origin[:, [i, j]], products[:, places[:, None], places] = sums[:, :2], sums[:, _MATRIX]
     return {ORIGIN: origin, PRODUCTS: products}
 
 
@@ -32,7 +41,7 @@ def align(origin: Array, products: Array, cells: Cells) -> tuple[Array, Array]:
     counts = products[:, 0, :1]
     anchor = origin[cells.first_rows]
     drift, total = np.zeros_like(anchor), np.zeros((len(cells), 1))
-    np.add.at(drift, cells.of_row, counts * (origin - anchor[cells.of_row]))
+    np.add.at(drift, cells.of_row, counts * (origin - anchor[cells.of_row]) + products[:, 1:, 0])
     np.add.at(total, cells.of_row, counts)
     common = anchor + drift / np.where(total > 0, total, 1)
     # u about the common origin is shift @ u.
@@ -58,37 +67,32 @@ def scatter(products: Array) -> Array:
 
 
 @kernel
-def _accumulate(
-    variables: tuple[Array, ...], cell_of_row: Array, first_rows: Array, weights: Array | None
-) -> tuple[Array, Array]:
-    size, cells = len(variables), len(first_rows)
-    origin, drift = np.empty((cells, size)), np.zeros((cells, size))
-    products = np.zeros((cells, size + 1, size + 1))
-    for own, first in enumerate(first_rows):
-        for i in range(size):
-            origin[own, i] = variables[i][first]
+def _of_pair(
+    x: Array, y: Array, cell_of_row: Array, first_rows: Array, weights: Array | None
+) -> Array:
+    """For each cell, the origins of x and y, and the sums of their distances u and v from them."""
+    sums = np.zeros((len(first_rows), 8))
     # Measured from one of the cell's own values, the mean of a constant is exact.
-    for i, x in enumerate(variables):
-        for row in range(len(x)):
-            cell, weight = np.uint64(cell_of_row[row]), 1.0 if weights is None else weights[row]
-            drift[cell, i] += weight * (x[row] - origin[cell, i])
-            if i == 0:
-                products[cell, 0, 0] += weight
-        for own in range(cells):
-            if products[own, 0, 0] > 0:
-                origin[own, i] += drift[own, i] / products[own, 0, 0]
-    # Each pair has its own pass, because taking an array out of a tuple costs more than a row.
-    for i, x in enumerate(variables):
-        for j in range(i + 1):
-            y = variables[j]
-            for row in range(len(x)):
-                cell, weight = np.uint64(cell_of_row[row]), 1.0 if weights is None else weights[row]
-                u = weight * (x[row] - origin[cell, i])
-                products[cell, i + 1, j + 1] += u * (y[row] - origin[cell, j])
-                if j == 0:
-                    products[cell, i + 1, 0] += u
-    for own in range(cells):
-        for i in range(size + 1):
-            for j in range(i):
-                products[own, j, i] = products[own, i, j]
-    return origin, products
+    for own, first in enumerate(first_rows):
+        sums[own, _ORIGIN_X], sums[own, _ORIGIN_Y] = x[first], y[first]
+    for row in range(0, len(x), _SAMPLED if weights is None else 1):
+        cell, weight = np.uint64(cell_of_row[row]), 1.0 if weights is None else weights[row]
+        u, v = x[row] - sums[cell, _ORIGIN_X], y[row] - sums[cell, _ORIGIN_Y]
+        sums[cell, _WEIGHT] += weight
+        sums[cell, _U] += weight * u
+        sums[cell, _V] += weight * v
+    for own in range(len(sums)):
+        if sums[own, _WEIGHT] > 0:
+            sums[own, _ORIGIN_X] += sums[own, _U] / sums[own, _WEIGHT]
+            sums[own, _ORIGIN_Y] += sums[own, _V] / sums[own, _WEIGHT]
+        sums[own, _WEIGHT] = sums[own, _U] = sums[own, _V] = 0
+    for row in range(np.uint64(len(x))):
+        cell, weight = np.uint64(cell_of_row[row]), 1.0 if weights is None else weights[row]
+        u, v = x[row] - sums[cell, _ORIGIN_X], y[row] - sums[cell, _ORIGIN_Y]
+        sums[cell, _WEIGHT] += weight
+        sums[cell, _U] += weight * u
+        sums[cell, _V] += weight * v
+        sums[cell, _UU] += weight * u * u
+        sums[cell, _UV] += weight * u * v
+        sums[cell, _VV] += weight * v * v
+    return sums

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, plain, to_numpy
+from saiten.metrics.base.buffers import Array, plain, to_numpy, zeros
 from saiten.metrics.base.jit import kernel
 
 _OFTEN_ZERO = {"series": np.int32, "buckets": np.int16}
@@ -55,7 +55,7 @@ class ScoreTable:
 
     @property
     def bucketed(self) -> bool:
-        return bool(np.count_nonzero(self.buckets))
+        return bool(self.buckets.max(initial=0))
 
     @staticmethod
     def of(rows: ScoredRows) -> "ScoreTable":
@@ -71,16 +71,15 @@ class ScoreTable:
         """Series or buckets that are all zero become nulls, which take no space."""
         columns = {name: pa.array(column) for name, column in self._columns().items()}
         for name in _OFTEN_ZERO:
-            columns[name] = (
-                columns[name] if np.count_nonzero(vars(self)[name]) else pa.nulls(len(self))
-            )
+            if not vars(self)[name].max(initial=0):
+                columns[name] = pa.nulls(len(self))
         return pa.table(columns)
 
     @staticmethod
     def from_tables(tables: Iterable[pa.Table]) -> "ScoreTable":
         table = pa.concat_tables(tables, promote_options="default")
         columns = {
-            name: np.zeros(len(column), _OFTEN_ZERO[name])
+            name: zeros(len(column), _OFTEN_ZERO[name])
             if column.type == pa.null()
             else to_numpy(plain(column.fill_null(0) if column.null_count else column))
             for name, column in zip(table.column_names, table.columns, strict=True)
@@ -97,14 +96,59 @@ class ScoreTable:
 
     def sorted(self) -> "ScoreTable":
         """By series, then by score."""
-        order, scores = _by_score(self.scores)
         first, last = self.series.min(), self.series.max()
+        if first == last and self._has_only_flags:
+            scores, truth = _by_score_and_class(self.scores, self.truth)
+            return ScoreTable(self.series, scores, truth, self.buckets)
+        order, scores = _by_score(self.scores)
         if first < last:
             narrow = (self.series - first).astype(np.min_scalar_type(last - first))
             return self.take(order[np.argsort(narrow[order], kind="stable")])  # a radix sort
         buckets = self.buckets.take(order) if self.bucketed else self.buckets
         weights = None if self.weights is None else self.weights.take(order)
         return ScoreTable(self.series, scores, self.truth.take(order), buckets, weights)
+
+    @property
+    def _has_only_flags(self) -> bool:
+        """Whether all that goes with a score is a 0 or a 1."""
+        bare = self.weights is None and self.truth.dtype == np.int8 and not self.bucketed
+        return bare and self.truth.view(np.uint8).max() <= 1
+
+
+def _by_score_and_class(scores: Array, flags: Array) -> tuple[Array, Array]:
+    """Both in order. Sorting each class's scores in place, and merging them, needs no look-ups."""
+    classes, merged, truth = np.empty(len(scores) + 4), np.empty_like(scores), np.empty_like(flags)
+    negatives, positives = np.split(classes, [_separate(scores, flags, classes) + 1])
+    for own in (negatives, positives):
+        own[0], own[-1] = -np.inf, np.inf  # scores are finite, so no merge gets past these
+        own[1:-1].sort()
+    _merge(negatives, positives, merged, truth)
+    return merged, truth
+
+
+@kernel
+def _separate(scores: Array, flags: Array, classes: Array) -> int:
+    """Class 0 goes to the front and class 1 to the back. Gives where the first ends."""
+    front, back = np.uint64(1), np.uint64(len(classes) - 2)
+    for entry, score in enumerate(scores):
+        classes[front] = classes[back] = score
+        front, back = front + np.uint64(1 - flags[entry]), back - np.uint64(flags[entry])
+    return int(front)
+
+
+@kernel
+def _merge(negatives: Array, positives: Array, merged: Array, truth: Array) -> None:
+    """From both ends at once, as each step must wait for the one before it at its end."""
+    low = np.uint64(1), np.uint64(1)
+    high = np.uint64(len(negatives) - 2), np.uint64(len(positives) - 2)
+    for step in range((len(merged) + 1) // 2):
+        first, last = np.uint64(step), np.uint64(len(merged) - 1 - step)
+        negative, positive = negatives[low[0]], positives[low[1]]
+        merged[first], truth[first] = min(negative, positive), positive < negative
+        low = low[0] + np.uint64(positive >= negative), low[1] + np.uint64(positive < negative)
+        negative, positive = negatives[high[0]], positives[high[1]]
+        merged[last], truth[last] = max(negative, positive), positive >= negative
+        high = high[0] - np.uint64(positive < negative), high[1] - np.uint64(positive >= negative)
 
 
 def _by_score(scores: Array) -> tuple[Array, Array]:

@@ -19,15 +19,34 @@ class SortedRange:
     """
 
     entries: ScoreTable
-    edges: Array
-    """Run i has the entries from `edges[i]` to `edges[i + 1]`."""
-    counts: Array
-    borrowed: bool
-    """Whether the first run belongs to an earlier range."""
+    head: Array
+    """The counts of the first run in earlier ranges."""
+    tail: Array
+    """The counts of the last run in later ranges."""
     below: Array
     """The counts of the first series under its first run."""
     totals: Array
     """The counts of each series from the first to the last, over all ranges."""
+
+    @property
+    def borrowed(self) -> bool:
+        """Whether the first run belongs to an earlier range."""
+        return bool(self.head[0].any())
+
+    @cached_property
+    def edges(self) -> Array:
+        """Run i has the entries from `edges[i]` to `edges[i + 1]`."""
+        fresh, scores = np.ones(len(self.entries) + 1, bool), self.entries.scores
+        np.not_equal(scores[1:], scores[:-1], out=fresh[1:-1])
+        fresh[self.entries.bounds()] = True
+        return np.flatnonzero(fresh)
+
+    @cached_property
+    def counts(self) -> Array:
+        counts = count_between(self.entries, self.edges, folds=self.totals.shape[1])
+        counts[..., 0] += self.head
+        counts[..., -1] += self.tail
+        return counts
 
     @cached_property
     def series(self) -> Array:
@@ -44,12 +63,17 @@ class SortedRange:
         """The count and the truth of each run, over all folds."""
         return self.counts[:, 0] if self.counts.shape[1] == 1 else self.counts.sum(axis=1)
 
+    @property
+    def reached_first(self) -> Array:
+        """`reached` at the first run of each series."""
+        start = self.totals.sum(axis=1)
+        start[:, 0] -= self.below.sum(axis=1)
+        return start
+
     @cached_property
     def reached(self) -> Array:
         """The count and the truth of the run's series, at its score and above."""
-        start = self.totals.sum(axis=1)
-        start[:, 0] -= self.below.sum(axis=1)
-        left = _remaining(self.pooled, self.bounds, start)
+        left = _remaining(self.pooled, self.bounds, self.reached_first)
         # Subtracting weights from their total leaves rounding errors, which a light run would feel.
         return left if self.entries.weights is None else np.maximum(left, self.pooled, out=left)
 
@@ -75,14 +99,6 @@ class SortedRange:
         return len(self.edges) > len(self.entries)
 
 
-def find_runs(entries: ScoreTable) -> Array:
-    """The `edges` of the runs."""
-    fresh = np.ones(len(entries) + 1, bool)
-    np.not_equal(entries.scores[1:], entries.scores[:-1], out=fresh[1:-1])
-    fresh[entries.bounds()] = True
-    return np.flatnonzero(fresh)
-
-
 def count_between(entries: ScoreTable, edges: Array, folds: int) -> Array:
     """Of the entries from each edge to the next. An entry's fold follows from its bucket."""
     counts = (np.empty if folds == 1 else np.zeros)((2, folds, len(edges) - 1))
@@ -99,7 +115,7 @@ def _count_between(
         start, end = edges[run], edges[run + 1]
         if folds == 1:
             rows = total = 0.0
-            for entry in range(start, end):
+            for entry in range(np.uint64(start), np.uint64(end)):
                 weight = 1.0 if weights is None else weights[entry]
                 rows, total = rows + weight, total + weight * truth[entry]
             counts[0, 0, run], counts[1, 0, run] = rows, total

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array, plain, to_numpy
+from saiten.metrics.base.buffers import Array, plain, read_only, to_numpy
 from saiten.metrics.base.cells import Cells, find_cells
 from saiten.metrics.base.jit import kernel
 
@@ -26,7 +26,7 @@ class Sums:
 
     def take(self, entries: Array) -> "Sums":
         return Sums(
-            {name: key.take(entries) for name, key in self.keys.items()},
+            take_keys(self.keys, entries),
             {name: column[entries] for name, column in self.columns.items()},
         )
 
@@ -42,7 +42,7 @@ class Sums:
                 columns.pop(moments.ORIGIN), columns[moments.PRODUCTS], cells
             )
         return Sums(
-            {name: key.take(cells.first_rows) for name, key in self.keys.items()},
+            take_keys(self.keys, cells.first_rows),
             {name: add_up(column, cells) for name, column in columns.items()} | pooled,
         )
 
@@ -87,6 +87,11 @@ class Sums:
         return Sums.from_table(table_from_bytes(data))
 
 
+def take_keys(keys: Mapping[str, pa.Array], entries: Array) -> dict[str, pa.Array]:
+    places = pa.array(entries)
+    return {name: key.take(places) for name, key in keys.items()}
+
+
 def table_to_bytes(table: pa.Table) -> memoryview:
     """An Arrow IPC stream."""
     sink = pa.BufferOutputStream()
@@ -106,8 +111,7 @@ def add_up(column: Array, cells: Cells) -> Array:
         return column.sum(dtype=dtype, keepdims=True)
     width = math.prod(column.shape[1:])
     entries = np.ascontiguousarray(column, bool if column.dtype == bool else dtype)
-    entries = entries.reshape(len(column), width)
-    entries.flags.writeable = False
+    entries = read_only(entries.reshape(len(column), width))
     totals = np.zeros((len(cells), width), dtype)
     _add_entries(entries, cells.of_row, totals)
     return totals.reshape(len(cells), *column.shape[1:])

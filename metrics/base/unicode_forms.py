@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, text_buffers
+from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, text_bytes
 from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.problems import Note
 
@@ -24,8 +24,7 @@ def normalized(values: pa.Array, form: str | None) -> pa.Array:
 
 
 def count_decomposed(texts: pa.LargeStringArray) -> int:
-    data, offsets = text_buffers(texts)
-    if not _may_combine(data[offsets[0] : offsets[-1]]):
+    if not _may_combine(text_bytes(texts)):
         return 0
     suspects = texts.filter(pc.match_substring_regex(texts, _COMBINING))
     return pc.not_equal(suspects, pc.utf8_normalize(suspects, "NFC")).true_count

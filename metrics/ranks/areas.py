@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.ordered import Records, Reduced
 from saiten.metrics.base.sorted_range import SortedRange
 from saiten.metrics.base.sums import Sums
@@ -17,8 +16,8 @@ from saiten.metrics.ranks.one_vs_rest import (
     by_series,
     class_sizes,
     compact,
-    curve_points,
 )
+from saiten.metrics.ranks.sweep import sweep
 
 _NAMES = ("auc", "average_precision")
 
@@ -29,7 +28,7 @@ class Areas(OneVsRest):
         width = len(classes.scored_labels)
         with records.sorted(width) as order, np.errstate(all="ignore"):
             plotted = width == 1 and records.detailed
-            terms, points = zip(*order.map("Ranking", partial(_sweep, plotted)), strict=True)
+            terms, points = zip(*order.map("Ranking", partial(sweep, plotted=plotted)), strict=True)
             (wins, precisions, *_), earlier = order.add_up(terms)
             rows, positives = order.totals[:, 0]
             areas = np.stack([wins / (rows - positives), precisions]) / positives
@@ -52,29 +51,6 @@ class Areas(OneVsRest):
         """Each label's share in its group's mean."""
         counted = np.ones_like(positives) if self.classes.listed else positives > 0
         return counted / counted.sum(axis=-1, keepdims=True)
-
-
-def _sweep(plotted: bool, runs: SortedRange) -> tuple[Array, Array | None]:
-    terms = _terms(runs.pooled, runs.reached, np.maximum(runs.bounds, runs.borrowed))
-    return terms, curve_points(runs) if plotted else None
-
-
-@kernel
-def _terms(counts: Array, reached: Array, bounds: Array) -> Array:
-    """For each series: the pairs that a positive wins, with half for a tie; the precisions at
-    the positives; and the two sums that `_influence` carries on."""
-    terms = np.empty((4, len(bounds) - 1))
-    for series in range(len(bounds) - 1):
-        wins = precisions = raises = lowers = 0.0
-        for run in range(bounds[series], bounds[series + 1]):
-            positives, hits, each = counts[1, run], reached[1, run], 1 / reached[0, run]
-            wins += (counts[0, run] - positives) * (hits - positives / 2)
-            precisions += positives * hits * each
-            raises += positives * each
-            lowers += positives * hits * each * each
-        for place, term in enumerate((wins, precisions, raises, lowers)):
-            terms[place, series] = term
-    return terms
 
 
 def _influence(width: int, runs: SortedRange, known: Array, earlier: Array) -> Sums:

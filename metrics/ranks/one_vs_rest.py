@@ -7,15 +7,12 @@ import pyarrow as pa
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.ordered import Ordering, OrderStatistic, Records
 from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.sorted_range import SortedRange
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.scored import ScoreStatistic
 
-_STEPS = 49
 _ENOUGH_ROWS = 20
 
 
@@ -64,16 +61,6 @@ def too_rare(sizes: Sequence[Sequence[float]]) -> str | None:
     return f"too few rows of the rarer class: an interval needs {_ENOUGH_ROWS}"
 
 
-def curve_points(runs: SortedRange) -> Array:
-    """Columns of (series, threshold, rows claimed, hits), evenly spaced along each ROC curve."""
-    marked = _marks(runs.pooled, runs.reached, runs.bounds, runs.totals.sum(axis=1))
-    marked[0] &= not runs.borrowed
-    places = np.flatnonzero(marked)
-    firsts = runs.edges[places]
-    entries = runs.entries
-    return np.vstack([entries.series[firsts], entries.scores[firsts], runs.reached[:, places]])
-
-
 def by_series(parts: Sequence[Array], series: int) -> list[Array]:
     """The thresholds, rows claimed and hits of each series' landmarks, from the top score down."""
     points = np.hstack(parts)
@@ -83,18 +70,3 @@ def by_series(parts: Sequence[Array], series: int) -> list[Array]:
 
 def compact(coordinates: Array) -> list[float]:
     return np.round(coordinates, 6).tolist()
-
-
-@kernel
-def _marks(counts: Array, reached: Array, bounds: Array, totals: Array) -> Array:
-    """The runs in which the sum of the true and the false positive rate passes a step."""
-    marked = np.empty(counts.shape[1], np.bool_)
-    for series in range(len(bounds) - 1):
-        per_hit = (_STEPS + 1e-6) / max(totals[1, series], 1e-300)
-        per_miss = (_STEPS + 1e-6) / max(totals[0, series] - totals[1, series], 1e-300)
-        for run in range(bounds[series], bounds[series + 1]):
-            hits, misses = reached[1, run], reached[0, run] - reached[1, run]
-            after = np.floor(hits * per_hit + misses * per_miss)
-            hits, misses = hits - counts[1, run], misses - counts[0, run] + counts[1, run]
-            marked[run] = after > hits * per_hit + misses * per_miss
-    return marked

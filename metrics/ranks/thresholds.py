@@ -22,8 +22,8 @@ from saiten.metrics.ranks.one_vs_rest import (
     by_series,
     class_sizes,
     compact,
-    curve_points,
 )
+from saiten.metrics.ranks.sweep import curve_points
 
 Facts = list[dict[str, Any]]
 

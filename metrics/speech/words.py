@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from saiten.metrics.base.buffers import Array, offsets_of, text_buffers, to_numpy
 from saiten.metrics.base.jit import inlined, kernel
-from saiten.metrics.text.bits import count_ones
+from saiten.metrics.text.bits import ONE, count_ones
 from saiten.metrics.text.cleaning import respaced
-from saiten.metrics.text.memory import octet_at
+from saiten.metrics.text.memory import octet_at, uncounted
 from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.tokens import Pairs, copy_spans
 from saiten.metrics.text.unicode import WHITE_SPACE, rewrite
@@ -50,21 +50,26 @@ def split_words(texts: pa.LargeStringArray, references: Array) -> Words:
 
 @kernel
 def _maybe_irregular(data: Array, offsets: Array) -> Array:
-    """False for texts whose only white space is one plain space between words.
-
-    All other white space starts with a control byte, with C2, or with E1 to E3.
-    """
+    """False for texts whose only white space is one plain space between words."""
     irregular = np.zeros(len(offsets) - 1, np.bool_)
+    anywhere = _has_odd_blanks(data, offsets[0], offsets[-1])
     for text in range(len(irregular)):
-        start, end = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
-        odd = start < end and (data[start] == _SPACE or data[end - np.uint64(1)] == _SPACE)
-        for place in range(start, end):
-            byte = data[place]
-            odd |= (byte < _SPACE) | (byte == 0xC2) | ((byte >= 0xE1) & (byte <= 0xE3))
-        for place in range(start + np.uint64(1), end):
-            odd |= (data[place] == _SPACE) & (data[place - np.uint64(1)] == _SPACE)
-        irregular[text] = odd
+        start, end = offsets[text], offsets[text + 1]
+        padded = start < end and (data[start] == _SPACE or data[end - 1] == _SPACE)
+        irregular[text] = padded or (anywhere and _has_odd_blanks(data, start, end))
     return irregular
+
+
+@inlined
+def _has_odd_blanks(data: Array, start: int, end: int) -> bool:
+    """Two spaces in a row, or the first byte of other white space: a control, C2, or E1 to E3."""
+    odd = False
+    for place in range(np.uint64(start), np.uint64(end)):
+        byte = data[place]
+        odd |= (byte < _SPACE) | (byte == 0xC2) | ((byte >= 0xE1) & (byte <= 0xE3))
+    for place in range(np.uint64(start + 1), np.uint64(end)):
+        odd |= (data[place] == _SPACE) & (data[place - ONE] == _SPACE)
+    return odd
 
 
 @kernel
@@ -72,6 +77,7 @@ def _find_shared_ends(
     data: Array, offsets: Array, references: Array, cuts: Array, shared: Array
 ) -> None:
     """`cuts` gets the bytes to leave off each text: up to a shared space, and from one."""
+    [data] = uncounted((data,))
     for row in range(len(shared)):
         start, end = offsets[row], offsets[row + 1]
         texts = range(references[row], references[row + 1])

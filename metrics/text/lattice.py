@@ -83,7 +83,7 @@ def _segment_all(
                 continue
             if count + _MOST > len(nodes):
                 return False
-            found = _known_words(trie, data, base, start, size, spans)
+            found = _known_words(trie, data, base, following, start, size, spans)
             if not found or kinds[start] & _ALWAYS_UNKNOWN:
                 found = _unknown_words(unknown, kinds, following, start, spans, found)
             ways, first = _gather(nodes, ending[place], arrivals), count
@@ -114,16 +114,19 @@ def _segment_all(
 
 
 @inlined
-def _known_words(trie: Array, data: Array, base: int, start: int, size: int, spans: Array) -> int:
+def _known_words(
+    trie: Array, data: Array, base: int, following: Array, start: int, size: int, spans: Array
+) -> int:
     """Note the end and the leaf of each word of the dictionary that starts here."""
-    state, found = np.uint64(trie[0, 0]), 0
+    state, found, end = np.uint64(trie[0, 0]), 0, following[start]
     for place in range(start, size):
         child = state + np.uint64(data[np.uint64(base + place)]) + np.uint64(1)
         if np.uint64(trie[child, 1]) != state:
             break
         state = np.uint64(trie[child, 0])
-        spans[found, 0], spans[found, 1] = place + 1, -trie[state, 0] - 1
-        found += (np.uint64(trie[state, 1]) == state) & (trie[state, 0] < 0)
+        if place + 1 == end:  # no word ends within a character
+            spans[found, 0], spans[found, 1], end = end, -trie[state, 0] - 1, following[end]
+            found += (np.uint64(trie[state, 1]) == state) & (trie[state, 0] < 0)
     return found
 
 

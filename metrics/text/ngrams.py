@@ -26,7 +26,7 @@ class Matches:
 
 def count_ngrams(lengths: Array, order: int) -> Array:
     """How many n-grams, from 1 to `order`, texts of these lengths have."""
-    return np.maximum(lengths[..., None] - np.arange(order), 0)
+    return np.stack([np.maximum(lengths - n, 0) for n in range(order)], axis=-1)
 
 
 def match_ngrams(pairs: Pairs, order: int) -> Matches:
@@ -35,12 +35,54 @@ def match_ngrams(pairs: Pairs, order: int) -> Matches:
     texts = tokens.ids, tokens.offsets, references
     long = pairs.prediction_lengths > _LONG
     room = int(np.diff(tokens.offsets[references]).max())
-    if not long.all():
-        _match_by_bits(*texts, np.flatnonzero(~long), tokens.size, room, matches)
+    short = (pairs.prediction_lengths <= WIDTH) & (order <= 4)
+    if short.any():
+        _match_in_one_window(*texts, np.flatnonzero(short), tokens.size, matches)
+    if not (long | short).all():
+        _match_by_bits(*texts, np.flatnonzero(~(long | short)), tokens.size, room, matches)
     if long.any():
         room += int(pairs.prediction_lengths.max())
         _match_by_table(*texts, np.flatnonzero(long), room, matches)
     return Matches(matches[len(pairs) :], matches[: len(pairs)])
+
+
+@kernel
+def _match_in_one_window(
+    ids: Array, offsets: Array, references: Array, rows: Array, size: int, matches: Array
+) -> None:
+    """`_match_by_bits` for the usual sentence, with all of up to four orders in registers.
+
+    `two` marks where in the prediction the last two tokens end, and `free2` those unclaimed.
+    """
+    masks = np.zeros(size, np.uint64)
+    for row in rows:
+        mark(masks, ids, offsets[row], offsets[row + 1])
+        left1 = left2 = left3 = left4 = ALL
+        for text in range(references[row], references[row + 1]):
+            one = two = three = NONE
+            free1 = free2 = free3 = free4 = ALL
+            for place in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+                here = masks[ids[place]]
+                free4 = _claim(free4, here & three << ONE)
+                one, two, three = here, here & one << ONE, here & two << ONE
+                free1, free2, free3 = _claim(free1, one), _claim(free2, two), _claim(free3, three)
+            _count_claims(matches, text, (free1, free2, free3, free4))
+            left1, left2, left3, left4 = left1 & free1, left2 & free2, left3 & free3, left4 & free4
+        _count_claims(matches, row, (left1, left2, left3, left4))
+        unmark(masks, ids, offsets[row], offsets[row + 1])
+
+
+@inlined
+def _claim(free: np.uint64, places: np.uint64) -> np.uint64:
+    """`free` without the first of the places that it has."""
+    options = free & places
+    return free ^ (options & (NONE - options))
+
+
+@inlined
+def _count_claims(matches: Array, text: int, free: tuple[np.uint64, ...]) -> None:
+    for n in range(matches.shape[1]):
+        matches[text, n] = count_ones(~free[n])
 
 
 @kernel

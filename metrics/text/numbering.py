@@ -23,10 +23,12 @@ def number_words(texts: pa.LargeStringArray) -> Tokens:
     padded[: len(data)], padded[len(data) :] = data, 0
     ids = pooled(len(padded) // 2 + len(bounds), np.uint32)
     offsets = np.zeros(len(bounds), np.int64)
-    size, bits = -1, max(15, (len(padded) // 64).bit_length())
+    size, bits = -1, max(15, (len(padded) // 48 + 2 * len(bounds)).bit_length())
     while size < 0:
-        table = np.zeros(1 << bits, np.uint32), *np.zeros((2, 1 << bits - 1, 2), np.uint64)
-        group = np.empty((2, 2 * (_GROUP + WIDTH)), np.uint64)
+        slots, entries = pooled(1 << bits, np.uint32), pooled(2 << bits, np.uint64)
+        table = slots, *entries.reshape(2, -1, 2)
+        slots[:] = entries[:2] = 0
+        group = np.empty((3, 2 * (_GROUP + WIDTH)), np.uint64)
         size = _number((padded, bounds, ids, offsets), table, tuple(group))
         bits += 2
     starts, lengths = table[2][1 : size + 1].astype(np.int64).T
@@ -42,24 +44,27 @@ def _number(texts: tuple[Array, ...], table: tuple[Array, ...], group: tuple[Arr
     """The number of distinct words, or -1 if the table is too small for them.
 
     `slots` is an open-addressing table of entries, each an id + 1, which have a key and a span.
-    A group of words is first looked for in their own slots, without a branch, so that the processor
-    waits for many cache misses at once. The few that are elsewhere, new or long are then searched.
+    A group of words takes each step together, so that the processor waits for many cache misses at
+    once. Only the few that are not in their own slots, or are new or long, are searched.
     """
     data, bounds, ids, offsets = uncounted(texts)
-    (slots, keys, spans), (edges, missed) = uncounted(table), uncounted(group)
+    (slots, keys, spans), (edges, ones, twos) = uncounted(table), uncounted(group)
     size, count, last_slot = NONE, 0, np.uint64(len(slots) - 1)
     text, position = 0, 0
     while text < len(bounds) - 1:
         words, text, position = _find_words(data, bounds, text, position, edges, offsets, count)
-        misses = NONE
+        found = ids[count:]
         for word in range(np.uint64(words)):
             start = edges[word + word]
             one, two = _head(data, start, edges[word + word + ONE] - start)
-            entry = slots[_stir(one * GOLDEN ^ two) & last_slot]
-            ids[np.uint64(count) + word], missed[misses] = entry - ONE, word
-            misses += np.uint64((keys[entry, 0] ^ one | keys[entry, 1] ^ two) != NONE)
-        for miss in range(misses):
-            word = missed[miss]
+            ones[word], twos[word], found[word] = one, two, _stir(one * GOLDEN ^ two) & last_slot
+        for word in range(np.uint64(words)):
+            found[word] = slots[found[word]]
+        for word in range(np.uint64(words)):
+            entry = found[word]
+            found[word] = entry - ONE
+            if keys[entry, 0] ^ ones[word] | keys[entry, 1] ^ twos[word] == NONE:
+                continue
             start, length = edges[word + word], edges[word + word + ONE] - edges[word + word]
             one, two = (
                 _head(data, start, length) if length <= _KEY else _digest(data, start, length)
@@ -77,7 +82,7 @@ def _number(texts: tuple[Array, ...], table: tuple[Array, ...], group: tuple[Arr
                     return -1
                 slots[slot], keys[size, 0], keys[size, 1] = size, one, two
                 spans[size, 0], spans[size, 1] = start, length
-            ids[np.uint64(count) + word] = slots[slot] - ONE
+            found[word] = slots[slot] - ONE
         count += words
     return np.int64(size)  # type: ignore[return-value]
 

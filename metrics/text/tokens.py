@@ -51,9 +51,9 @@ class Tokens:
     def take(self, texts: Array) -> "Tokens":
         """These texts, in this order and as often as they are named."""
         offsets = offsets_of(self.lengths[texts])
-        return replace(
-            self, ids=copy_spans(self.ids, self.offsets[texts], offsets), offsets=offsets
-        )
+        runs = np.flatnonzero(np.diff(texts, prepend=-2) != 1)  # neighbours are copied together
+        ids = copy_spans(self.ids, self.offsets[texts[runs]], offsets[np.append(runs, len(texts))])
+        return replace(self, ids=ids, offsets=offsets)
 
 
 @dataclass(frozen=True)
@@ -79,18 +79,26 @@ class Pairs:
     def reference_lengths(self) -> Array:
         return self.tokens.lengths[len(self) :]
 
+    @property
+    def _one_each(self) -> bool:
+        return self.references[-1] - self.references[0] == len(self)
+
     def spread(self, by_row: Array) -> Array:
         """Each row's entry, once for each of its references."""
+        if self._one_each:
+            return by_row
         return np.repeat(by_row, np.diff(self.references), axis=0)
 
     def reduce(self, operation: np.ufunc, by_reference: Array) -> Array:
         """One entry for each row, such as the `np.maximum` over its references."""
+        if self._one_each:
+            return by_reference
         return operation.reduceat(by_reference, self.references[:-1] - len(self))
 
     def best(self, by_reference: Array) -> Array:
         """For each row, the place of the first of its references that has the highest value."""
         places = np.arange(len(by_reference))
-        if len(places) == len(self):
+        if self._one_each:
             return places
         highest = by_reference == self.spread(self.reduce(np.maximum, by_reference))
         return self.reduce(np.minimum, np.where(highest, places, len(places)))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, text_buffers
+from saiten.metrics.base.buffers import Array, holds_between, text_buffers, text_bytes
 from saiten.metrics.base.jit import inlined, kernel
 
 CODE_POINTS = 0x110000
@@ -99,6 +99,8 @@ def _flip(data: Array, after: int, bits: int) -> None:
 
 def mostly_unspaced(texts: pa.LargeStringArray) -> Array:
     """A mask of the texts that are mostly Chinese or Japanese characters."""
+    if not holds_between(text_bytes(texts), 0xE3, 0xE9):
+        return np.zeros(len(texts), np.bool_)
     return _mostly_unspaced(*text_buffers(texts))
 
 

@@ -108,6 +108,8 @@ class PartialSums:
 
 def _entries_by_group(sums: Sums) -> dict[str, Array]:
     cells = find_cells([sums.keys["group"]], len(sums))
+    if len(cells) == 1:
+        return {sums.keys["group"][0].as_py(): np.arange(len(sums))}
     bounds = offsets_of(np.bincount(cells.of_row))
     entries = np.split(np.argsort(cells.of_row, kind="stable"), bounds[1:-1])
     return dict(zip(sums.keys["group"].take(cells.first_rows).to_pylist(), entries, strict=False))

@@ -18,6 +18,7 @@ Source: TypeAlias = Callable[[], ScoreTable]
 TASK_ENTRIES = 1 << 20
 """About how many scores one task holds."""
 _SAMPLES_PER_RANGE = 256
+_FEW_SPLITTERS, _BLOCK = 16, 1024
 
 
 def tasks_for(entries: int) -> int:
@@ -58,9 +59,27 @@ def _sample(rate: float, numbered: tuple[int, Source]) -> pa.Table:
 def _route(splitters: ScoreTable, numbered: tuple[int, Source]) -> Routed:
     number, entries = numbered[0], numbered[1]()
     keys = (entries.series, entries.scores, splitters.series, splitters.scores)
-    ranges = _splitters_below(*keys)
-    _spread_ties(ranges, *keys, number)
+    few = len(splitters) <= _FEW_SPLITTERS
+    ranges, tied = _compare_with_each(*keys) if few else (_splitters_below(*keys), True)
+    if tied:
+        _spread_ties(ranges, *keys, number)
     return Routed(entries.to_table(), ranges)
+
+
+@kernel
+def _compare_with_each(
+    series: Array, scores: Array, at_series: Array, at_scores: Array
+) -> tuple[Array, bool]:
+    """As `_splitters_below`, by vector instructions, and whether many entries equal one."""
+    below, ties = np.zeros(len(scores), np.uint32), 0
+    for start in range(0, len(scores), _BLOCK):
+        for at in range(len(at_scores)):
+            own, score = at_series[at], at_scores[at]
+            for entry in range(np.uint64(start), np.uint64(min(start + _BLOCK, len(scores)))):
+                same = series[entry] == own
+                below[entry] += (series[entry] > own) | (same & (scores[entry] > score))
+                ties += same & (scores[entry] == score)
+    return below, ties > len(at_scores)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
+from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy, zeros
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.executor import Executor, Job, Store
 from saiten.metrics.base.ordered import Ordering, OrderStatistic, named
@@ -20,7 +20,7 @@ from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.aggregate.ranges import tasks_for
 from saiten.tasks.aggregate.sorting import sort_scores
-from saiten.tasks.regroup import Routed, Shard, regroup
+from saiten.tasks.regroup import Routed, Shard, read_table, regroup
 
 Outcome = TypeVar("Outcome")
 _Reader: TypeAlias = Callable[[], ScoredRows]
@@ -99,12 +99,12 @@ def scored_rows(entries: Sums, groups: Array, bucketed: bool = True) -> ScoredRo
 
 
 def _read(store: Store, name: str, slices: pa.Array) -> ScoredRows:
-    entries = Sums.from_bytes(store.read(name))
+    entries = Sums.from_table(read_table(store, name))
     group = entries.keys["group"].dictionary_encode()
     places = to_numpy(pc.index_in(plain(group.dictionary), slices).fill_null(0))
     return scored_rows(
         entries,
-        places[to_numpy(group.indices)] if places.any() else np.zeros(len(entries), np.int32),
+        places[to_numpy(group.indices)] if places.any() else zeros(len(entries), np.int32),
     )
 
 

@@ -18,10 +18,9 @@ from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.executor import Executor, Store
 from saiten.metrics.base.ordered import Ordering
 from saiten.metrics.base.score_table import ScoreTable
-from saiten.metrics.base.sorted_range import SortedRange, count_between, find_runs
-from saiten.metrics.base.sums import table_from_bytes
+from saiten.metrics.base.sorted_range import SortedRange, count_between
 from saiten.tasks.aggregate.ranges import Source, split_into_ranges
-from saiten.tasks.regroup import write_table
+from saiten.tasks.regroup import read_table, write_table
 
 Outcome = TypeVar("Outcome")
 
@@ -40,14 +39,8 @@ class Range:
     totals: Array
 
     def read(self) -> SortedRange:
-        entries = ScoreTable.from_tables([table_from_bytes(self.store.read(self.name))])
-        edges = find_runs(entries)
-        counts = count_between(entries, edges, folds=self.totals.shape[1])
-        counts[..., 0] += self.head
-        counts[..., -1] += self.tail
-        return SortedRange(
-            entries, edges, counts, bool(self.head[0].any()), self.below, self.totals
-        )
+        entries = ScoreTable.from_tables([read_table(self.store, self.name)])
+        return SortedRange(entries, self.head, self.tail, self.below, self.totals)
 
 
 @dataclass(frozen=True)

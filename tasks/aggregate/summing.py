@@ -171,8 +171,11 @@ def _keyed(rows: Rows, grouping: Grouping) -> tuple[Sums, Array | None]:
 
 def _sum(rows: Rows, grouping: Grouping, weights: Array | None) -> Sums:
     entries, repeats = _keyed(rows, grouping)
-    cells = grouping.cells if rows.owners is None and not rows.keys else entries.cells()
-    sums = entries.added_up(cells)
+    if rows.owners is None and not rows.keys:
+        cells = grouping.cells
+        sums = Sums(grouping.cell_keys, Sums({}, entries.columns).added_up(cells).columns)
+    else:
+        sums = entries.added_up(cells := entries.cells())
     if not rows.moments:
         return sums
     chosen = slice(None) if repeats is None else repeats

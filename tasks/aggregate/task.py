@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cache, partial
 from typing import Protocol, TypeAlias
 
@@ -108,7 +108,7 @@ class MeasureTask:
         checks = [
             (type(check).__name__, check.version, check.model_dump_json()) for check in self.checks
         ]
-        key = digest(part.partition.key, checks, asdict(self.plan.layout))
+        key = digest(part.partition.key, checks, self.plan.layout)
         if self.checkpoints and (blobs := self.checkpoints.load(key)):
             return dict(zip(self.checks, map(table_from_bytes, blobs), strict=True))
         facts = {check: check.collect(load()) for check in self.checks}
@@ -170,7 +170,7 @@ class MeasureTask:
             part.partition.key,
             binding.step.identity(),
             sorted({self.plan.metrics[label].version for label in self._labels_of(binding)} - {1}),
-            asdict(replace(layout, inputs=binding.inputs, source=None)),
+            replace(layout, inputs=binding.inputs, source=None),
             (binding.weight, binding.per, binding.per in self.value_shards),
             part.buckets,
             [self.passes[own].fingerprint for own in binding.corpus_passes],

@@ -1,12 +1,12 @@
 """The rows of a run, once their files have been looked at: cuts them into partitions."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
 
+from saiten.infra.executors.threads import map_waiting
 from saiten.infra.storage.files import File
 from saiten.metrics.base.buffers import is_text
 from saiten.metrics.base.executor import ANYWHERE, Executor, Partition
@@ -96,8 +96,7 @@ class Dataset:
 
     def changes(self) -> list[str]:
         """Raises if the files have changed since they were found, and warns of new ones."""
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(File.verify, self.files))
+        map_waiting(File.verify, self.files)
         again = (list_files(listing.locations) for listing in self.listings if listing.files)
         listed = {file for listing in again for file in listing.files}
         if not (new := sorted(shown(file) for file in listed.difference(self.files))):

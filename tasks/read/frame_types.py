@@ -40,6 +40,8 @@ def as_table(frame: Any) -> tuple[pa.Table, dict[str, str]]:
 
 
 def _columns(frame: Any) -> pa.Table | Iterable[tuple[Any, Any]]:
+    if isinstance(frame, pa.Table):
+        return frame
     for export in filter(lambda name: hasattr(type(frame), name), _EXPORTS):
         return _columns(getattr(frame, export)())
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):

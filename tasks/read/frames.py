@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
 from saiten.infra.storage.files import File
@@ -67,11 +66,10 @@ class Frame(Columnar):
             yield replace(self, table=stored[start : start + rows], rows_before=start)
 
     def read(self, names: Sequence[str]) -> pa.Table:
-        positions = np.arange(self.rows_before + 1, self.rows_before + 1 + self.rows)
-        return columns_of(self.table, self.schema, names, positions)
+        return columns_of(self.table, self.schema, names, self.rows_before)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        yield replace(self, table=self._stored(wanted)).read(list(wanted))
+        yield replace(self, table=self._stored(wanted)).read([*wanted, POSITION])
 
     def locate(self, position: int) -> str:
         return f"Row {position - 1} (counting from 0)"

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.base.buffers import Array, offsets_of
-from saiten.metrics.base.cells import Cells, find_cells
+from saiten.metrics.base.cells import Cells, find_cells, tally
 from saiten.metrics.base.jit import kernel
-from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.sums import Sums, take_keys
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Grouping:
     @cached_property
     def cells(self) -> Cells:
         return find_cells(list(self.keys.values()), len(self.keys["group"]))
+
+    @cached_property
+    def cell_keys(self) -> Mapping[str, pa.Array]:
+        return take_keys(self.keys, self.cells.first_rows)
 
     def of_members(self, of_rows: Array) -> Array:
         return of_rows if self.rows is None else of_rows[self.rows]
@@ -54,14 +58,12 @@ class Grouping:
         if weights is not None:
             totals = _weight_sums(cell_of, self.of_members(weights), size)
             columns |= {"weight": totals[0], "squared_weight": totals[1]}
-        return Sums(
-            {name: key.take(self.cells.first_rows) for name, key in self.keys.items()}, columns
-        )
+        return Sums(self.cell_keys, columns)
 
     @cached_property
     def _sizes(self) -> Array:
-        of_row = self.cells.of_row
-        return np.array([len(of_row)]) if len(self.cells) == 1 else np.bincount(of_row)
+        of_row, size = self.cells.of_row, len(self.cells)
+        return np.array([len(of_row)]) if size == 1 else tally(of_row, size)
 
 
 @kernel

@@ -15,13 +15,12 @@ from saiten.metrics.base.executor import Executor, Partition, Store, concatenate
 from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import NUMBER, Column, Kind, Number, as_floats
 from saiten.metrics.base.step import Step
-from saiten.metrics.base.sums import table_from_bytes
 from saiten.metrics.means.human import NumberOrBoolean
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.binding import Binding
 from saiten.tasks.plan.layout import UNLABELLED, Layout
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.regroup import Routed, Shard, by_hash, regroup, write_table
+from saiten.tasks.regroup import Routed, Shard, by_hash, read_table, regroup, write_table
 from saiten.tasks.shape.group_rows import KEY, UNRANKED, GroupRows, number_column
 from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
 from saiten.tasks.shape.loaded import LoadedPartition
@@ -41,7 +40,7 @@ class GroupPartition:
     group: str
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        return table_from_bytes(self.store.read(self.name)).select(columns)
+        return read_table(self.store, self.name).select(columns)
 
     def locate(self, row: int) -> str:
         return f"The group with {self.group} {self.read([self.group])[0][row].as_py()!r}"

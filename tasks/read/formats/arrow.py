@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from saiten.infra.storage.files import File
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.columnar import annotated, columns_of
-from saiten.tasks.read.formats.source import Source, Wanted
+from saiten.tasks.read.formats.source import POSITION, Source, Wanted
 from saiten.tasks.read.formats.streams import buffered, damage_reported
 
 FILE_MAGIC = b"ARROW1"
@@ -33,8 +32,8 @@ class Arrow(Source):
                 batch.validate(full=True)  # kernels trust offsets, and IPC does not check them
                 expanded += batch.nbytes
                 limits.check_expansion(self.locate(position), self.file.size, expanded)
-                positions = np.arange(position, position := position + len(batch))
-                yield columns_of(pa.table(batch), self.schema, wanted, positions)
+                yield columns_of(pa.table(batch), self.schema, [*wanted, POSITION], position - 1)
+                position += len(batch)
 
 
 @contextmanager

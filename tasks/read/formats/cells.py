@@ -1,5 +1,6 @@
 """Reads text cells as the metrics will use them. Text stays text; numbers stay spelled."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import plain
+from saiten.metrics.base.buffers import plain, text_buffers
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import Kind, Text, Texts
 from saiten.tasks.read.formats.clues import Clues
@@ -76,11 +77,7 @@ class Untyped(Source):
         for mark, pattern in _DECIMALS.items():
             matters = mark == "," or self._commas or self.decimal == ","
             likely = mark == "," and (self.decimal or self.separator == ";")
-            if (
-                matters
-                and self._clue(mark, name) not in self.clues.own
-                and mark.encode() in _bytes(cells)
-            ):
+            if matters and self._clue(mark, name) not in self.clues.own and _may_hold(cells, mark):
                 numbers = plain(cells.filter(_match(cells, pattern)))
                 if len(numbers) if likely else _match(numbers, _EITHER % mark).false_count:
                     yield self._clue(mark, name)
@@ -92,10 +89,10 @@ class Untyped(Source):
             point in c and comma not in c for c in (self.clues.own, self.clues.shared)
         )
         decimal = "." if only_points else self.decimal or ("," if self._commas else ".")
-        if not (raw := _bytes(cells)).isascii():
+        if text_buffers(cells)[0].max(initial=0) > 0x7F:
             cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
             cells = pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}](\d{3})", r"\1")
-        if (other := "," if decimal == "." else ".").encode() in raw:
+        if _may_hold(cells, other := "," if decimal == "." else "."):
             if not self.decimal and (unclear := _match(cells, _EITHER % other)).true_count:
                 row = pc.index(unclear, True).as_py()
                 raise InputError(
@@ -113,8 +110,9 @@ class Untyped(Source):
         )
 
 
-def _bytes(cells: pa.Array) -> bytes:
-    return bytes(plain(cells).buffers()[2] or b"")
+def _may_hold(cells: pa.Array, mark: str) -> bool:
+    """One search of all the cells' bytes, without a copy."""
+    return bool(re.search(re.escape(mark).encode(), text_buffers(plain(cells))[0].data))
 
 
 def _match(cells: pa.Array, pattern: str) -> pa.BooleanArray:

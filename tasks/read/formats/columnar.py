@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array
 from saiten.tasks.read.formats.paths import addressable, pick
 from saiten.tasks.read.formats.source import POSITION, Source, Wanted
 
@@ -40,7 +40,7 @@ class Columnar(Source):
 
     @abstractmethod
     def read(self, names: Sequence[str]) -> pa.Table:
-        """The columns, whole, and `POSITION`."""
+        """The columns, whole. One of them may be `POSITION`."""
 
     def weight(self, wanted: Wanted) -> float:
         return self.rows * self.row_bytes(wanted)
@@ -66,18 +66,19 @@ def annotated(stored: pa.Schema, count_rows: Callable[[], int]) -> pa.Schema:
     return pa.schema(fields)
 
 
-def columns_of(
-    stored: pa.Table, schema: pa.Schema, names: Iterable[str], positions: Array
-) -> pa.Table:
-    """These columns of an `annotated` schema, for the rows at these positions, and `POSITION`."""
-    columns = {}
+def columns_of(stored: pa.Table, schema: pa.Schema, names: Iterable[str], before: int) -> pa.Table:
+    """These columns of an `annotated` schema, or `POSITION`, of rows after `before` others."""
+    table = stored.replace_schema_metadata().select([])
     for name in names:
-        if ends := (schema.field(name).metadata or {}).get(_RANGE):
+        if name == POSITION:
+            column = pa.arange(before + 1, before + 1 + len(stored))
+        elif ends := (schema.field(name).metadata or {}).get(_RANGE):
             start, _, step = json.loads(ends)
-            columns[name] = start + step * (positions - 1)
+            column = pa.array(start + step * np.arange(before, before + len(stored)))
         else:
-            columns |= pick(stored, [name])
-    return pa.table(columns | {POSITION: positions})
+            column = pick(stored, [name])[name]
+        table = table.append_column(name, column)
+    return table
 
 
 def _class_names(feature: Any) -> list[str]:

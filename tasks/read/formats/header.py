@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import multimode
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.metrics.base.buffers import Array, plain, text_buffers
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.formats.columns import TEXT
@@ -60,7 +62,8 @@ class Header:
 
     def data_rows(self, table: pa.Table, locate: Callable[[int], str]) -> pa.Table:
         """Without blank rows, and the header's repeats that files joined end to end have."""
-        names, doubtful = [name.strip() for name in self.names], table
+        names = [name.strip() for name in self.names]
+        doubtful = table.take(_may_be_among(names, table.column(0))) if names else table
         for place in range(len(names)):
             cells = pc.ascii_trim_whitespace(doubtful.column(place))
             doubtful = doubtful.filter(pc.is_in(cells, pa.array([*names, ""], TEXT)))
@@ -79,6 +82,15 @@ class Header:
             if dropped
             else table
         )
+
+
+def _may_be_among(names: Sequence[str], cells: pa.ChunkedArray) -> Array:
+    """The rows whose cell is empty, or begins like one of the names or with white space."""
+    likely = np.arange(256) <= ord(" ")
+    likely[[name.encode()[0] for name in names if name]] = True
+    data, offsets = text_buffers(plain(cells))
+    starts = likely[data.take(offsets[:-1], mode="clip")] if len(data) else False
+    return np.flatnonzero(starts | (offsets[:-1] == offsets[1:]))
 
 
 def _extent(cells: Sequence[str]) -> int:

@@ -15,7 +15,7 @@ from saiten.infra.storage.files import File
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.columnar import INT96, Bounds, Columnar, annotated, columns_of
 from saiten.tasks.read.formats.paths import stored_name
-from saiten.tasks.read.formats.source import Wanted
+from saiten.tasks.read.formats.source import POSITION, Wanted
 from saiten.tasks.read.formats.streams import BLOCK_BYTES, damage_reported
 
 _TRAILER_BYTES = 8
@@ -73,9 +73,9 @@ class Parquet(Columnar):
     def read(self, names: Sequence[str]) -> pa.Table:
         """With one request for each column of each row group."""
         table = pa.table({"": pa.nulls(sum(self.group_rows))})
-        if names:
+        if stored := self._stored(names):
             with self._reader(buffer_size=0) as reader:
-                table = reader.read_row_groups(self._groups, self._stored(names), use_threads=False)
+                table = reader.read_row_groups(self._groups, stored, use_threads=False)
         return self._columns(table, names, self.rows_before)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
@@ -83,16 +83,17 @@ class Parquet(Columnar):
         before, stored = self.rows_before, self._stored(wanted)
         with self._reader(buffer_size=limits.MIB) as reader:
             for batch in reader.iter_batches(rows, self._groups, stored, use_threads=False):
-                yield self._columns(pa.table(batch), list(wanted), before)
+                yield self._columns(pa.table(batch), [*wanted, POSITION], before)
                 before += len(batch)
 
     def _stored(self, names: Iterable[str]) -> list[str]:
         """What to ask the file for."""
-        return list(dict.fromkeys(stored_name(self.schema, name) for name in names))
+        return list(
+            dict.fromkeys(stored_name(self.schema, name) for name in names if name != POSITION)
+        )
 
     def _columns(self, stored: pa.Table, names: Sequence[str], before: int) -> pa.Table:
-        positions = np.arange(before + 1, before + 1 + len(stored))
-        return columns_of(stored, self.schema, names, positions)
+        return columns_of(stored, self.schema, names, before)
 
     def _part(self, start: int, end: int, before: int) -> Self:
         sizes, first = self.group_rows[start:end], self.first_group + start

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO, Self
 
 import numpy as np
@@ -72,36 +72,32 @@ class Stream:
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """Whole characters. Files that were joined end to end can have a mark on any line."""
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        line, expanded, last = 1, 0, b"\n"
-        for raw in chain(
-            self.raw(size or BLOCK_BYTES, *map(self._start_from, self.span or ())), [b""]
-        ):
+        decoder, expanded, last = codecs.getincrementaldecoder(self.encoding)(), 0, b"\n"
+        raws = self.raw(size or BLOCK_BYTES, *map(self._start_from, self.span or ()))
+        given = 0
+        for raw in chain(raws, [b""]):
+            block = decoder.getstate()[0] + raw
             try:
-                block = decoder.getstate()[0] + raw
                 text = decoder.decode(raw, final=not raw)
-                unfinished = len(decoder.getstate()[0])
-                block = (
-                    block[: len(block) - unfinished] if self.encoding == "utf-8" else text.encode()
-                )
             except UnicodeError as error:
-                line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
+                sound = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+                line = 1 + sum(map(count_lines, chain([sound], islice(self.blocks(size), given))))
                 raise InputError(
                     f"{self.locate(line)}: the text is not valid {self.encoding.upper()}. Name the "
                     "file's encoding, such as --encoding cp932 for Shift JIS, or --encoding cp1252 "
                     "for Western European text from Windows."
                 ) from None
+            whole = len(block) - len(decoder.getstate()[0])
+            block = block[:whole] if self.encoding == "utf-8" else text.encode()
             if self.newline == "\r":
                 block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if "\ufeff" in text:
                 block = (last + block).replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]
-            line, expanded, last = (
-                line + count_lines(block),
-                expanded + len(raw),
-                block[-1:] or last,
-            )
+            expanded += len(raw)
             limits.check_expansion(shown(self.file), self.file.size, expanded)
-            yield from filter(None, [block])
+            if block:
+                given, last = given + 1, block[-1:]
+                yield block
 
     def lines(self, size: int | None = None) -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines, each with the number of its first line."""

@@ -109,7 +109,7 @@ class LiveRows(Parquet):
         return [self.physical.get(name, name) for name in super()._stored(names)]
 
     def _columns(self, stored: pa.Table, names: Sequence[str], before: int) -> pa.Table:
-        if self.physical and names:
+        if self.physical and self._stored(names):
             own = zip(
                 super()._stored(names), pick(stored, self._stored(names)).values(), strict=True
             )

@@ -85,15 +85,16 @@ class TableFile:
 
     def complete(self, table: pa.Table, wanted: Wanted) -> pa.Table:
         """A table of the source's with the wanted columns, null where it has none."""
-        columns = {}
+        completed = table.select([])
         for name, kinds in wanted.items():
             if (origin := self.columns.get(name)) is None:
-                columns[name] = pa.nulls(len(table))
+                column = pa.nulls(len(table))
             elif origin.constant is None:
-                columns[name] = decode(table[origin.field.name], origin.field, kinds)
+                column = decode(table[origin.field.name], origin.field, kinds)
             else:
-                columns[name] = decode(pa.repeat(origin.constant, len(table)), origin.field, kinds)
-        return pa.table(columns | {POSITION: table[POSITION]})
+                column = decode(pa.repeat(origin.constant, len(table)), origin.field, kinds)
+            completed = completed.append_column(name, column)
+        return completed
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         watched: Wanted = dict.fromkeys(self.assumed_absent, frozenset())
@@ -101,7 +102,7 @@ class TableFile:
             for name in watched:
                 self._refuse_late(table, name)
             if len(table):
-                yield self.complete(table, wanted)
+                yield self.complete(table, wanted).append_column(POSITION, table[POSITION])
 
     def _refuse_late(self, table: pa.Table, name: str) -> None:
         if table[name].null_count < len(table):

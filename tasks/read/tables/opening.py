@@ -1,9 +1,9 @@
 """Opens what some locations hold as one collection: footers and heads, or a table's log."""
 
 from collections.abc import Iterator, Set
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from saiten.infra.executors.threads import map_waiting
 from saiten.infra.storage.files import File
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.plan.layout import folded
@@ -26,9 +26,8 @@ def open_collection(
 ) -> Collection:
     """The files whose folders have `ruled_out` their rows are not even opened."""
     files = [file for file in listing.files if file not in ruled_out]
-    with ThreadPoolExecutor(16) as pool:
-        opened = pool.map(opener, [file for file in files if file.size])
-        sources = [source for source in opened if source.schema.names]
+    opened = map_waiting(opener, [file for file in files if file.size])
+    sources = [source for source in opened if source.schema.names]
     keys = {folded(key) for file in ruled_out for key in listing.files[file].keys}
     stored = (folded(name) for source in sources for name in source.schema.names)
     if ruled_out and not (sources and keys.isdisjoint(stored)):  # a file's own column wins

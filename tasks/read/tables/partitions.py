@@ -42,7 +42,7 @@ class InPlace:
         return f"{self.source}, rows {positions[0]} to {positions[-1]}"
 
     def _positions(self) -> pa.ChunkedArray:
-        return self.source.read([])[POSITION]
+        return self.source.read([POSITION])[POSITION]
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,13 @@ class Blob:
     def write(store: Store, name: str, table: pa.Table, wanted: Wanted) -> "Blob":
         """Only prose is compressed. Digits hardly shrink, and that costs more than scoring them."""
         sink = pa.BufferOutputStream()
+        # A column that cannot be null is written twice as fast.
+        fields = [f.with_nullable(bool(table[f.name].null_count)) for f in table.schema]
         pq.write_table(
-            table,
+            pa.table(table.columns, pa.schema(fields)),
             sink,
             row_group_size=len(table),
+            write_batch_size=1 << 14,
             compression="lz4" if is_prose(wanted) else "none",
             use_dictionary=False,
             write_statistics=False,

@@ -1,7 +1,6 @@
 """Cuts a collection into partitions: in place where the format allows, else by streaming."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.executors.threads import map_waiting
 from saiten.metrics.base.buffers import is_text
 from saiten.metrics.base.executor import Executor, Partition, Store
 from saiten.metrics.base.kinds import Number
@@ -58,8 +58,7 @@ def split_collection(
     pruner: Pruner | None = None,
 ) -> Parts[FilePartition]:
     members = [member for member in collection.members if not pruner or pruner.keeps(member)]
-    with ThreadPoolExecutor(16) as pool:
-        pieces = list(chain(*pool.map(partial(_pieces, wanted, size, pruner), members)))
+    pieces = list(chain(*map_waiting(partial(_pieces, wanted, size, pruner), members)))
     if pruner and not pieces:  # the filter is left some rows, to say that it keeps none
         every = (_pieces(wanted, size, None, member) for member in collection.members)
         pieces = next(filter(None, every), [])[:1]

@@ -15,6 +15,7 @@ Names: TypeAlias = Annotated[tuple[str, ...], Field(exclude=True)]
 """The metrics that a warning names. No fact depends on them."""
 
 _EXAMPLE_LENGTH = 60
+_TEXT = pa.large_string()
 
 
 class InputCheck(Options):
@@ -79,5 +80,6 @@ def quoted(columns: Sequence[str]) -> str:
 
 def _counted(rows: int, suspects: int, examples: pa.Array | pa.ChunkedArray) -> pa.Table:
     example = pc.min(examples).as_py() if suspects else None
-    kept = pa.array([example and shortened(example)], pa.large_string())
-    return pa.table({"rows": [rows], "suspects": [suspects], "example": kept})
+    counts = pa.array([rows, suspects], pa.int64())
+    kept = pa.array([shortened(example)], _TEXT) if example is not None else pa.nulls(1, _TEXT)
+    return pa.table([counts[:1], counts[1:], kept], ["rows", "suspects", "example"])

@@ -76,7 +76,7 @@ class RepeatedIds(InputCheck):
             return
         extra = (total(repeated, "rows") - len(repeated)) * self.one_in
         count = f"about {extra:,}, judging by a sample" if self.one_in > 1 else f"{extra:,}"
-        example = shortened(pc.min(repeated["id"]).as_py())
+        example = shortened(str(pc.min(repeated["id"]).as_py()))
         yield (
             f"Rows that repeat an id of column {quoted(self.ids)} within a system, such as "
             f"{example!r}: {count}. Each is scored. Remove the copies, name the column that tells "
@@ -98,6 +98,9 @@ def id_checks(plan: Plan, rows: int) -> Iterable[InputCheck]:
 
 
 def _shown(ids: list[pa.Array]) -> pa.Array:
+    """As text, but for a single column of integers, which would take longest to spell."""
+    if [column.type for column in ids] == [pa.int64()]:
+        return ids[0]
     text = pa.large_string()
     plain = (pa.int64(), text)
     parts = [(column if column.type in plain else as_text(column)).cast(text) for column in ids]

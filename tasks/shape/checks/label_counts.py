@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, is_list, to_numpy
-from saiten.metrics.base.cells import find_cells
-from saiten.metrics.base.jit import kernel
+from saiten.metrics.base.buffers import is_list, to_numpy
+from saiten.metrics.base.cells import find_cells, tally
 from saiten.metrics.classification.kinds import Label, Labels, spread
 from saiten.metrics.classification.names import (
     MISSING,
@@ -149,21 +148,12 @@ def _count(systems: pa.DictionaryArray, values: pa.Array, side: str) -> pa.Table
         labels, owners = spread(values)
         systems = systems.take(owners)
     if len(systems.dictionary) == 1:
-        rows = _tally(to_numpy(labels.indices), len(labels.dictionary))
+        rows = tally(to_numpy(labels.indices), len(labels.dictionary))
         used = np.flatnonzero(rows)
         keys, rows = [labels.dictionary.take(used), systems.dictionary.take(0 * used)], rows[used]
     else:
         cells = find_cells([labels, systems], len(labels))
         keys = [key.take(cells.first_rows).cast(pa.large_string()) for key in (labels, systems)]
-        rows = _tally(cells.of_row, len(cells))
+        rows = tally(cells.of_row, len(cells))
     counts = {name: rows * (name == side) for name in ("reference", "prediction")}
     return pa.table({"label": keys[0], "system": keys[1], **counts})
-
-
-@kernel
-def _tally(codes: Array, size: int) -> Array:
-    """NumPy's bincount, without its passes to find the extremes."""
-    rows = np.zeros(size, np.int64)
-    for code in codes:
-        rows[code] += 1
-    return rows

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import is_list, is_text, text_buffers
+from saiten.metrics.base.buffers import Array, is_list, is_text, text_buffers
+from saiten.metrics.base.jit import kernel
 from saiten.tasks.shape.checks.base import SuspectCount
 from saiten.tasks.shape.loaded import LoadedPartition
 
@@ -31,12 +32,10 @@ class PrintedObjects(SuspectCount):
         texts = partition.column(self.column)
         while is_list(texts.type):
             texts = texts.flatten()
-        if not is_text(texts.type) or not len(data := text_buffers(texts)[0]):
+        if not is_text(texts.type):
             return pa.array([], pa.large_string())
-        # The first and the last byte rule out nearly every text.
-        offsets = text_buffers(texts)[1]
-        rows = np.flatnonzero(_CLOSES[data.take(offsets[1:] - 1, mode="clip")])
-        texts = texts.take(rows[_OPENS[data.take(offsets[rows], mode="clip")]])
+        rows = _enclosed(*text_buffers(texts), _OPENS, _CLOSES)
+        texts = texts.take(rows) if len(rows) else texts[:0]
         return texts.filter(pc.match_substring_regex(texts, PRINTED)) if len(texts) else texts
 
     def message(self, count: int, example: str) -> str:
@@ -54,3 +53,15 @@ def printed_warning(column: str, count: int, example: str) -> str:
         f"Values of column {column} that look like printed {form}, such as {example!r}, and are "
         f"read as that text: {count:,}. {remedy}."
     )
+
+
+@kernel
+def _enclosed(data: Array, offsets: Array, opens: Array, closes: Array) -> Array:
+    """The rows whose first and last byte are among these, which rules out nearly every text."""
+    rows, count = np.empty(len(offsets), np.int64), 0
+    for row in range(len(offsets) - 1):
+        start, end = offsets[row], offsets[row + 1]
+        if start < end:
+            rows[count] = row
+            count += opens[data[start]] & closes[data[end - 1]]
+    return rows[:count]

@@ -8,12 +8,15 @@ import pyarrow.compute as pc
 
 from saiten.metrics.base.buffers import (
     Array,
+    holds_between,
     is_list,
     is_text,
     list_buffers,
     text_buffers,
+    text_bytes,
     to_numpy,
 )
+from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.shape.checks.base import Names, SuspectCount
 from saiten.tasks.shape.loaded import LoadedPartition
@@ -51,7 +54,7 @@ class SpacedCharacters(TextCheck):
 
     def suspects(self, partition: LoadedPartition) -> pa.Array:
         sides = self.sides(partition)
-        rows = _rows_around(sides[1], _CJK_LEADS)
+        rows = _rows_around(*text_buffers(sides[1]), *_CJK_LEADS)
         return _either([side.take(rows) for side in sides], rf"{_CJK}[ \x{{3000}}]+{_CJK}")
 
     def message(self, count: int, example: str) -> str:
@@ -79,8 +82,7 @@ class UnsplitKorean(TextCheck):
     above = 0.5
 
     def suspects(self, partition: LoadedPartition) -> pa.Array:
-        references = _first_texts(partition.column(self.reference))
-        return references.take(_rows_around(references, _HANGUL_LEADS))
+        return _in_script(_first_texts(partition.column(self.reference)), _HANGUL_LEADS)
 
     def message(self, count: int, example: str) -> str:
         return (
@@ -94,8 +96,8 @@ class UnsplitThai(TextCheck):
     above = 0.5
 
     def suspects(self, partition: LoadedPartition) -> pa.Array:
-        references = _first_texts(partition.column(self.reference))
-        texts = references.take(_rows_around(references, _THAI_LEADS))
+        if not (texts := _in_script(_first_texts(partition.column(self.reference)), _THAI_LEADS)):
+            return texts
         texts = texts.filter(_matches(texts, r"^.{0,12}[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"))
         words = to_numpy(pc.count_substring(texts, " ")) + 1
         return texts.filter(to_numpy(pc.utf8_length(texts)) > _LONGEST_WORDS * words)
@@ -115,9 +117,7 @@ class UtteranceIds(TextCheck):
 
     def suspects(self, partition: LoadedPartition) -> pa.Array:
         prediction, reference = self.sides(partition)
-        data, offsets = text_buffers(reference)
-        raw = data[offsets[0] : offsets[-1]].tobytes()
-        if not any(digit in raw for digit in b"0123456789"):
+        if not holds_between(text_bytes(reference), *b"09"):
             return reference[:0]
         pattern = r"^(\d{4}|\d+[A-Za-z_-]|[A-Za-z][A-Za-z_.-]*\d)[\w.-]*"
         rows = to_numpy(_matches(reference, rf"{pattern}\s+\S"))
@@ -170,15 +170,22 @@ def _either(sides: list[pa.Array], pattern: str) -> pa.Array:
     return pa.concat_arrays([sides[0].filter(first), sides[1].filter(pc.and_not(second, first))])
 
 
-def _rows_around(texts: pa.LargeStringArray, leads: bytes) -> Array:
+def _in_script(texts: pa.LargeStringArray, leads: bytes) -> pa.LargeStringArray:
+    rows = _rows_around(*text_buffers(texts), *leads)
+    return texts.take(rows) if len(rows) else texts[:0]
+
+
+@kernel
+def _rows_around(data: Array, offsets: Array, low: int, high: int) -> Array:
     """The rows with a character near the middle whose first byte is between these two.
 
     In UTF-8 that tells scripts apart, at a cost that does not grow with the text's length.
     """
-    data, offsets = text_buffers(texts)
-    rows = np.flatnonzero(np.diff(offsets) > 2)
-    middles = (offsets[rows] + offsets[rows + 1]) // 2
-    wide = (data[middles] | data[middles - 1]) >= 0x80
-    rows, middles = rows[wide], middles[wide]
-    near = data[np.clip(middles + np.arange(-3, 2)[:, None], offsets[rows], offsets[rows + 1] - 1)]
-    return rows[((near >= leads[0]) & (near <= leads[1])).any(axis=0)]
+    rows, count = np.empty(len(offsets), np.int64), 0
+    for row in range(len(offsets) - 1):
+        start, end = offsets[row], offsets[row + 1]
+        middle = (start + end) // 2
+        if end - start > 2 and (data[middle] | data[middle - 1]) >= 0x80:
+            rows[count] = row
+            count += holds_between(data[max(start, middle - 3) : middle + 2], low, high)
+    return rows[:count]

@@ -73,8 +73,8 @@ def test_more_slices_take_no_more_rounds_of_tasks(ranges_of, monkeypatch):
 
 
 def test_sorted_copies_are_deleted_from_scratch(ranges_of, monkeypatch):
-    stores, plain_write = set(), MemoryStore.write
-    monkeypatch.setattr(MemoryStore, "write", lambda *c: stores.add(c[0]) or plain_write(*c))
+    stores, plain_keep = set(), MemoryStore.keep
+    monkeypatch.setattr(MemoryStore, "keep", lambda *c: stores.add(c[0]) or plain_keep(*c))
     ranges_of(50)
     scores(table(200, distinct=100, classes=3), METRICS, ci=True)
     assert [store.names("order") for store in stores] == [[]]
