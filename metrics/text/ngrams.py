@@ -26,7 +26,10 @@ class Matches:
 
 def count_ngrams(lengths: Array, order: int) -> Array:
     """How many n-grams, from 1 to `order`, texts of these lengths have."""
-    return np.stack([np.maximum(lengths - n, 0) for n in range(order)], axis=-1)
+    counts = np.empty((*lengths.shape, order), np.int64)
+    for n in range(order):
+        np.maximum(lengths - n, 0, out=counts[..., n])
+    return counts
 
 
 def match_ngrams(pairs: Pairs, order: int) -> Matches:

@@ -3,37 +3,45 @@
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, offsets_of, text_buffers
+from saiten.metrics.base.buffers import Array, offsets_of, read_only, text_buffers
 from saiten.metrics.base.jit import inlined, kernel
-from saiten.metrics.text.bits import ALL, GOLDEN, NONE, ONE, WIDTH, trailing_zeros
+from saiten.metrics.text.bits import ALL, GOLDEN, NONE, ONE, WIDTH, leading_zeros, trailing_zeros
 from saiten.metrics.text.memory import blanks_at, octet_at, uncounted
 from saiten.metrics.text.tokens import Tokens, copy_spans, pooled
 
 _EIGHT, _KEY = np.uint64(8), np.uint64(15)
 _TOP_BYTE = np.uint64(56)
 _LONG = np.uint64(0xFF) << _TOP_BYTE
+_KEPT = np.array([divmod(256 ** min(size, 15) - 1, 2**64)[::-1] for size in range(17)], np.uint64)
+"""For each length of a word, the bits of its key's two halves that hold its bytes."""
 _GROUP = 1024
+
+
+def padded(*arrays: pa.LargeStringArray) -> pa.LargeStringArray:
+    """The texts in one array, with the room after them that spares `number_words` a copy."""
+    return pa.concat_arrays([*arrays, pa.array([" " * WIDTH], pa.large_string())])[:-1]
 
 
 def number_words(texts: pa.LargeStringArray) -> Tokens:
     """Words are numbered in order of first appearance."""
     data, bounds = text_buffers(texts)
-    data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
-    padded = pooled(len(data) + WIDTH, np.uint8)
-    padded[: len(data)], padded[len(data) :] = data, 0
-    ids = pooled(len(padded) // 2 + len(bounds), np.uint32)
+    loaded, bounds = data[bounds[0] : bounds[-1] + WIDTH], bounds - bounds[0]
+    if len(loaded) < bounds[-1] + WIDTH:  # the kernel loads whole blocks, and ignores their rest
+        data, loaded = loaded, pooled(bounds[-1] + WIDTH, np.uint8)
+        loaded[: len(data)], loaded = data, read_only(loaded)
+    ids = pooled(len(loaded) // 2 + len(bounds), np.uint32)
     offsets = np.zeros(len(bounds), np.int64)
-    size, bits = -1, max(15, (len(padded) // 48 + 2 * len(bounds)).bit_length())
+    size, bits = -1, max(15, (len(loaded) // 48 + 2 * len(bounds)).bit_length())
     while size < 0:
         slots, entries = pooled(1 << bits, np.uint32), pooled(2 << bits, np.uint64)
         table = slots, *entries.reshape(2, -1, 2)
         slots[:] = entries[:2] = 0
         group = np.empty((3, 2 * (_GROUP + WIDTH)), np.uint64)
-        size = _number((padded, bounds, ids, offsets), table, tuple(group))
+        size = _number((loaded, bounds, ids, offsets), table, tuple(group))
         bits += 2
     starts, lengths = table[2][1 : size + 1].astype(np.int64).T
     edges = offsets_of(lengths)
-    buffers = map(pa.py_buffer, (edges, copy_spans(padded, starts.copy(), edges)))
+    buffers = map(pa.py_buffer, (edges, copy_spans(loaded, starts.copy(), edges)))
     return Tokens(
         ids[: offsets[-1]], offsets, size, pa.LargeStringArray.from_buffers(size, *buffers)
     )
@@ -50,6 +58,7 @@ def _number(texts: tuple[Array, ...], table: tuple[Array, ...], group: tuple[Arr
     data, bounds, ids, offsets = uncounted(texts)
     (slots, keys, spans), (edges, ones, twos) = uncounted(table), uncounted(group)
     size, count, last_slot = NONE, 0, np.uint64(len(slots) - 1)
+    unused_bits = np.uint64(leading_zeros(last_slot))
     text, position = 0, 0
     while text < len(bounds) - 1:
         words, text, position = _find_words(data, bounds, text, position, edges, offsets, count)
@@ -57,7 +66,7 @@ def _number(texts: tuple[Array, ...], table: tuple[Array, ...], group: tuple[Arr
         for word in range(np.uint64(words)):
             start = edges[word + word]
             one, two = _head(data, start, edges[word + word + ONE] - start)
-            ones[word], twos[word], found[word] = one, two, _stir(one * GOLDEN ^ two) & last_slot
+            ones[word], twos[word], found[word] = one, two, _hash(one, two) >> unused_bits
         for word in range(np.uint64(words)):
             found[word] = slots[found[word]]
         for word in range(np.uint64(words)):
@@ -69,7 +78,7 @@ def _number(texts: tuple[Array, ...], table: tuple[Array, ...], group: tuple[Arr
             one, two = (
                 _head(data, start, length) if length <= _KEY else _digest(data, start, length)
             )
-            slot = _stir(one * GOLDEN ^ two) & last_slot
+            slot = _hash(one, two) >> unused_bits
             while slots[slot] and not (
                 keys[slots[slot], 0] == one
                 and keys[slots[slot], 1] == two
@@ -120,9 +129,8 @@ def _find_words(
 def _head(data: Array, start: np.uint64, length: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The key of a word of up to 15 bytes: those and its length. No key equals a longer word's."""
     kept = min(length, _KEY + ONE)
-    one = _keep(octet_at(data, start), min(kept, _EIGHT))
-    two = _keep(octet_at(data, start + _EIGHT), max(min(kept, _KEY), _EIGHT) - _EIGHT)
-    return one, two | kept << _TOP_BYTE
+    one, two = octet_at(data, start), octet_at(data, start + _EIGHT)
+    return one & _KEPT[kept, 0], two & _KEPT[kept, 1] | kept << _TOP_BYTE
 
 
 @inlined
@@ -144,10 +152,9 @@ def _same(data: Array, one: np.uint64, other: np.uint64, length: np.uint64) -> b
 
 
 @inlined
-def _keep(octet: np.uint64, length: np.uint64) -> np.uint64:
-    """The first 0 to 8 bytes. It takes two shifts, because one by 64 is undefined."""
-    half = length * np.uint64(4)
-    return octet & (((ONE << half) << half) - ONE)
+def _hash(one: np.uint64, two: np.uint64) -> np.uint64:
+    """Only its high bits are well mixed."""
+    return (one * GOLDEN ^ two ^ two >> np.uint64(32)) * GOLDEN
 
 
 @inlined

@@ -11,6 +11,7 @@ from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.step import Extra
+from saiten.metrics.text.numbering import padded
 from saiten.metrics.text.tokenizers import Tokenizer, stretches
 from saiten.metrics.text.tokens import Pairs, Tokens
 from saiten.metrics.text.unicode import mostly_unspaced
@@ -59,7 +60,7 @@ def _distinct_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array, Array]:
     references, offsets = list_buffers(batch["reference"])
     distinct, rows = references.dictionary_encode(), len(batch)
     places = np.concatenate([np.arange(rows), to_numpy(distinct.indices) + rows])
-    return pa.concat_arrays([batch["prediction"], distinct.dictionary]), places, offsets + rows
+    return padded(batch["prediction"], distinct.dictionary), places, offsets + rows
 
 
 def all_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array]:

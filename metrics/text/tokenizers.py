@@ -91,7 +91,12 @@ def stretches(texts: pa.LargeStringArray) -> Tokens:
 
 
 def _trimmed(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    return pc.utf8_rtrim(texts, WHITE_SPACE)
+    """Most texts end in a visible ASCII character, and then need no copy."""
+    data, offsets = text_buffers(texts)
+    ends = data.take(offsets[1:] - 1, mode="clip") if len(data) else data
+    doubtful = texts.take(np.flatnonzero((ends <= ord(" ")) | (ends > 0x7F)))
+    unchanged = pc.utf8_rtrim(doubtful, WHITE_SPACE).equals(doubtful)
+    return texts if unchanged else pc.utf8_rtrim(texts, WHITE_SPACE)
 
 
 def _stem_if_long(word: str) -> str:
