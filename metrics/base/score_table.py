@@ -120,7 +120,7 @@ def _by_score_and_class(scores: Array, flags: Array) -> tuple[Array, Array]:
     classes, merged, truth = np.empty(len(scores) + 4), np.empty_like(scores), np.empty_like(flags)
     negatives, positives = np.split(classes, [_separate(scores, flags, classes) + 1])
     for own in (negatives, positives):
-        own[0], own[-1] = -np.inf, np.inf  # scores are finite, so no merge gets past these
+        own[0], own[-1] = -np.inf, np.inf  # what a merge finds once a class is used up
         own[1:-1].sort()
     _merge(negatives, positives, merged, truth)
     return merged, truth
@@ -139,16 +139,19 @@ def _separate(scores: Array, flags: Array, classes: Array) -> int:
 @kernel
 def _merge(negatives: Array, positives: Array, merged: Array, truth: Array) -> None:
     """From both ends at once, as each step must wait for the one before it at its end."""
+    lowest, highest = np.uint64(0), np.uint64(len(negatives) - 1)
     low = np.uint64(1), np.uint64(1)
     high = np.uint64(len(negatives) - 2), np.uint64(len(positives) - 2)
     for step in range((len(merged) + 1) // 2):
         first, last = np.uint64(step), np.uint64(len(merged) - 1 - step)
         negative, positive = negatives[low[0]], positives[low[1]]
-        merged[first], truth[first] = min(negative, positive), positive < negative
-        low = low[0] + np.uint64(positive >= negative), low[1] + np.uint64(positive < negative)
+        flag = (positive < negative) | (low[0] == highest)
+        merged[first], truth[first] = min(negative, positive), flag
+        low = low[0] + np.uint64(not flag), low[1] + np.uint64(flag)
         negative, positive = negatives[high[0]], positives[high[1]]
-        merged[last], truth[last] = max(negative, positive), positive >= negative
-        high = high[0] - np.uint64(positive < negative), high[1] - np.uint64(positive >= negative)
+        flag = (positive >= negative) & (high[1] != lowest)
+        merged[last], truth[last] = max(negative, positive), flag
+        high = high[0] - np.uint64(not flag), high[1] - np.uint64(flag)
 
 
 def _by_score(scores: Array) -> tuple[Array, Array]:

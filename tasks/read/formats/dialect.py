@@ -37,7 +37,8 @@ class Dialect:
         """The well-formed rows with which `text` begins, as RFC 4180 spells them, and the rest."""
         if not self.escape or b'"' not in text:
             return text, b""
-        rest = text[(strict := self._prefix(text, self._strict_cell)) :]
+        strict = self._paired(text) if self.escape == '"' else self._prefix(text, self._strict_cell)
+        rest = text[strict:]
         loose = self._prefix(rest, self._cell) if rest else 0
         quoted = rf'(?<![^{self.separator}\r\n]) *({_QUOTED[self.escape]}") *'.encode()
         tidied = re.sub(quoted, lambda cell: self._doubled(cell[1]), rest[:loose])
@@ -88,6 +89,17 @@ class Dialect:
         if mark == "\t":
             return rf'(?:{quoted}"|[^"\t\r\n]*)'
         return rf'(?: *{quoted}" *| *(?:[^" {mark}\r\n][^{mark}\r\n]*)?)'
+
+    def _paired(self, text: bytes) -> int:
+        """The `_prefix` of strict cells, from the neighbours of the quotes alone."""
+        data = np.frombuffer(text, np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        outside = quotes + 2 * (np.arange(len(quotes)) & 1) - 1  # of the pair that it belongs to
+        stray = ~np.isin(data.take(outside, mode="clip"), list(f'"{self.separator}\r\n'.encode()))
+        end = text.rfind(b"\n", 0, quotes[stray][0] if stray.any() else None)
+        while (before := int(np.searchsorted(quotes, end))) % 2:
+            end = text.rfind(b"\n", 0, quotes[before - 1])
+        return end + 1
 
     def _prefix(self, text: bytes, cell: str) -> int:
         rows = rf"\A(?:{cell}(?:[{self.separator}]{cell})*[\r\n])*"

@@ -49,7 +49,7 @@ class Header:
         """The cells by their place, and `POSITION`. Blank cells may end a row, or be left out."""
         width, least, kept = len(self.names), _extent(self.names), []
         for position, cells in rows:
-            if least <= len(cells) and not _extent(cells[width:]):
+            if len(cells) == width or (least <= len(cells) and not _extent(cells[width:])):
                 kept.append([*cells[:width], *[""] * (width - len(cells)), position])
             elif _extent(cells):
                 raise InputError(

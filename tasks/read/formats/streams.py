@@ -45,6 +45,25 @@ def count_lines(text: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
+def _as_utf8(raws: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    """UTF-8 itself is only checked, which Arrow does ten times faster than Python decodes it."""
+    if encoding != "utf-8":
+        yield from map(str.encode, codecs.iterdecode(raws, encoding))
+        return
+    rest = b""
+    for raw in raws:
+        block, tail = rest + raw, (rest + raw[-3:])[-3:]
+        whole = len(block) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
+        block, rest = block[:whole], block[whole:]
+        buffers = map(pa.py_buffer, (np.array([0, whole]), block))
+        try:
+            pa.LargeStringArray.from_buffers(1, *buffers).validate(full=True)
+        except pa.ArrowInvalid:
+            block.decode()  # whose error says where
+        yield block
+    yield rest.decode().encode()
+
+
 @dataclass(frozen=True)
 class Stream:
     file: File
@@ -72,32 +91,25 @@ class Stream:
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """Whole characters. Files that were joined end to end can have a mark on any line."""
-        decoder, expanded, last = codecs.getincrementaldecoder(self.encoding)(), 0, b"\n"
         raws = self.raw(size or BLOCK_BYTES, *map(self._start_from, self.span or ()))
-        given = 0
-        for raw in chain(raws, [b""]):
-            block = decoder.getstate()[0] + raw
-            try:
-                text = decoder.decode(raw, final=not raw)
-            except UnicodeError as error:
-                sound = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-                line = 1 + sum(map(count_lines, chain([sound], islice(self.blocks(size), given))))
-                raise InputError(
-                    f"{self.locate(line)}: the text is not valid {self.encoding.upper()}. Name the "
-                    "file's encoding, such as --encoding cp932 for Shift JIS, or --encoding cp1252 "
-                    "for Western European text from Windows."
-                ) from None
-            whole = len(block) - len(decoder.getstate()[0])
-            block = block[:whole] if self.encoding == "utf-8" else text.encode()
-            if self.newline == "\r":
-                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if "\ufeff" in text:
-                block = (last + block).replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]
-            expanded += len(raw)
-            limits.check_expansion(shown(self.file), self.file.size, expanded)
-            if block:
-                given, last = given + 1, block[-1:]
-                yield block
+        given, last = 0, b"\n"
+        try:
+            for block in filter(None, _as_utf8(self._limited(raws), self.encoding)):
+                if self.newline == "\r":
+                    block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                if re.search(codecs.BOM_UTF8, block):
+                    block = (last + block).replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]
+                if block:
+                    given, last = given + 1, block[-1:]
+                    yield block
+        except UnicodeError as error:
+            sound = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            line = 1 + sum(map(count_lines, chain([sound], islice(self.blocks(size), given))))
+            raise InputError(
+                f"{self.locate(line)}: the text is not valid {self.encoding.upper()}. Name the "
+                "file's encoding, such as --encoding cp932 for Shift JIS, or --encoding cp1252 "
+                "for Western European text from Windows."
+            ) from None
 
     def lines(self, size: int | None = None) -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines, each with the number of its first line."""
@@ -128,6 +140,14 @@ class Stream:
             stored.seek(start)
             for offset in range(start, stop := self.file.size if end is None else end, size):
                 yield stored.read(min(size, stop - offset))
+
+    def _limited(self, raws: Iterator[bytes]) -> Iterator[bytes]:
+        expanded = 0
+        for raw in raws:
+            limits.check_expansion(
+                shown(self.file), self.file.size, expanded := expanded + len(raw)
+            )
+            yield raw
 
     def _start_from(self, offset: int) -> int:
         """The first byte, at or after `offset`, at which a row seems to begin."""

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from io import BytesIO
 from itertools import islice
 from typing import Any
@@ -78,6 +78,7 @@ class Xlsx(Tabular):
             body = islice(rows, self.header.position, None)
             while run := list(islice(body, _BATCH_ROWS)):
                 yield partial(self.header.table, run, self.locate)
+        _loaded.cache_clear()
 
     def _uncomputed(self) -> Iterator[tuple[int, str]]:
         """openpyxl gives None for these. XlsxWriter stores 0, and asks for all to be computed."""
@@ -97,21 +98,27 @@ class Xlsx(Tabular):
 
 @contextmanager
 def _workbook(file: File) -> Iterator[Any]:
-    import openpyxl
-
-    warnings.filterwarnings("ignore", module="openpyxl")  # about styles and charts that it skips
-    with file.open() as stored:
-        content = BytesIO(stored.read())
     try:
-        with zipfile.ZipFile(content) as archive:
-            expanded = sum(entry.file_size for entry in archive.infolist())
-        limits.check_expansion(shown(file), file.size, expanded)
-        yield openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False)
+        yield _loaded(file)
     except (zipfile.BadZipFile, zlib.error, KeyError, OSError, ParseError) as error:
         raise InputError(
             f"{shown(file)} cannot be read as an xlsx workbook ({error}). If it is a zip archive, "
             "unpack it; otherwise save it again as xlsx or CSV."
         ) from None
+
+
+@lru_cache(maxsize=1)
+def _loaded(file: File) -> Any:
+    """Loading takes as long as reading the rows, and the header, formulas and rows all need it."""
+    import openpyxl
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # about styles and charts that it skips
+    with file.open() as stored:
+        content = BytesIO(stored.read())
+    with zipfile.ZipFile(content) as archive:
+        expanded = sum(entry.file_size for entry in archive.infolist())
+    limits.check_expansion(shown(file), file.size, expanded)
+    return openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False)
 
 
 def _rows(page: Any, decimal: str | None, width: int | None = None) -> Iterator[Row]:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.infra.storage.folder import Folder
 from saiten.metrics.base.executor import Store
 from saiten.tasks.read.formats.columnar import Columnar
 from saiten.tasks.read.formats.columns import conformed
@@ -58,7 +59,8 @@ class Blob:
 
     @staticmethod
     def write(store: Store, name: str, table: pa.Table, wanted: Wanted) -> "Blob":
-        """Only prose is compressed. Digits hardly shrink, and that costs more than scoring them."""
+        """Compressing costs more than scoring, so it is kept for prose that crosses a network."""
+        remote = isinstance(store, Folder) and not store.is_local
         sink = pa.BufferOutputStream()
         # A column that cannot be null is written twice as fast.
         fields = [f.with_nullable(bool(table[f.name].null_count)) for f in table.schema]
@@ -67,7 +69,7 @@ class Blob:
             sink,
             row_group_size=len(table),
             write_batch_size=1 << 14,
-            compression="lz4" if is_prose(wanted) else "none",
+            compression="lz4" if remote and is_prose(wanted) else "none",
             use_dictionary=False,
             write_statistics=False,
         )

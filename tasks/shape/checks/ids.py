@@ -99,7 +99,7 @@ def id_checks(plan: Plan, rows: int) -> Iterable[InputCheck]:
 
 def _shown(ids: list[pa.Array]) -> pa.Array:
     """As text, but for a single column of integers, which would take longest to spell."""
-    if [column.type for column in ids] == [pa.int64()]:
+    if len(ids) == 1 and pa.types.is_integer(ids[0].type):
         return ids[0]
     text = pa.large_string()
     plain = (pa.int64(), text)

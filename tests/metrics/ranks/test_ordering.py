@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from saiten.infra.executors.in_process import InProcessExecutor, MemoryStore
@@ -92,3 +92,23 @@ def test_the_packed_sort_orders_any_floats_to_the_last_bit(floats):
     entries = ScoreTable(zeros, np.array(floats), np.arange(len(floats)), zeros).sorted()
     assert entries.scores.tolist() == [floats[place] for place in entries.truth] == sorted(floats)
     assert sorted(entries.truth) == list(range(len(floats)))
+
+
+@given(st.lists(st.tuples(st.floats(allow_nan=False), st.integers(0, 1)), min_size=1))
+@example([(np.inf, 1)] * 3)
+@example([(-np.inf, 0)] * 3)
+def test_sorting_by_class_keeps_each_score_with_its_class(entries):
+    floats, flags = zip(*entries, strict=True)
+    nothing = np.zeros(len(entries), np.int32)
+    table = ScoreTable(nothing, np.array(floats), np.array(flags, np.int8), nothing).sorted()
+    assert list(zip(table.scores, table.truth, strict=True)) == sorted(entries)
+
+
+@pytest.mark.parametrize("size", [10, 150], ids=["many ranges", "few ranges"])
+def test_a_curve_has_the_same_points_in_any_ranges(ranges_of, size):
+    rows = table(600, distinct=400, classes=2)
+    [whole] = scores(rows, "auc")
+    ranges_of(size)
+    [split] = scores(rows, "auc")
+    assert split["details"]["roc"] == whole["details"]["roc"]
+    assert split["value"] == pytest.approx(whole["value"], abs=1e-12)

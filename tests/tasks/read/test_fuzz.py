@@ -9,6 +9,7 @@ import pytest
 
 from saiten.metrics import InputError
 from saiten.tasks.read.formats.dialect import Dialect
+from saiten.tasks.read.formats.streams import _as_utf8
 
 ROW = {"id": 1, "prediction": 'a "b"', "references": ["c", None], "log": {"n": [1.5, {}]}}
 LINES = "".join(json.dumps(ROW | {"id": n}) + "\n" for n in range(3))
@@ -76,3 +77,22 @@ def test_arrow_and_the_strict_csv_module_agree_on_the_rows_that_pass(escape):
             assert [list(row.values()) for row in table.to_pylist()] == expected
             compared += 1
     assert compared > 50
+
+
+def test_pairing_quotes_passes_the_rows_that_the_strict_pattern_does():
+    dialect, chance = Dialect(","), random.Random(0)
+    for _ in range(300):
+        text = ("".join(chance.choices('"",,a \n', k=chance.randint(2, 14))) + "\n").encode()
+        assert dialect._paired(text) == dialect._prefix(text, dialect._strict_cell), text
+
+
+def test_utf8_passes_in_blocks_cut_anywhere_just_if_python_decodes_it():
+    chance, pieces = random.Random(0), [*(c.encode() for c in "a\né猫😀" * 4), b"\xe7", b"\x80"]
+    for _ in range(500):
+        data, size = b"".join(chance.choices(pieces, k=6)), chance.randint(1, 5)
+        raws = (data[start : start + size] for start in range(0, len(data), size))
+        if data.decode(errors="ignore").encode() == data:
+            assert "".join(block.decode() for block in _as_utf8(raws, "utf-8")) == data.decode()
+        else:
+            with pytest.raises(UnicodeDecodeError):
+                list(_as_utf8(raws, "utf-8"))
