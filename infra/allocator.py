@@ -1,13 +1,19 @@
 """Has glibc keep freed memory. It would return each NumPy temporary, and fault it in again."""
 
 import ctypes
+import os
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_OPTIONS = {
+    "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30),
+    "MALLOC_MMAP_MAX_": (-4, 0),
+    "MALLOC_ARENA_MAX": (-8, 1),
+}
+"""By the variable with which a user can choose otherwise: the number for `mallopt`, and a value."""
 
 
 def keep_freed_memory() -> None:
     """This holds for the whole process, so only the command and the workers call it."""
     if platform.libc_ver()[0] == "glibc":
-        for option, value in {_M_TRIM_THRESHOLD: 1 << 30, _M_MMAP_MAX: 0, _M_ARENA_MAX: 1}.items():
-            ctypes.CDLL(None).mallopt(option, value)
+        for variable in _OPTIONS.keys() - os.environ.keys():
+            ctypes.CDLL(None).mallopt(*_OPTIONS[variable])

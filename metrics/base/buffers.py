@@ -81,7 +81,7 @@ def offsets_of(lengths: Array) -> Array:
 
 
 def zeros(size: int, dtype: DTypeLike) -> Array:
-    """Read-only, and shared: the system gives them all one page, which stays in the cache."""
+    """Read-only and shared, which spares filling new memory each time."""
     return np.frombuffer(_zero_bytes((size * np.dtype(dtype).itemsize).bit_length()), dtype, size)
 
 
@@ -102,5 +102,5 @@ def holds_between(data: Array, low: int, high: int) -> bool:
     """Whether a byte is between these two. It has no branch, and so takes many at a time."""
     found, first, span = False, np.uint8(low), np.uint8(high - low)
     for place in range(len(data)):
-        found |= np.uint8(data[place] - first) <= span
+        found |= bool(np.uint8(data[place] - first) <= span)
     return found

@@ -70,7 +70,7 @@ def _sweep(
                 precisions += positives * hits * each
                 raises += positives * each
                 lowers += positives * hits * each * each
-            above = positives_left * per_hit + (rows_left - positives_left) * per_miss
+            above = (hits - positives) * per_hit + (claimed - hits - rows + positives) * per_miss
             if step > above:
                 step = np.floor(above)
                 if not borrowed and count < points.shape[1]:

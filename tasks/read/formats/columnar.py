@@ -68,7 +68,7 @@ def annotated(stored: pa.Schema, count_rows: Callable[[], int]) -> pa.Schema:
 
 def columns_of(stored: pa.Table, schema: pa.Schema, names: Iterable[str], before: int) -> pa.Table:
     """These columns of an `annotated` schema, or `POSITION`, of rows after `before` others."""
-    table = stored.replace_schema_metadata().select([])
+    table = pa.table({"": pa.nulls(len(stored))}).select([])  # which keeps its length
     for name in names:
         if name == POSITION:
             column = pa.arange(before + 1, before + 1 + len(stored))

@@ -76,7 +76,7 @@ class RepeatedIds(InputCheck):
             return
         extra = (total(repeated, "rows") - len(repeated)) * self.one_in
         count = f"about {extra:,}, judging by a sample" if self.one_in > 1 else f"{extra:,}"
-        example = shortened(str(pc.min(repeated["id"]).as_py()))
+        example = shortened(pc.min(repeated["id"].cast(pa.large_string())).as_py())
         yield (
             f"Rows that repeat an id of column {quoted(self.ids)} within a system, such as "
             f"{example!r}: {count}. Each is scored. Remove the copies, name the column that tells "

@@ -90,3 +90,10 @@ def test_a_named_class_of_several_is_scored_against_the_rest():
 def test_one_score_cannot_stand_for_three_classes():
     with pytest.raises(InputError, match=r"there are 3: 'a', 'b', 'c'.*positive="):
         value({"label": list("abc"), "score": [1, 2, 3]}, "auc")
+
+
+def test_rounding_in_weights_adds_no_point_to_the_top_of_a_curve():
+    for seed in range(8):
+        label, score, weight = np.random.default_rng(seed).random((3, 400))
+        [found] = scores({"label": label < 0.5, "score": score, "w": weight}, "auc", weight="w")
+        assert len(found["details"]["roc"]["fpr"]) <= 99

@@ -147,6 +147,14 @@ def test_a_named_range_index_is_a_column(save, read):
     assert "id" not in read("stale.parquet", "mae").columns
 
 
+def test_files_are_joined_by_a_range_index_that_neither_stores(read):
+    frame = pd.DataFrame({"target": [1, 2], "prediction": [3, 4]}).rename_axis("id")
+    frame[["target"]].to_parquet("truth.parquet")
+    frame[["prediction"]].to_parquet("a.parquet")
+    rows = read("a.parquet", "mae", truth="truth.parquet")
+    assert (rows["target"], rows["prediction"]) == ([1, 2], [3, 4])
+
+
 def class_labels(names, **columns):
     features = {"label": {"names": names, "_type": "ClassLabel"}}
     return pa.table(columns, metadata={"huggingface": json.dumps({"info": {"features": features}})})
