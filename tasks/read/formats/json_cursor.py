@@ -39,12 +39,15 @@ class Cursor:
             except (ValueError, RecursionError) as error:
                 place = getattr(error, "pos", self._at)
                 cut_short = "Unterminated" in str(error) or place + 16 > len(self._text)
-                if not (cut_short and self._extend()):
-                    raise not_json(self._locate(place), error, self._text[place:]) from None
-                continue
-            if not (_NUMBER_TAIL.match(self._text, end) and self._extend()):
+                fault = error.with_traceback(None)
+            else:
+                if _NUMBER_TAIL.match(self._text, end) and self._extend():
+                    continue
                 self.parsed, self._at = self.parsed + end - self._at, end
                 return value
+            # Read within the handler, the file would be kept open by the error's traceback.
+            if not (cut_short and self._extend()):
+                raise not_json(self._locate(place), fault, self._text[place:])
 
     def elements(self) -> Iterator[Any]:
         """The values of the array that comes next. Rows that begin alike are parsed in bulk."""
