@@ -70,7 +70,7 @@ def _sweep(
                 precisions += positives * hits * each
                 raises += positives * each
                 lowers += positives * hits * each * each
-            above = (hits - positives) * per_hit + (claimed - hits - rows + positives) * per_miss
+            above = max(positives_left * per_hit + (rows_left - positives_left) * per_miss, 0.0)
             if step > above:
                 step = np.floor(above)
                 if not borrowed and count < points.shape[1]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from json import JSONDecodeError
 from typing import Any
 
@@ -39,13 +40,12 @@ class Cursor:
             except (ValueError, RecursionError) as error:
                 place = getattr(error, "pos", self._at)
                 cut_short = "Unterminated" in str(error) or place + 16 > len(self._text)
-                fault = error.with_traceback(None)
+                fault = copy(error)  # without the tracebacks, which would keep the file open
             else:
                 if _NUMBER_TAIL.match(self._text, end) and self._extend():
                     continue
                 self.parsed, self._at = self.parsed + end - self._at, end
                 return value
-            # Read within the handler, the file would be kept open by the error's traceback.
             if not (cut_short and self._extend()):
                 raise not_json(self._locate(place), fault, self._text[place:])
 
