@@ -1,5 +1,7 @@
 """What a run found."""
 
+from __future__ import annotations
+
 import json
 import re
 import secrets
@@ -8,34 +10,33 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
-import polars as pl
-
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError, suggest
 from saiten.tasks.slices import name_slice
 
 RUN_ID = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}")
 
-_ABOUT = {"system": pl.String, "slice": pl.String, "metric": pl.String}
-_INTERVAL = {"ci_low": pl.Float64, "ci_high": pl.Float64, "ci_method": pl.String}
+_ABOUT = {"system": str, "slice": str, "metric": str}
+_INTERVAL = {"ci_low": float, "ci_high": float, "ci_method": str}
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "scores": {
         **_ABOUT,
-        **{"value": pl.Float64, **_INTERVAL, "rows": pl.Int64, "skipped": pl.Int64},
-        **{"signature": pl.String, "details": pl.String},
+        **{"value": float, **_INTERVAL, "rows": int, "skipped": int},
+        **{"signature": str, "details": str},
     },
     "comparisons": {
         **_ABOUT,
-        **{"baseline": pl.String, "delta": pl.Float64, **_INTERVAL},
-        **{"p_value": pl.Float64, "p_adjusted": pl.Float64, "unpaired": pl.String},
+        **{"baseline": str, "delta": float, **_INTERVAL},
+        **{"p_value": float, "p_adjusted": float, "unpaired": str},
     },
     "gates": {
-        **{"gate": pl.String, **_ABOUT, "passed": pl.Boolean, "reason": pl.String},
-        **{"tested": pl.Boolean, "detectable": pl.Float64},
+        **{"gate": str, **_ABOUT, "passed": bool, "reason": str},
+        **{"tested": bool, "detectable": float},
     },
-    "ranking": _ABOUT | dict.fromkeys(["rank", "rank_low", "rank_high", "cluster"], pl.Int64),
+    "ranking": _ABOUT | dict.fromkeys(["rank", "rank_low", "rank_high", "cluster"], int),
     "findings": {
-        **{**_ABOUT, "rank": pl.Int64, "rows": pl.Int64},
-        **dict.fromkeys(["value", "rest", "delta", "p_adjusted"], pl.Float64),
+        **{**_ABOUT, "rank": int, "rows": int},
+        **dict.fromkeys(["value", "rest", "delta", "p_adjusted"], float),
     },
 }
 _UNTESTED = re.compile("too few rows to test|no score to compare")

@@ -1,15 +1,16 @@
 """What the command line prints on standard output."""
 
+from __future__ import annotations
+
 import json
 import sys
-
-import polars as pl
 
 from saiten.flows.cli.terminal import log
 from saiten.flows.report.headlines import headlines
 from saiten.flows.report.overview import Overview
 from saiten.flows.report.printable import printable
 from saiten.flows.report.tables import NUMERIC, Table, history_table, result_tables
+from saiten.metrics.base import lazy_polars as pl
 
 _FOLDED_ROWS = 300
 """Rich folds a table to the terminal's width, but takes a millisecond for each row."""

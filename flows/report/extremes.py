@@ -4,6 +4,8 @@ One scan reads a row group at a time. Lines that must be paired by id go to loca
 fit in memory. The few lines that are shown are read last.
 """
 
+from __future__ import annotations
+
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow.parquet as pq
 
 from saiten.flows.report.goals import Goal
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, offsets_of
 
 KEPT = 8

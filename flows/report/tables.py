@@ -1,16 +1,18 @@
 """Results as tables of text, for a terminal, a notebook or Markdown to show."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import polars as pl
 from rich.cells import cell_len
 
 from saiten.flows.report.formatting import p_value, rank_range
 from saiten.flows.report.overview import Entry, Overview, plain_number
 from saiten.flows.report.printable import printable
+from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.result import Comparison, Finding, Score
 from saiten.tasks.slices import name_slice
 
@@ -25,7 +27,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     @staticmethod
-    def of(lines: Iterable[Line]) -> "Table":
+    def of(lines: Iterable[Line]) -> Table:
         """From one or more lines that each map headings to cells, without empty columns."""
         lines = list(lines)
         headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]

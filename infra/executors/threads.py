@@ -1,7 +1,6 @@
 """Runs tasks on this process's threads. The kernels, Arrow and Polars all release the GIL."""
 
 import ctypes
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -16,11 +15,10 @@ _WAITING = 16
 
 
 def usable_cores() -> int:
-    """Polars reads a container's CPU quota, but only once, and the affinity may change."""
-    import polars as pl
+    """Within the process's affinity and its container's CPU quota."""
+    import loky
 
-    cores = pl.thread_pool_size()
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+    return int(loky.cpu_count())
 
 
 def map_on_threads(

@@ -1,13 +1,15 @@
 """The SQL expressions of `--column` and `--where`, evaluated by Polars."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.errors import InputError, suggest
 from saiten.tasks.plan.layout import ColumnIndex
@@ -31,7 +33,7 @@ class Expression:
     """How it reads each column of text."""
 
     @staticmethod
-    def parse(name: str, flag: str, text: str, index: ColumnIndex, zone: str) -> "Expression":
+    def parse(name: str, flag: str, text: str, index: ColumnIndex, zone: str) -> Expression:
         tokens = tokens_of(text, flag)
         spellings = {word: column for word in names_in(tokens) if (column := index.find(word))}
         return Expression(name, flag, text, tuple(tokens), spellings, zone)
@@ -46,7 +48,7 @@ class Expression:
 
     def typed(
         self, index: ColumnIndex, readings: Mapping[str, Sequence[TextType]]
-    ) -> tuple["Expression", pa.DataType]:
+    ) -> tuple[Expression, pa.DataType]:
         """With the first way to read its text columns that makes it valid, and its result's type.
 
         `readings` lists the ways for each such column, best first.

@@ -1,11 +1,13 @@
 """`--extract`: the answer within a longer output. Polars' regular expressions never backtrack."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
 
 # Unicode sets these two aside for a program's own use.
@@ -20,7 +22,7 @@ class Extraction:
     group: int
 
     @staticmethod
-    def parse(pattern: str, column: str) -> "Extraction":
+    def parse(pattern: str, column: str) -> Extraction:
         try:
             groups = pl.Series([""]).str.extract_groups(pattern).dtype
             pl.Series([""]).str.contains(pattern)

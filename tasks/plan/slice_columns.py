@@ -1,14 +1,16 @@
 """Slices by bins and by time: `--slice age:bins=18/30/65` and `--slice at:by=day`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import is_number, is_text
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.plan.layout import ColumnIndex, describe
@@ -41,7 +43,7 @@ class SliceColumn:
     period: str | None = None
 
     @staticmethod
-    def parse(typed: str, index: ColumnIndex, zone: str) -> "SliceColumn | None":
+    def parse(typed: str, index: ColumnIndex, zone: str) -> SliceColumn | None:
         """None for a plain column."""
         if (match := _OPTION.fullmatch(typed)) is None or index.find(typed):
             return None

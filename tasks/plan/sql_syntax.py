@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-import polars as pl
-
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
 
 MAX_LENGTH = 100_000

@@ -1,8 +1,10 @@
 """Reads a column of text as the numbers, booleans or times that it spells."""
 
+from __future__ import annotations
+
 from typing import Literal, TypeAlias, get_args
 
-import polars as pl
+from saiten.metrics.base import lazy_polars as pl
 
 TextType: TypeAlias = Literal[
     "integer", "float", "decimal comma", "boolean", "date", "time", "text"

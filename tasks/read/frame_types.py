@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
 
 _UNREADABLE = (pa.ArrowException, TypeError, ValueError, OverflowError)

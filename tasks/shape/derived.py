@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, is_text, plain, to_numpy
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Executor, Job, Partition

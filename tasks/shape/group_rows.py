@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
 from saiten.metrics.base.cells import Cells, find_cells
 from saiten.metrics.base.errors import InputError

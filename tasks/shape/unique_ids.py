@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Executor
 from saiten.metrics.base.hashing import hash_rows

@@ -1,11 +1,12 @@
 """What earlier runs offer to be compared with."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-import polars as pl
-
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.plan import Plan

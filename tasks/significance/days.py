@@ -1,5 +1,7 @@
 """Judges today's scores by those of earlier days: `--baseline last:N`, and slow drift."""
 
+from __future__ import annotations
+
 import json
 import math
 from collections import defaultdict
@@ -9,8 +11,8 @@ from datetime import date
 from statistics import fmean, median
 
 import numpy as np
-import polars as pl
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.plan.gates import Gate

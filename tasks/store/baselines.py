@@ -1,10 +1,11 @@
 """Finds the stored runs that `--baseline` stands for."""
 
+from __future__ import annotations
+
 import datetime as dt
 from dataclasses import replace
 
-import polars as pl
-
+from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.settings.deciding import Deciding
 from saiten.tasks.significance.baselines import DRIFT_DAYS, Baseline, EarlierDays
 from saiten.tasks.store.runs import RunStore, latest_runs

@@ -1,5 +1,7 @@
 """The last stage: a run's files are written, and then one more makes it exist."""
 
+from __future__ import annotations
+
 import datetime as dt
 import json
 import logging
@@ -8,8 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import polars as pl
-
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError, SaitenError
 from saiten.metrics.base.executor import Executor
 from saiten.tasks.aggregate.measure import Measurements

@@ -1,20 +1,23 @@
 """Finds and reads the runs under `--out`."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from saiten.infra.storage import files
 from saiten.infra.storage.filesystems import absolute
 from saiten.infra.storage.folder import Folder
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError, RunError, SaitenError, suggest
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import StoredRun
@@ -27,8 +30,8 @@ CACHE, SCRATCH = "_cache", "_scratch"
 PUBLISHING = ".publishing"
 """`_scratch/RUN.publishing` exists while a run may have files that `scores/` does not name."""
 
-_RUN_COLUMNS = {"run_id": pl.String, "name": pl.String, "date": pl.Date, "passed": pl.Boolean}
-_DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException, pl.exceptions.PolarsError)
+_RUN_COLUMNS = {"run_id": str, "name": str, "date": date, "passed": bool}
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 
 
 class DamagedRun(RunError):
@@ -42,7 +45,7 @@ class RunStore:
     root: Folder
 
     @staticmethod
-    def at(location: str) -> "RunStore":
+    def at(location: str) -> RunStore:
         return RunStore(Folder(absolute(location)))
 
     def scratch(self, run_id: str) -> Folder:
@@ -166,7 +169,7 @@ class RunStore:
             yield
         except SaitenError:
             raise
-        except _DAMAGE as error:
+        except (*_DAMAGE, pl.exceptions.PolarsError) as error:
             raise DamagedRun(
                 f"Run {run_id} under {self.root.url} is damaged ({error}). Restore it, or remove "
                 f"{SCORES}/{run_id}.parquet to drop it."

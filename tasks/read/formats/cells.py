@@ -1,6 +1,5 @@
 """Reads text cells as the metrics will use them. Text stays text; numbers stay spelled."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
@@ -111,8 +110,8 @@ class Untyped(Source):
 
 
 def _may_hold(cells: pa.Array, mark: str) -> bool:
-    """One search of all the cells' bytes, without a copy."""
-    return bool(re.search(re.escape(mark).encode(), text_buffers(plain(cells))[0].data))
+    """One search of all the cells' bytes."""
+    return bool((text_buffers(plain(cells))[0] == ord(mark)).any())
 
 
 def _match(cells: pa.Array, pattern: str) -> pa.BooleanArray:

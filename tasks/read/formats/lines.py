@@ -1,14 +1,16 @@
 """Plain text with one row on each line. A blank line is a row."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently

@@ -1,15 +1,17 @@
 """What every format provides: a file's columns, and its rows in batches."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import ClassVar, Self, TypeAlias
 
-import polars as pl
 import pyarrow as pa
 
 from saiten.infra.storage.files import File
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.kinds import Kind, Text, Texts
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.clues import Clues

@@ -97,7 +97,7 @@ class Stream:
             for block in filter(None, _as_utf8(self._limited(raws), self.encoding)):
                 if self.newline == "\r":
                     block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                if re.search(codecs.BOM_UTF8, block):
+                if codecs.BOM_UTF8[:1] in block:  # one byte is found much faster than three
                     block = (last + block).replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]
                 if block:
                     given, last = given + 1, block[-1:]

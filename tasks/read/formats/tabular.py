@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import is_text, plain, to_numpy
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import as_floats

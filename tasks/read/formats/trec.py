@@ -3,14 +3,16 @@
 TREC's have six and four fields. MS MARCO's runs and BEIR's qrels have three.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.read.formats.columns import TEXT
@@ -23,7 +25,10 @@ QRELS = r"(?i)\S+\s+(?:Q?0|[\d.]+)\s+\S+\s+-?\d+(?:\.0)?"
 SHORT = r"\S+\s+\S+\s+-?\d+(?:\.0)?"
 BEIR_HEADER = r"query-id\s+corpus-id\s+score"
 
-_DOCUMENT, _NUMBER = (pl.col("item").struct.field(name) for name in ("id", "n"))
+
+def _fields() -> tuple[pl.Expr, pl.Expr]:
+    """An item's document, and its score, rank or grade."""
+    return pl.col("item").struct.field("id"), pl.col("item").struct.field("n")
 
 
 def looks_like(pattern: str, head: bytes) -> bool:
@@ -68,7 +73,7 @@ class TrecRun(_Trec):
     """The run's name for itself, on its first line."""
 
     @staticmethod
-    def open(stream: Stream) -> "TrecRun":
+    def open(stream: Stream) -> TrecRun:
         short = looks_like(SHORT, head := stream.head())
         form = "query document rank" if short else "query Q0 document rank score tag"
         tag = next((words[5] for words in map(str.split, _sample(head)) if len(words) > 5), "")
@@ -77,24 +82,25 @@ class TrecRun(_Trec):
 
     def arrange(self, items: pl.DataFrame, locate: Callable[[int], str]) -> pl.DataFrame:
         """By score and then by document id, both descending. Like trec_eval, ignores the rank."""
+        document, number = _fields()
         if "score" in self.form:
-            return items.sort("group", _NUMBER, _DOCUMENT, descending=True).with_columns(
-                item=_DOCUMENT
+            return items.sort("group", number, document, descending=True).with_columns(
+                item=document
             )
-        items = items.sort("group", _NUMBER)
-        expected = (_NUMBER.first().clip(0, 1) + pl.int_range(pl.len())).over("group")
-        for row in items.filter(expected != _NUMBER)["row"].head(1):
+        items = items.sort("group", number)
+        expected = (number.first().clip(0, 1) + pl.int_range(pl.len())).over("group")
+        for row in items.filter(expected != number)["row"].head(1):
             raise InputError(
                 f"{locate(row)}: the third field is a rank, but this query's do not count 1, 2, 3 "
                 "and so on. Remove repeated lines or, if these are scores, write TREC's six fields."
             )
-        return items.with_columns(item=_DOCUMENT)
+        return items.with_columns(item=document)
 
 
 @dataclass(frozen=True)
 class Qrels(_Trec):
     @staticmethod
-    def open(stream: Stream) -> "Qrels":
+    def open(stream: Stream) -> Qrels:
         form = (
             "query document grade" if looks_like(SHORT, stream.head()) else "query 0 document grade"
         )
@@ -103,13 +109,12 @@ class Qrels(_Trec):
 
     def arrange(self, items: pl.DataFrame, locate: Callable[[int], str]) -> pl.DataFrame:
         """A judgement may be repeated, but not contradicted."""
-        items = items.filter(pl.struct("group", _DOCUMENT, _NUMBER).is_first_distinct())
-        again = items.filter(~pl.struct("group", _DOCUMENT).is_first_distinct())
+        document, number = _fields()
+        items = items.filter(pl.struct("group", document, number).is_first_distinct())
+        again = items.filter(~pl.struct("group", document).is_first_distinct())
         for row, item in again.select("row", "item").head(1).rows():
             raise InputError(
                 f"{locate(row)}: document {item['id']!r} already has another grade for this query. "
                 "Keep one of the two lines."
             )
-        return items.with_columns(item=pl.struct(id=_DOCUMENT, grade=_NUMBER)).sort(
-            "group", _DOCUMENT
-        )
+        return items.with_columns(item=pl.struct(id=document, grade=number)).sort("group", document)

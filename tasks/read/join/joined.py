@@ -4,6 +4,8 @@ The truth travels back to its predictions, which stay where they lie. So a joine
 partition of predictions and its truth, and keeps its checkpoints while neither of them changes.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +14,10 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from saiten.infra.executors.remote import version
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, is_list
 from saiten.metrics.base.executor import Partition, Store
 from saiten.metrics.base.hashing import hash_rows

@@ -1,12 +1,14 @@
 """Matches the predictions and the truth of one shard, and notes the ids that do not match."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain, to_numpy
 from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.read.formats.source import ItemSource
@@ -45,12 +47,12 @@ class Found:
     examples: Sequence[tuple[Any, ...]]
 
     @staticmethod
-    def among(rows: pl.DataFrame, side: int, keys: Sequence[str]) -> "Found":
+    def among(rows: pl.DataFrame, side: int, keys: Sequence[str]) -> Found:
         first = rows.select(PLACES[side], *keys).bottom_k(EXAMPLES, by=PLACES[side])
         return Found(len(rows), first.rows())
 
     @staticmethod
-    def merge(parts: Sequence["Found"]) -> "Found":
+    def merge(parts: Sequence[Found]) -> Found:
         examples = sorted((e for part in parts for e in part.examples), key=lambda e: e[0])
         return Found(sum(part.count for part in parts), examples[:EXAMPLES])
 
@@ -65,7 +67,7 @@ class Mismatches(NamedTuple):
     """For each column in use that both sides have, the rows in which they disagree."""
 
     @staticmethod
-    def merge(parts: Sequence["Mismatches"]) -> "Mismatches":
+    def merge(parts: Sequence[Mismatches]) -> Mismatches:
         ours, theirs, extra, missing, matched, differing = zip(*parts, strict=True)
         merge = Found.merge
         by_name = {name: merge([own[name] for own in differing]) for name in differing[0]}

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import to_numpy
 from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.plan.plan import Plan

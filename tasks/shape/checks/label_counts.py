@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import is_list, to_numpy
 from saiten.metrics.base.cells import find_cells, tally
 from saiten.metrics.classification.kinds import Label, Labels, spread

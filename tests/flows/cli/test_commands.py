@@ -55,11 +55,11 @@ def test_help_imports_no_heavy_library():
     assert not imported & {"numpy", "pyarrow", "polars", "numba", "dask", "prefect"}
 
 
-def test_a_small_file_needs_neither_prefect_nor_dask(data):
+def test_a_small_file_needs_neither_prefect_nor_dask_nor_polars(data):
     done = saiten("score", data, "-m", "mae", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.json["scores"][0]["value"] == 1
-    assert not imported & {"prefect", "distributed", "torch"}
+    assert not imported & {"prefect", "distributed", "polars", "torch"}
 
 
 @pytest.mark.parametrize("cluster", [["--workers", "1"], []])
