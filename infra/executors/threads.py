@@ -1,10 +1,12 @@
 """Runs tasks on this process's threads. The kernels, Arrow and Polars all release the GIL."""
 
 import ctypes
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -15,7 +17,13 @@ _WAITING = 16
 
 
 def usable_cores() -> int:
-    """Within the process's affinity and its container's CPU quota."""
+    """A container's CPU quota is read only once, but the affinity may change."""
+    cores = _granted_cores()
+    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+
+
+@cache
+def _granted_cores() -> int:
     import loky
 
     return int(loky.cpu_count())

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from polars import *  # noqa: F403
+    from polars import __version__ as __version__
 else:
 
     def __getattr__(name: str) -> object:
-        if name.startswith("__"):  # Python and tools ask every module for these
+        if name.startswith("__") and name != "__version__":  # tools ask every module for these
             raise AttributeError(name)
         return getattr(import_module("polars"), name)
