@@ -1,5 +1,6 @@
 """Races and whole-command measurements. A suite is a module whose `run` yields figures."""
 
+import gc
 import json
 import math
 import os
@@ -51,13 +52,19 @@ def one_core() -> Iterator[None]:
 
 
 def cpu_seconds(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The least CPU time of some calls on one core, and what the last returned."""
+    """The least CPU time of some calls on one core, and what the last returned.
+
+    Older objects are hidden from the garbage collector. Else a peer that makes many objects would
+    be charged for searches through every library and dataset that the benchmark has loaded.
+    """
     best, outcome = math.inf, None
     with one_core():
+        gc.freeze()
         for _ in range(repeats):
             start = time.process_time()
             outcome = work()
             best = min(best, time.process_time() - start)
+        gc.unfreeze()
     return best, outcome
 
 

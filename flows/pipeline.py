@@ -5,6 +5,7 @@ from typing import ParamSpec, Protocol, TypeVar
 
 from saiten.flows.planning import Run
 from saiten.flows.report.writing import report
+from saiten.infra.allocator import return_freed_memory
 from saiten.metrics.base.executor import Executor
 from saiten.tasks.aggregate.measure import measure
 from saiten.tasks.aggregate.passes import run_corpus_passes
@@ -48,6 +49,7 @@ def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Re
         found = plan, index, passes, measured, run.baseline, result
         measured, result = track(find_slices)(*found, executor)
     if run.destination:
+        return_freed_memory()
         track(publish)(run.destination, plan, measured, result, executor)
         track(report)(run.destination.store, run.run_id, executor)
     elif plan.settings.per_row:

@@ -17,3 +17,9 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for variable in _OPTIONS.keys() - os.environ.keys():
             ctypes.CDLL(None).mallopt(*_OPTIONS[variable])
+
+
+def return_freed_memory() -> None:
+    """Before work in Arrow or Polars, which have their own allocators and cannot reuse it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -9,6 +9,7 @@ from typing import Protocol, TypeAlias
 
 import pyarrow as pa
 
+from saiten.infra.allocator import return_freed_memory
 from saiten.metrics.base.buffers import to_numpy
 from saiten.metrics.base.executor import Store
 from saiten.metrics.base.ordered import OrderStatistic
@@ -88,6 +89,7 @@ class MeasureTask:
             scores |= own_scores
         files = []
         if self.plan.settings.per_row:
+            return_freed_memory()
             files = [f"row-scores/{digest(list(keys.values()), list(scores), part.index)}.parquet"]
             self.scratch.write(files[0], row_scores.as_parquet(load(), scores, self.plan))
         return TaskOutput(sums, self._facts(part, load), len(keys) - len(missing), files)
