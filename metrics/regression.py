@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, read_only
-from saiten.metrics.base.jit import kernel
+from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.kinds import NUMBER, Kind
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.problems import Invalid
@@ -46,17 +45,8 @@ def _errors(batch: Batch, scale: str) -> dict[str, Array]:
     truth, prediction = map(batch.numbers, _PAIR)
     if scale == "log":
         truth, prediction = np.log1p(truth), np.log1p(prediction)
-    absolute, squared = np.empty((2, len(truth)))
-    _subtract(read_only(truth), read_only(prediction), absolute, squared)
-    return {"absolute": absolute, "squared": squared}
-
-
-@kernel
-def _subtract(truth: Array, prediction: Array, absolute: Array, squared: Array) -> None:
-    """One pass over memory, where NumPy would make three."""
-    for row in range(len(truth)):
-        error = prediction[row] - truth[row]
-        absolute[row], squared[row] = abs(error), error * error
+    error = prediction - truth
+    return {"absolute": np.abs(error, out=error), "squared": error**2}
 
 
 class MeanSquaredError(Metric):
