@@ -76,7 +76,7 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
             )
         if self.saved:
             rows = Counter(dict.fromkeys(rows, self.saved.rows))
-            for number, entries in enumerate(self.saved.read()):
+            for number, entries in enumerate(map(shards.in_order, self.saved.read())):
                 pieces.append(
                     shards.store_piece(store, f"{folder}/pieces/s{number}", None, entries)
                 )
@@ -89,11 +89,9 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
 
     def _collect(self, store: Store, folder: str, batch: Batch) -> _Collected:
         """The predictions' n-grams count for nothing, and are listed to get a reply."""
-        entries = shards.join(
-            [
-                shards.count(grams.keys, grams.in_references & (self.saved is None))
-                for grams in ngrams(tokenize(batch, self.tokenizer), self.salts(batch))
-            ]
+        entries = shards.count(
+            (grams.keys, grams.in_references & (self.saved is None))
+            for grams in ngrams(tokenize(batch, self.tokenizer), self.salts(batch))
         )
         name = f"{folder}/pieces/{batch.partition}"
         sizes = np.bincount(to_numpy(batch.systems.indices)).tolist()

@@ -5,7 +5,7 @@ range of every piece, and stores a reply for each partition. No process ever hol
 partition or a shard, and what is moved grows only as the corpus does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -81,17 +81,23 @@ def join(parts: Sequence[Array]) -> Array:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(COUNTS)
 
 
-def count(keys: Array, counted: Array) -> Array:
-    """Each distinct key in order, and how often it is `counted`, which may be never."""
-    tagged = keys << 1
-    tagged |= counted
+def count(parts: Iterable[tuple[Array, Array]]) -> Array:
+    """Each distinct key in order, and how often it is counted, which may be never.
+
+    A part is some keys, and whether each is counted.
+    """
+    tagged = np.concatenate([keys << 1 | counted for keys, counted in parts])
     tagged.view(np.uint64).sort()
-    entries = np.empty(len(keys), COUNTS)
+    entries = np.empty(len(tagged), COUNTS)
     return entries[: _count_runs(tagged, entries)]
 
 
+def in_order(entries: Array) -> Array:
+    return entries.take(np.argsort(entries["key"]))
+
+
 def store_piece(store: Store, name: str, partition: int | None, entries: Array) -> ShardPiece:
-    entries = entries.take(np.argsort(entries["key"], kind="stable"))  # which merges sorted runs
+    """The entries are sorted by key."""
     store.write(name, entries.view(np.uint8).data)
     return ShardPiece(name, partition, _bounds(entries["key"], _RANGE_BITS))
 
@@ -140,9 +146,15 @@ def _read(store: Store, name: str, start: int, end: int) -> Array:
     return np.frombuffer(store.read(name, start, end) if start < end else b"", COUNTS)
 
 
+@kernel
 def _bounds(keys: Array, bits: int) -> Array:
     """Where the sorted keys with each value of their top `bits` start."""
-    return offsets_of(np.bincount(keys >> 63 - bits, minlength=1 << bits)).astype(np.uint32)
+    bounds = np.zeros((1 << bits) + 1, np.uint32)
+    for key in keys:
+        bounds[np.uint64((key >> 63 - bits) + 1)] += 1
+    for top in range(1 << bits):
+        bounds[top + 1] += bounds[top]
+    return bounds
 
 
 @kernel
