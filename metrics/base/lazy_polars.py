@@ -1,6 +1,8 @@
 """Polars, imported when one of its names is first used. Most runs of the command use none."""
 
-from importlib import import_module
+import signal
+from functools import cache
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,4 +13,14 @@ else:
     def __getattr__(name: str) -> object:
         if name.startswith("__") and name != "__version__":  # tools ask every module for these
             raise AttributeError(name)
-        return getattr(import_module("polars"), name)
+        return getattr(_polars(), name)
+
+
+@cache
+def _polars() -> ModuleType:
+    import polars
+
+    # Polars's own handler restarts a wait that Ctrl-C should end.
+    if hasattr(signal, "siginterrupt"):
+        signal.siginterrupt(signal.SIGINT, True)
+    return polars

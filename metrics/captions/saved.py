@@ -52,7 +52,9 @@ class SavedFrequencies(Options):
         try:
             with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
                 for batch in file.iter_batches(SHARD_ENTRIES):
-                    yield as_counts(to_numpy(batch["key"]), to_numpy(batch["count"]))
+                    if ((keys := to_numpy(batch["key"])) < 0).any():
+                        raise InputError(f"{self.path} is damaged: a key is negative. {_REMEDY}")
+                    yield as_counts(keys, to_numpy(batch["count"]))
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{self.path} is damaged: {error}. {_REMEDY}") from error
 

@@ -107,6 +107,13 @@ def test_files_that_do_not_fit_are_refused(file):
         scores(BEACH, f"cider:frequencies={file}.gone")
 
 
+def test_a_saved_key_outside_63_bits_is_refused(file):
+    table = pq.read_table(file)
+    pq.write_table(table.set_column(0, "key", [-table["key"].to_numpy()]), file)
+    with pytest.raises(InputError, match="is damaged: a key is negative"):
+        scores(BEACH, f"cider:frequencies={file}")
+
+
 def test_the_frequencies_of_two_systems_are_not_saved_as_one(tmp_path):
     with pytest.raises(InputError, match="one system"):
         scores({**BEACH, "system": [*"aabb"]}, f"cider:save_frequencies={tmp_path / 'f'}")
