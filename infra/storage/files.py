@@ -35,7 +35,7 @@ class File:
                 yield stream
         except Unavailable:
             raise
-        except (Exception, GeneratorExit):
+        except Exception:
             self.verify()
             raise
         self.verify()
