@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from saiten.metrics.base.buffers import Array, offsets_of
+from saiten.metrics.base.cells import tally
 from saiten.metrics.base.executor import Executor, Store
 from saiten.metrics.base.jit import kernel
 
@@ -146,15 +147,9 @@ def _read(store: Store, name: str, start: int, end: int) -> Array:
     return np.frombuffer(store.read(name, start, end) if start < end else b"", COUNTS)
 
 
-@kernel
 def _bounds(keys: Array, bits: int) -> Array:
     """Where the sorted keys with each value of their top `bits` start."""
-    bounds = np.zeros((1 << bits) + 1, np.uint32)
-    for key in keys:
-        bounds[np.uint64((key >> 63 - bits) + 1)] += 1
-    for top in range(1 << bits):
-        bounds[top + 1] += bounds[top]
-    return bounds
+    return offsets_of(tally(keys >> 63 - bits, 1 << bits)).astype(np.uint32)
 
 
 @kernel
