@@ -5,12 +5,22 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from saiten.metrics.base.quoting import revealed
+
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
 
 class SaitenError(Exception):
     """A failure whose message names the cause and the remedy."""
+
+    @property
+    def message(self) -> str:
+        """With the marks of `quoting.py`. Use it to build another message, or to redact it."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return revealed(self.message)
 
 
 class InputError(SaitenError, ValueError):
