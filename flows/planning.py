@@ -8,8 +8,8 @@ from typing import Any
 from saiten.flows.exports.targets import check_targets
 from saiten.infra.executors.in_process import InProcessExecutor
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.executor import Checkpoints
 from saiten.tasks.aggregate.measure import check_devices
-from saiten.tasks.aggregate.task import Checkpoints
 from saiten.tasks.plan.making import make_plan
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.dataset import Dataset

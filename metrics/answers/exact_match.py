@@ -14,17 +14,12 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, is_list, is_number, list_buffers, to_numpy
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.text.cleaning import VerbatimMetric, respaced, simplified
 from saiten.metrics.text.unicode import rewrite
 
 _WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0$"
-_NEAR_MISS = Note(
-    "Rows whose prediction and reference are texts that differ only as 48.0 does from 48, scored "
-    "as wrong: {count}. To compare them as numbers, use numeric_match."
-)
 
 
 class ExactMatches(Statistic):
@@ -48,7 +43,7 @@ class ExactMatches(Statistic):
             loose = strict | self._matches(given, wanted, offsets)
         if self.numbers:
             return Rows({"matches": loose})
-        return Rows({"matches": strict}, notes={_NEAR_MISS: int(np.sum(loose & ~strict))})
+        return Rows({"matches": strict}, facts={"near_miss": int(np.sum(loose & ~strict))})
 
     def _matches(self, predictions: pa.Array, references: pa.Array, offsets: Array) -> Array:
         owners = np.repeat(np.arange(len(predictions)), np.diff(offsets))

@@ -15,7 +15,7 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.kinds import Kind, as_floats
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 
@@ -32,12 +32,6 @@ _NUMBER = (
     rf"(?<digits>(?:{_UNSIGNED})(?:[eE][-+]?[0-9]{{1,3}}(?-u:\b))?)[-.]?"
 )
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
-
-_NO_NUMBER = Note("Predictions without any number, scored as wrong: {count}.", above=0.05)
-_DECIMAL_COMMA = Note(
-    "References that end in a number such as 3,14, of which only the part after the comma counts: "
-    "{count}. If it is a decimal comma, write a point."
-)
 
 
 class LastNumbers(Statistic):
@@ -61,7 +55,7 @@ class LastNumbers(Statistic):
                 "matches": np.logical_or.reduceat(close, offsets[:-1]),
                 "no_number": to_numpy(given.is_null()),
             },
-            notes={_NO_NUMBER: given.null_count, _DECIMAL_COMMA: commas.true_count},
+            facts={"no_number": given.null_count, "decimal_comma": commas.true_count},
             details={"number": given},
         )
 

@@ -15,7 +15,6 @@ from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.ngrams import match_ngrams
@@ -30,11 +29,6 @@ Normalizer = Literal["squad", "jsquad"]
 _PUNCTUATION = f"[{re.escape(string.punctuation)}]+"
 _ARTICLES = ("a", "an", "the")
 _ARTICLE = re.compile(rf"\b(?:{'|'.join(_ARTICLES)})\b")
-_UNSPACED = Note(
-    "Rows of Chinese or Japanese answers, compared by SQuAD's English rules: {count}. "
-    "To compare them character by character, pass --language ja or normalizer=jsquad.",
-    above=0.5,
-)
 
 
 def rules_for(context: Context) -> Normalizer:
@@ -67,7 +61,7 @@ class SharedTokens(Statistic):
             "precision": precision[best],
             "recall": recall[best],
         }
-        return Rows(columns, notes={_UNSPACED: count_unspaced(batch)} if english else {})
+        return Rows(columns, facts={"unspaced_answers": count_unspaced(batch)} if english else {})
 
 
 def _words(texts: pa.LargeStringArray) -> Tokens:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.executor import Store
-from saiten.metrics.base.problems import Note
+from saiten.metrics.base.facts import Fact
 
 if TYPE_CHECKING:
     from saiten.metrics.base.corpus_pass import CorpusPass
@@ -35,8 +35,8 @@ class Batch:
     corpus_passes: Mapping["CorpusPass[Any]", Any] = field(default_factory=dict)
     positions: Array | None = None
     """Each row's place in the partition, or None if no row was left out."""
-    notes: Mapping[Note, int] = field(default_factory=dict)
-    """What reading the inputs found worth a warning."""
+    facts: Mapping[Fact, int] = field(default_factory=dict)
+    """What the kinds counted as they read the inputs."""
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:

@@ -42,6 +42,15 @@ class Store(Protocol):
         """Remove a blob, or a folder of them, if it is there."""
 
 
+class Checkpoints(Protocol):
+    """Keeps what a partition gave, under a key made of everything that it depends on."""
+
+    def save(self, key: str, blobs: Sequence[bytes | memoryview]) -> None: ...
+
+    def load(self, key: str) -> list[bytes] | None:
+        """The blobs, or None if they are absent or damaged."""
+
+
 @dataclass(frozen=True)
 class Placement:
     """Where and how the tasks of a job may run."""

@@ -19,8 +19,7 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.problems import Invalid, Note
-from saiten.metrics.base.unicode_forms import DECOMPOSED, count_decomposed
+from saiten.metrics.base.problems import Invalid
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,8 @@ class Column:
 
     values: pa.Array
     invalid: Sequence[Invalid] = ()
-    notes: Mapping[Note, int] = field(default_factory=dict)
+    facts: Mapping[str, int] = field(default_factory=dict)
+    """Counts of rows by a name, for the table of rules."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,7 @@ class Text(Kind):
         texts = values.cast(pa.large_string())
         texts = texts.fill_null("") if texts.null_count else texts
         empty = np.count_nonzero(np.diff(text_buffers(texts)[1]) == 0)
-        note = Note(f"Rows whose {name} is empty or null, scored as empty text: {{count}}.")
-        return Column(texts, notes={note: int(empty), DECOMPOSED: count_decomposed(texts)})
+        return Column(texts, facts={"empty_text": int(empty)})
 
 
 class Texts(Kind):
@@ -132,7 +131,7 @@ class Texts(Kind):
             offsets = offsets_of(np.bincount(owners[keep], minlength=len(values)))
         missing = Invalid(name, np.diff(offsets) == 0, "so there is nothing to score against")
         lists = pa.LargeListArray.from_arrays(offsets, items)
-        return Column(lists, [missing], {DECOMPOSED: count_decomposed(items)})
+        return Column(lists, [missing])
 
 
 class Anything(Kind):

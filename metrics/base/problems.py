@@ -1,4 +1,4 @@
-"""What reading and measuring can find wrong with rows."""
+"""Rows that cannot be scored."""
 
 from dataclasses import dataclass
 
@@ -17,15 +17,3 @@ class Invalid:
     """A boolean mask."""
     problem: str
     remedy: str = "Correct the data"
-
-
-@dataclass(frozen=True)
-class Note:
-    """A warning about a number of rows, added up over the corpus and given once."""
-
-    message: str
-    """`{count}` stands for the number."""
-    above: float = 0.0
-    """It is given only when it concerns more than this share of the rows."""
-    fatal: bool = False
-    """Whether giving it fails the run."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.problems import Note
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.step import Step
 from saiten.metrics.base.sums import Sums
 
@@ -32,7 +32,8 @@ class Rows:
     """A mask of rows that turned out to have no score. They are counted and add nothing."""
     provisional: bool = False
     """Another attempt might skip fewer rows, so these are not kept as a checkpoint."""
-    notes: Mapping[Note, int] = field(default_factory=dict)
+    facts: Mapping[Fact, int] = field(default_factory=dict)
+    """Counts of rows, for the table of rules."""
     details: Mapping[str, pa.Array] = field(default_factory=dict)
     """Anything else about each row that is worth keeping with `--per-row`."""
     unweighted: frozenset[str] = frozenset()

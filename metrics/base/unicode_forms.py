@@ -5,12 +5,7 @@ import pyarrow.compute as pc
 
 from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, text_bytes
 from saiten.metrics.base.jit import kernel
-from saiten.metrics.base.problems import Note
 
-DECOMPOSED = Note(
-    "Texts in a decomposed Unicode form, which look like composed ones but do not match them: "
-    "{count}. Pass --normalize nfc to compare them as equal."
-)
 _COMBINING = r"[\x{300}-\x{33f}\x{3099}\x{309a}\x{1161}-\x{1175}]"
 
 

@@ -12,7 +12,6 @@ from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.captions.frequencies import DocumentFrequencies
@@ -23,11 +22,6 @@ from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 
 _SIGMA, _SCALE = 6, 10
 _ENOUGH_ROWS = 100
-_SMALL_CORPUS = Note(
-    f"Rows whose CIDEr is weighed by a corpus of fewer than {_ENOUGH_ROWS} rows, too few to tell "
-    "rare words from common ones: {count}. Save a larger corpus's frequencies with "
-    "cider:save_frequencies=FILE, and score with cider:frequencies=FILE."
-)
 
 
 class TfidfSimilarity(TextStatistic):
@@ -53,7 +47,7 @@ class TfidfSimilarity(TextStatistic):
         scale = _SCALE / ORDER / np.diff(pairs.references)
         return Rows(
             {name: scale * pairs.reduce(np.add, each) for name, each in by_reference.items()},
-            notes={**self.notes(batch), _SMALL_CORPUS: int(np.sum(sizes < _ENOUGH_ROWS))},
+            facts={**self.facts(batch), "small_corpus": int(np.sum(sizes < _ENOUGH_ROWS))},
         )
 
 

@@ -38,7 +38,7 @@ class BestAlignment(TextStatistic):
         harmonic_mean = matches / np.where(matches, _ALPHA * wanted + (1 - _ALPHA) * predicted, 1)
         penalty = _GAMMA * (chunks / np.maximum(matches, 1)) ** _BETA
         scores = pairs.reduce(np.maximum, harmonic_mean * (1 - penalty))
-        return Rows({"score": scores}, notes=self.notes(batch))
+        return Rows({"score": scores}, facts=self.facts(batch))
 
     def _align(self, pairs: Pairs) -> Alignment:
         alignment, words = Alignment(pairs), pairs.tokens

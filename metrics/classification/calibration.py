@@ -20,7 +20,7 @@ from saiten.metrics.classification.scored import ScoreMetric
 class SquaredDistance(ProbabilityStatistic):
     def measure(self, batch: Batch) -> Rows:
         scores, truth = batch.corpus_pass(self.classes).one_vs_rest(batch)
-        return Rows({"loss": ((scores - truth) ** 2).sum(axis=1)}, notes=self.notes(batch))
+        return Rows({"loss": ((scores - truth) ** 2).sum(axis=1)}, facts=self.facts(batch))
 
 
 class Brier(ScoreMetric):
@@ -58,7 +58,7 @@ class Reliability(ProbabilityStatistic):
         edges = np.arange(1, self.bins) / self.bins
         keys["bin"] = pa.array(np.searchsorted(edges, confidence, "right"))
         columns = {"count": np.ones(len(batch), bool), "confidence": confidence}
-        return Rows({**columns, "observed": observed}, keys, notes=self.notes(batch))
+        return Rows({**columns, "observed": observed}, keys, facts=self.facts(batch))
 
 
 class ExpectedCalibrationError(ScoreMetric):

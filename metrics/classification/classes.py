@@ -10,8 +10,9 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, is_list, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import ANYTHING, Kind
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.classification.kinds import SCORES, Labels, places_in, spread, unprinted
 from saiten.metrics.classification.names import among, is_integer, listing
 from saiten.metrics.classification.vocabulary import (
@@ -20,11 +21,6 @@ from saiten.metrics.classification.vocabulary import (
     sorted_labels,
     spellings,
     unite,
-)
-
-_FROM_ZERO = Note(
-    "No reference is 0, and labels were taken to index the list of scores from 0. "
-    "If they count from 1, name every class with --labels."
 )
 
 
@@ -61,8 +57,8 @@ class Classes:
             problem = f"which has no place in a list of {self.width:,} scores: {known}"
             yield Invalid("reference", unknown > 0, problem, "Name the classes with --labels")
 
-    def notes(self, batch: Batch) -> dict[Note, int]:
-        return {_FROM_ZERO: len(batch)} if self.may_count_from_one else {}
+    def facts(self, batch: Batch) -> dict[Fact, int]:
+        return {"from_zero": len(batch)} if self.may_count_from_one else {}
 
     def scores(self, batch: Batch) -> Array:
         """A matrix with `width` columns."""

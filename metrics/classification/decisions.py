@@ -12,8 +12,9 @@ from saiten.metrics.base.buffers import Array, is_list, offsets_of, plain, to_nu
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.classes import Classes, ClassPass
@@ -59,8 +60,8 @@ class Decisions(Statistic):
         truth, predicted = batch["reference"], batch["prediction"]
         return truth, predicted if _plural(truth, predicted) else _respelt(predicted, truth)
 
-    def notes(self, batch: Batch) -> dict[Note, int]:
-        return batch.corpus_pass(self._classes()).notes(batch) if self.threshold else {}
+    def facts(self, batch: Batch) -> dict[Fact, int]:
+        return batch.corpus_pass(self._classes()).facts(batch) if self.threshold else {}
 
     def _classes(self) -> ClassPass:
         return ClassPass(listed=self.listed, positive=self.positive)
@@ -76,7 +77,7 @@ class LabelMatches(Decisions):
             right = np.bincount(owners[actual != claimed], minlength=len(batch)) == 0
         else:
             right = places_in(names_of(truth), predicted) == to_numpy(truth.indices)
-        return Rows({"right": right}, notes=self.notes(batch))
+        return Rows({"right": right}, facts=self.facts(batch))
 
 
 class Overlaps(Decisions):
@@ -89,7 +90,7 @@ class Overlaps(Decisions):
         with np.errstate(invalid="ignore"):
             scores = {"precision": counts.precision(), "recall": counts.recall(), "f1": counts.f1()}
         columns = {name: np.nan_to_num(score) for name, score in scores.items()}
-        return Rows(columns, notes=self.notes(batch))
+        return Rows(columns, facts=self.facts(batch))
 
 
 class Confusion(Decisions):
@@ -119,7 +120,7 @@ class Confusion(Decisions):
         if self.seeks_positive:
             positive = pa.array(batch.corpus_pass(self._pair())[1:], pa.large_string())
             keys["positive"] = constant(positive, len(batch if owners is None else owners))
-        return Rows(columns, keys, owners, notes=self.notes(batch))
+        return Rows(columns, keys, owners, facts=self.facts(batch))
 
     def condensed(self, sums: Sums) -> Sums:
         """Three counts for each label take the place of one for each pair of labels."""

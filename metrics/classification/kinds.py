@@ -17,7 +17,7 @@ from saiten.metrics.base.buffers import (
     to_numpy,
 )
 from saiten.metrics.base.kinds import NUMBER, Column, Kind, as_floats
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.classification.names import (
     DIGITS,
     MISSING,
@@ -47,18 +47,17 @@ class Label(Kind):
 
     def read(self, name: str, values: pa.Array) -> Column:
         labels = encode(values, self.listed or ())
-        faults, notes = self._strangers(name, labels, values.type)
+        faults, facts = self._strangers(name, labels, values.type)
         missing = where(labels, MISSING.__eq__)
         if name == "prediction" and is_text(values.type):
-            note = Note("Rows whose prediction is empty or null, scored as wrong: {count}.")
-            notes[note] = int(np.count_nonzero(missing))
+            facts["empty_label"] = int(np.count_nonzero(missing))
         else:
             faults.append(Invalid(name, missing, "which is not a label"))
-        return Column(labels, faults, notes)
+        return Column(labels, faults, facts)
 
     def _strangers(
         self, name: str, labels: pa.DictionaryArray, dtype: pa.DataType
-    ) -> tuple[list[Invalid], dict[Note, int]]:
+    ) -> tuple[list[Invalid], dict[str, int]]:
         """Values that are not in `--labels` or, without it, that look like scores."""
         if self.listed is not None:
             allowed = {*self.listed, MISSING}
@@ -70,10 +69,7 @@ class Label(Kind):
         fractions = where(labels, is_fraction)
         if not is_text(dtype):
             return [Invalid(name, fractions, "which is not a label", _FRACTION_REMEDY)], {}
-        note = Note(
-            f"Fractions in the {name}, each read as a label: {{count}}. {_FRACTION_REMEDY}."
-        )
-        return [], {note: int(np.count_nonzero(fractions))}
+        return [], {"fractions": int(np.count_nonzero(fractions))}
 
 
 class Labels(Label):
@@ -96,24 +92,20 @@ class Labels(Label):
         def count(chosen: Array | slice) -> Array:
             return np.bincount(owners[chosen], minlength=len(values))
 
-        strangers, notes = self._strangers(name, labels, items.type)
+        strangers, facts = self._strangers(name, labels, items.type)
         faults = [Invalid(name, count(f.rows) > 0, f.problem, f.remedy) for f in strangers]
         sizes, flags = count(slice(None)), count(where(labels, _is_flag))
         problem = "which looks like one flag for each class"
         remedy = "List the labels that apply, or name the class of each flag with --labels"
         faults.insert(0, Invalid(name, (sizes > 2) & (flags == sizes), problem, remedy))
         # One such row may name the labels 0 and 1, but hardly every row.
-        pairs = Note(
-            f"The {name} looks like two flags, but was read as labels. {remedy}.", above=0.99
-        )
-        notes[pairs] = int(np.count_nonzero((sizes == 2) & (flags == 2)))
+        facts["two_flags"] = int(np.count_nonzero((sizes == 2) & (flags == 2)))
         if name == "reference":
             nulls = to_numpy(values.is_null())
             faults.append(Invalid(name, nulls, "which is not a list", "Write [] for no labels"))
         else:
-            null = Note(f"Rows whose {name} is null, scored as no labels: {{count}}.")
-            notes[null] = values.null_count
-        return Column(pa.LargeListArray.from_arrays(offsets_of(sizes), labels), faults, notes)
+            facts["null_list"] = values.null_count
+        return Column(pa.LargeListArray.from_arrays(offsets_of(sizes), labels), faults, facts)
 
     def _from_flags(self, labels: pa.DictionaryArray, owners: Array) -> tuple[pa.Array, Array]:
         """A row with a 0 or 1 for each of `--labels` stands for the labels that have a 1.

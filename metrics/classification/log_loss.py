@@ -23,7 +23,7 @@ class NegativeLogLikelihood(ProbabilityStatistic):
             places = places_in(classes.labels, batch["reference"])
             chances = classes.scores(batch)[np.arange(len(batch)), places]
         loss = -np.log(np.clip(chances, _EPSILON, 1 - _EPSILON))
-        return Rows({"loss": loss}, notes=self.notes(batch))
+        return Rows({"loss": loss}, facts=self.facts(batch))
 
 
 class LogLoss(ScoreMetric):

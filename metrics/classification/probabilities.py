@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from saiten.metrics.base.batch import Batch
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.classification.kinds import Label, spread
 from saiten.metrics.classification.scored import ScoreStatistic
 
 _OVERSHOOT = 1e-4
 """Saved probabilities pass 1 by rounding."""
-_UNNORMALISED = Note("Rows whose probabilities do not add up to 1, scored as they are: {count}.")
 
 
 class ProbabilityStatistic(ScoreStatistic):
@@ -23,13 +23,13 @@ class ProbabilityStatistic(ScoreStatistic):
         yield from super().invalid(batch)
         yield batch.shared(improbable)
 
-    def notes(self, batch: Batch) -> dict[Note, int]:
+    def facts(self, batch: Batch) -> dict[Fact, int]:
         classes = batch.corpus_pass(self.classes)
-        notes = classes.notes(batch)
+        facts = classes.facts(batch)
         if classes.width > 1 and not (self.classes.positive and classes.width > 2):
             sums = classes.scores(batch).sum(axis=1)
-            notes[_UNNORMALISED] = int(np.count_nonzero(np.abs(sums - 1) > 0.02))
-        return notes
+            facts["unnormalised"] = int(np.count_nonzero(np.abs(sums - 1) > 0.02))
+        return facts
 
 
 def improbable(batch: Batch) -> Invalid:

@@ -8,7 +8,7 @@ from pydantic import Field
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.classes import ClassPass
@@ -31,11 +31,10 @@ class TopLabels(ScoreStatistic):
 
     def measure(self, batch: Batch) -> Rows:
         classes = batch.corpus_pass(self.classes)
-        notes, count = classes.notes(batch), len(classes.labels)
+        facts, count = classes.facts(batch), len(classes.labels)
         if self.k >= count:
-            trivial = f"accuracy@{self.k} is always 1, as there are {count} classes. Lower K."
-            notes[Note(trivial)] = len(batch)
-        return Rows({"right": batch.shared(_classes_ahead, self.classes) < self.k}, notes=notes)
+            facts["trivial_k", str(self.k), str(count)] = len(batch)
+        return Rows({"right": batch.shared(_classes_ahead, self.classes) < self.k}, facts=facts)
 
 
 class AccuracyAtK(LabelMetric):

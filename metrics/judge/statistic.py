@@ -13,7 +13,8 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.executor import Placement
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.facts import Fact
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.base.step import Extra
 from saiten.metrics.judge.requests import Connection, get_verdicts
@@ -84,7 +85,7 @@ class JudgedRatings(Ratings):
             self.scored(batch, scores.astype(np.float64), **tokens, **columns),
             skipped=failed,
             provisional=bool(failed.any()),
-            notes=self._notes(Counter(failure.cause for failure in failures if failure)),
+            facts=self._facts(Counter(failure.cause for failure in failures if failure)),
             details=details,
             conventions={"question": "shown"} if self.rubric.question else {},
         )
@@ -107,21 +108,8 @@ class JudgedRatings(Ratings):
             **({"max_tokens": self.max_tokens} if self.max_tokens else {}),
         }
 
-    def _notes(self, causes: Counter[str]) -> dict[Note, int]:
-        def lost(why: str) -> str:
-            return f"Rows without a verdict from {self.model}{why}: {{count}}."
-
-        def too_many(why: str) -> Note:
-            share = self.connection.max_failed
-            limit = f"That is more than max_failed={share:g} of all rows allows."
-            remedy = "Mend the cause and run again, or raise max_failed."
-            return Note(f"{lost(why)} {limit} {remedy}", above=share, fatal=True)
-
-        by_cause = {f", for {cause}": count for cause, count in causes.items()}
-        return {
-            **{Note(lost(why)): count for why, count in by_cause.items()},
-            **{too_many(why): count for why, count in {**by_cause, "": causes.total()}.items()},
-        }
+    def _facts(self, causes: Counter[str]) -> dict[Fact, int]:
+        return {("no_verdict", self.model, cause): count for cause, count in causes.items()}
 
 
 def numbers(outcomes: Outcomes, name: str) -> Array:

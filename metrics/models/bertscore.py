@@ -10,7 +10,6 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.metric import Context
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.models import defaults
@@ -86,15 +85,13 @@ class TokenMatches(EncoderStatistic):
 
         encoder = load(TokenEncoder, self.weights(batch, self.layer))
         weights = self._idf(batch) if self.idf else [evenly(encoder.tokenizer)] * len(batch)
-        scores, notes = self.compare(batch, encoder, Greedy(weights))
+        scores, facts = self.compare(batch, encoder, Greedy(weights))
         if self.idf:
-            weightless = Note(f"Rows where {_WEIGHTLESS} and BERTScore's F is 0: {{count}}.")
-            notes[weightless] = int(np.isnan(scores).any(axis=1).sum())
+            facts["weightless"] = int(np.isnan(scores).any(axis=1).sum())
         if self.layer is None:
-            untuned = f"No tuned layer is known for {self.model}, so bertscore uses its last."
-            notes[Note(f"{untuned} Choose another with layer=.")] = len(batch)
+            facts["untuned", self.model] = len(batch)
         columns = dict(zip(MEASURES, np.ascontiguousarray(scores.T), strict=True))
-        return Rows(columns, notes=notes, conventions=self.conventions(batch))
+        return Rows(columns, facts=facts, conventions=self.conventions(batch))
 
     def _idf(self, batch: Batch) -> list["Weigh"]:
         frequencies = batch.corpus_pass(self._frequencies())

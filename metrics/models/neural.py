@@ -10,9 +10,9 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.devices import visible_gpus
 from saiten.metrics.base.executor import Job, Placement
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.step import Extra, Step
 from saiten.metrics.models import hub
@@ -96,17 +96,16 @@ class EncoderStatistic(ModelStep, Statistic):
 
     def compare(
         self, batch: Batch, encoder: "Encoder", match: "Match"
-    ) -> tuple["Array", dict[Note, int]]:
+    ) -> tuple["Array", dict[Fact, int]]:
         from saiten.metrics.models.comparing import compare
 
         texts = batch["prediction"].to_pylist(), batch["reference"].to_pylist()
         compared = compare(encoder, *texts, match, self.batch_tokens)
-        cut = f"Rows truncated to the {encoder.tokenizer.limit} tokens that {self.model} takes"
-        notes = {Note(cut + ": {count}."): compared.truncated}
+        cut = ("truncated", str(encoder.tokenizer.limit), self.model)
+        facts: dict[Fact, int] = {cut: compared.truncated}
         if self.device == "auto" and encoder.device == "cpu" and visible_gpus():
-            idle = "Rows encoded on the CPU beside a GPU that this build of torch cannot use"
-            notes[Note(idle + ": {count}.")] = len(batch)
-        return compared.scores, notes
+            facts["idle_gpu"] = len(batch)
+        return compared.scores, facts
 
     def conventions(self, batch: Batch) -> dict[str, str]:
         return {"revision": batch.corpus_pass(self._revision())[:12]}

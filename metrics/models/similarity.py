@@ -36,5 +36,5 @@ class Cosines(EncoderStatistic):
         from saiten.metrics.models.encoders import SentenceEncoder, load
         from saiten.metrics.models.matching import cosine
 
-        scores, notes = self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine)
-        return Rows({"cosine": scores.ravel()}, notes=notes, conventions=self.conventions(batch))
+        scores, facts = self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine)
+        return Rows({"cosine": scores.ravel()}, facts=facts, conventions=self.conventions(batch))

@@ -22,7 +22,7 @@ from saiten.metrics.base.buffers import (
 )
 from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import Column, Kind, as_floats, as_lists
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 
 # Polars and pandas show an Arrow map as a list of keys and values.
 _GRADED_FIELDS = (("id", "grade"), ("key", "value"))
@@ -40,11 +40,10 @@ class Ranking(Kind):
 
     def read(self, name: str, values: pa.Array) -> Column:
         ids, offsets = _id_lists(values)
-        empty = Note(f"Queries whose {name} holds no results: {{count}}.")
         return Column(
             pa.LargeListArray.from_arrays(offsets, _hashed(ids)),
             [*_printed_lists(name, values), *_fractions(name, ids, offsets)],
-            {empty: int(np.count_nonzero(np.diff(offsets) == 0))},
+            {"no_results": int(np.count_nonzero(np.diff(offsets) == 0))},
         )
 
 

@@ -9,21 +9,15 @@ from pydantic import Field
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.step import Options
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING
 from saiten.metrics.retrieval.matching import Queries, Ranked, match
-
-_UNJUDGED = Note("Queries without judgements, left out and counted in skipped: {count}.")
-_NO_MATCH = Note(
-    "Hardly any ranking holds an id that is judged relevant. Check that both sides spell ids "
-    "alike, and that ids in a text are separated by spaces.",
-    above=0.999,
-)
 
 
 class QueryMean(Metric):
@@ -79,12 +73,14 @@ class QueryScores(Statistic):
         queries = batch.shared(match)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self.metric.scores(queries).astype(np.float64)
-        notes = {Note(warning): len(batch) for warning in self.metric.warnings()}
-        notes[_UNJUDGED] = int(np.count_nonzero(queries.unjudged))
-        notes[_NO_MATCH] = int(np.count_nonzero(queries.found.count() == 0))
+        facts: dict[Fact, int] = {
+            ("option", warning): len(batch) for warning in self.metric.warnings()
+        }
+        facts["unjudged"] = int(np.count_nonzero(queries.unjudged))
+        facts["no_match"] = int(np.count_nonzero(queries.found.count() == 0))
         skips = self.metric.no_relevant == "skip"
         skipped = self.metric.relevant(queries) == 0 if skips else queries.unjudged
-        return Rows({"score": scores}, skipped=skipped, notes=notes)
+        return Rows({"score": scores}, skipped=skipped, facts=facts)
 
     def author(self) -> Options:
         return self.metric

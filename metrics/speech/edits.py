@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.speech.alignment import count_edits
 from saiten.metrics.speech.whisper import TranscriptNormalizer, normalize
@@ -20,11 +20,6 @@ from saiten.metrics.text.unicode import WHITE_SPACE
 
 EDITS = ("substitutions", "deletions", "insertions")
 
-_JOINED = Note(
-    "Rows in which a lone tab, line break or special space joins two words, as it does in jiwer: "
-    "{count}. To count them as two words, replace it with a plain space."
-)
-
 
 class Edits(TextStatistic):
     ignore_case: bool
@@ -34,18 +29,18 @@ class Edits(TextStatistic):
     def measure(self, batch: Batch) -> Rows:
         texts, references = batch.shared(_transcripts, self.normalizer)
         texts = simplified(texts, self.ignore_case, self.ignore_punctuation)
-        notes = dict(self.notes(batch))
+        facts = dict(self.facts(batch))
         if self.tokenizer.name == "none":
             words = split_words(texts, references)
             own, theirs = np.split(words.joined, [len(batch)])
-            notes[_JOINED] = int(np.count_nonzero(own | words.pairs.reduce(np.logical_or, theirs)))
+            facts["joined"] = int(np.count_nonzero(own | words.pairs.reduce(np.logical_or, theirs)))
             columns = _against_nearest(words.pairs)
             columns["reference_length"] += words.shared
         else:
             tokens = self.tokenizer(pc.utf8_trim(texts, WHITE_SPACE))
             columns = _against_nearest(Pairs(tokens, references))
         details = {name: pa.array(column) for name, column in columns.items()}
-        return Rows(columns, notes=notes, details=details)
+        return Rows(columns, facts=facts, details=details)
 
 
 class NormalizedEdits(Edits):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.step import Extra
 from saiten.metrics.spice.graph import Proposition, SceneGraph
@@ -22,16 +23,6 @@ from saiten.metrics.spice.vocabulary import COLORS, COUNTS, SIZES
 
 LONGEST_CAPTION = 10_000
 """In characters. The time to read a caption grows faster than its length."""
-
-_ARE_GRAPHS = Note(
-    "Rows whose prediction is a scene graph, which spice parsed as a caption: {count}. "
-    "Use spice:graphs=true."
-)
-_NOT_ENGLISH = Note(
-    "Rows whose prediction is not in Latin letters: {count}. spice parses only English, "
-    "whatever --language says, so its score means little.",
-    above=0.5,
-)
 
 
 def _attribute_among(words: frozenset[str]) -> Callable[[Proposition], bool]:
@@ -137,11 +128,11 @@ class CaptionOverlap(GraphOverlap):
     def measure(self, batch: Batch) -> Rows:
         texts = batch["prediction"]
         latin, letters = (pc.count_substring_regex(texts, kind) for kind in (r"\p{Latin}", r"\pL"))
-        notes = {
-            _ARE_GRAPHS: sum(bool(read_graph(text)) for text in texts.to_pylist()),
-            _NOT_ENGLISH: pc.less(pc.multiply(latin, 2), letters).true_count,
+        facts: dict[Any, int] = {
+            "are_graphs": sum(bool(read_graph(text)) for text in texts.to_pylist()),
+            "not_english": pc.less(pc.multiply(latin, 2), letters).true_count,
         }
-        return replace(super().measure(batch), notes=notes)
+        return replace(super().measure(batch), facts=facts)
 
 
 def _rows_where(batch: Batch, test: Callable[[str], bool]) -> Iterable[tuple[str, Array]]:

@@ -38,7 +38,7 @@ class Overlap(TextStatistic):
         f = _f_score(precision, recall)
         best = pairs.best(f)
         columns = {"f": f[best], "precision": precision[best], "recall": recall[best]}
-        return Rows(columns, notes=self.notes(batch))
+        return Rows(columns, facts=self.facts(batch))
 
 
 class NgramOverlap(Overlap):
@@ -73,7 +73,7 @@ class CocoOverlap(TextStatistic):
         precision = pairs.reduce(np.maximum, hits / np.maximum(predicted, 1))
         recall = pairs.reduce(np.maximum, hits / np.maximum(wanted, 1))
         f = _f_score(precision, recall, _COCO_BETA)
-        return Rows({"f": f, "precision": precision, "recall": recall}, notes=self.notes(batch))
+        return Rows({"f": f, "precision": precision, "recall": recall}, facts=self.facts(batch))
 
 
 def _unigrams_and_bigrams(batch: Batch, tokenizer: Tokenizer) -> Array:

@@ -7,21 +7,14 @@ import pyarrow as pa
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.step import Extra
 from saiten.metrics.text.numbering import padded
 from saiten.metrics.text.tokenizers import Tokenizer, stretches
 from saiten.metrics.text.tokens import Pairs, Tokens
 from saiten.metrics.text.unicode import mostly_unspaced
-
-UNSPACED = Note(
-    "Rows of Chinese or Japanese text, scored with a tokenizer that splits on spaces: {count}. "
-    "Unless the text is already split into words, pass --language zh or --language ja "
-    "and leave the tokenize option unset.",
-    above=0.5,
-)
 
 
 class TextStatistic(Statistic):
@@ -36,8 +29,8 @@ class TextStatistic(Statistic):
     def pairs(self, batch: Batch) -> Pairs:
         return batch.shared(tokenize, self.tokenizer)
 
-    def notes(self, batch: Batch) -> Mapping[Note, int]:
-        return {UNSPACED: batch.shared(count_unspaced)} if self.tokenizer.needs_spaces else {}
+    def facts(self, batch: Batch) -> Mapping[Fact, int]:
+        return {"unspaced": batch.shared(count_unspaced)} if self.tokenizer.needs_spaces else {}
 
 
 def tokenize(batch: Batch, tokenizer: Tokenizer) -> Pairs:

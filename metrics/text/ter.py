@@ -50,7 +50,7 @@ class ShiftedEdits(TextStatistic):
         columns["reference_length"] = lengths / np.diff(pairs.references)
         return Rows(
             columns,
-            notes={} if self.normalized and self.asian_support else self.notes(batch),
+            facts={} if self.normalized and self.asian_support else self.facts(batch),
             details={name: pa.array(column) for name, column in columns.items()},
             conventions=reference_count(pairs),
         )

@@ -6,20 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from saiten.metrics.base.errors import InputError, RunError
-from saiten.metrics.base.executor import Executor, Job, Placement
+from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.executor import Checkpoints, Executor, Job, Placement
+from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic
-from saiten.metrics.base.problems import Note
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.aggregate.passes import Passes, outcomes_for
 from saiten.tasks.aggregate.per_value import keyed_by_value, score_values, value_shards
 from saiten.tasks.aggregate.records import reduce_records
-from saiten.tasks.aggregate.task import Checkpoints, MeasureTask, TaskOutput
+from saiten.tasks.aggregate.task import MeasureTask, TaskOutput
 from saiten.tasks.plan.binding import Binding
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.shape.checks import checks_for
 from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
+from saiten.tasks.shape.rules.applying import notes_after_measuring, rules_for
+from saiten.tasks.shape.rules.table import WHILE_MEASURING
 
 log = logging.getLogger("saiten")
 
@@ -70,7 +71,7 @@ def _measure_table(
     executor: Executor,
 ) -> Measurements:
     rows, shards = sum(index.rows.values()), value_shards(plan, index)
-    own_plan = replace(plan, metrics={label: plan.metrics[label] for label in plan.bindings})
+    rules = rules_for(plan, WHILE_MEASURING)
     # Statistics that run in the same place share a task, and so one read of the partition.
     placed: dict[Placement, list[Binding]] = {}
     for binding in plan.measured:
@@ -78,9 +79,9 @@ def _measure_table(
     jobs: list[Job[IndexedPartition, TaskOutput]] = []
     for where, bindings in placed.items():
         own_passes = {own: passes[own] for binding in bindings for own in binding.corpus_passes}
-        checks = [] if jobs else checks_for(own_plan, rows)
+        own_rules = [] if jobs else list(rules)
         stores = executor.scratch, executor.cache, checkpoints
-        task = MeasureTask(plan, bindings, checks, own_passes, shards, *stores)
+        task = MeasureTask(plan, bindings, own_rules, own_passes, shards, *stores)
         jobs.append(Job("Measuring", task, index.parts, TaskOutput.merge, where))
     outputs: list[TaskOutput] = executor.run(*jobs) if jobs else []
     merged = {
@@ -88,10 +89,8 @@ def _measure_table(
         for bindings, output in zip(placed.values(), outputs, strict=True)
         for binding, found in zip(bindings, output.sums, strict=True)
     }
-    warnings = _notes(merged.values(), rows)
-    warnings += [
-        w for out in outputs for check, facts in out.facts.items() for w in check.warnings(facts)
-    ]
+    counted = outputs[0].facts if outputs else {}
+    warnings = notes_after_measuring(rules, counted, _facts_of(merged.values(), rows))
     sums: dict[str, PartialSums] = {}
     for binding in dict.fromkeys(plan.bindings.values()):
         metrics = {label: plan.metrics[label] for label, b in plan.bindings.items() if b == binding}
@@ -141,15 +140,9 @@ def check_devices(plan: Plan, executor: Executor) -> list[str]:
     return [f"No worker has a GPU, so {label} runs on the CPU." for label in wishes]
 
 
-def _notes(sums: Iterable[PartialSums], rows: int) -> list[str]:
-    # Statistics that read the same column make the same note.
-    notes: Counter[Note] = Counter()
-    for found in sums:
-        notes |= found.notes
-    messages = []
-    for note, count in notes.items():
-        if count > note.above * rows:
-            messages.append(note.message.replace("{count}", f"{count:,}"))
-            if note.fatal:
-                raise RunError(messages[-1])
-    return messages
+def _facts_of(statistics: Iterable[PartialSums], rows: int) -> Facts:
+    # Statistics that read the same column count the same rows, so their counts are not added.
+    counts: Counter[Fact] = Counter()
+    for found in statistics:
+        counts |= Counter(found.row_facts.counts)
+    return Facts(counts, rows=rows)

@@ -1,6 +1,5 @@
 """What one statistic has summed: over a partition, over several, or over the whole corpus."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +10,7 @@ import pyarrow as pa
 from saiten.metrics.base import moments
 from saiten.metrics.base.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.base.cells import find_cells
-from saiten.metrics.base.problems import Note
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.regroup import RoutedBlob
 from saiten.tasks.slices import SliceKey
@@ -26,7 +25,8 @@ class PartialSums:
     `weight` and `squared_weight`."""
     sums: Sums | None
     """Also keyed by the statistic's own keys. None if no row was scored."""
-    notes: Counter[Note] = field(default_factory=Counter)
+    row_facts: Facts = field(default_factory=Facts)
+    """What the statistic and its kinds counted, for the table of rules."""
     records: Sequence[RoutedBlob] = ()
     """Entries in scratch storage that wait for a second round of tasks to become `sums`."""
     facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class PartialSums:
         return PartialSums(
             Sums.merge([part.counts for part in parts]),
             Sums.merge(sums) if sums else None,
-            sum((part.notes for part in parts), Counter()),
+            Facts.merge([part.row_facts for part in parts]),
             [blob for part in parts for blob in part.records],
             conventions=conventions,
             binary=frozenset.intersection(*binary) if binary else frozenset(),

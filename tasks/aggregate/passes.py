@@ -37,7 +37,8 @@ def run_corpus_passes(plan: Plan, index: PartitionIndex, executor: Executor) -> 
         assert isinstance(step, CorpusPass)
         outcome = step.run(_Corpus(binding, plan.layout, index.parts, executor))
         basis = step.fingerprint(outcome) or [part.partition.key for part in index.parts]
-        results[binding] = PassResult(outcome, digest(step.identity(), binding.columns, basis))
+        fingerprint = digest(step.identity(), binding.columns, binding.rewrites, basis)
+        results[binding] = PassResult(outcome, fingerprint)
     return results
 
 

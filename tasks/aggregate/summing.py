@@ -1,6 +1,5 @@
 """Adds up what a statistic gave for one partition, by slice and by bucket."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from saiten.metrics.base import moments
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, plain
 from saiten.metrics.base.errors import RunError
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.per_value import ROWS
 from saiten.metrics.base.statistic import Rows, Statistic
@@ -49,8 +49,8 @@ def measure_rows(statistic: Statistic, batch: Batch, size: int) -> Rows:
                 moments=tuple(variable[keep] for variable in rows.moments),
             ),
         )
-    notes = Counter(batch.notes) + Counter(rows.notes)
-    return replace(rows, owners=owners, skipped=skipped, notes=notes)
+    facts = {**batch.facts, **rows.facts}
+    return replace(rows, owners=owners, skipped=skipped, facts=facts)
 
 
 def sum_partition(
@@ -112,7 +112,7 @@ def _counted(
     assert rows.skipped is not None
     counts = [grouping.count(rows.skipped, ids, weights) for grouping in groupings]
     return PartialSums(
-        Sums.concatenate(counts), None, Counter(rows.notes), conventions=rows.conventions
+        Sums.concatenate(counts), None, Facts(rows.facts), conventions=rows.conventions
     )
 
 

@@ -1,20 +1,19 @@
 """The task that measures one partition, or finds that an earlier run has."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from saiten.infra.allocator import return_freed_memory
 from saiten.metrics.base.buffers import to_numpy
-from saiten.metrics.base.executor import Store
+from saiten.metrics.base.executor import Checkpoints, Store
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.per_value import VALUE
-from saiten.metrics.base.problems import Note
 from saiten.metrics.base.sums import Sums, table_from_bytes, table_to_bytes
 from saiten.tasks.aggregate import row_scores, summing
 from saiten.tasks.aggregate.partial_sums import PartialSums
@@ -24,28 +23,20 @@ from saiten.tasks.digest import digest
 from saiten.tasks.plan.binding import Binding
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.regroup import by_hash, write_routed, write_table
-from saiten.tasks.shape.checks import InputCheck
 from saiten.tasks.shape.indexing import IndexedPartition
 from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.applying import Counted, count_facts, merge_facts
+from saiten.tasks.shape.rules.rule import Rule
 
 _Measured: TypeAlias = tuple[PartialSums, dict[str, pa.Table]]
 """What a statistic gave for a partition, and the per-row scores of its metrics."""
-
-
-class Checkpoints(Protocol):
-    """Keeps what a partition gave, under a key made of everything that it depends on."""
-
-    def save(self, key: str, blobs: Sequence[bytes | memoryview]) -> None: ...
-
-    def load(self, key: str) -> list[bytes] | None:
-        """The blobs, or None if they are absent or damaged."""
 
 
 @dataclass(frozen=True)
 class TaskOutput:
     sums: Sequence[PartialSums]
     """One for each statistic of the task."""
-    facts: Mapping[InputCheck, pa.Table]
+    facts: Counted
     reused: int
     """How many of the partitions' sums came from checkpoints."""
     row_scores: Sequence[str]
@@ -55,10 +46,7 @@ class TaskOutput:
     def merge(parts: list["TaskOutput"]) -> "TaskOutput":
         return TaskOutput(
             [PartialSums.merge(sums) for sums in zip(*(part.sums for part in parts), strict=True)],
-            {
-                check: check.merge(pa.concat_tables(part.facts[check] for part in parts))
-                for check in parts[0].facts
-            },
+            merge_facts([part.facts for part in parts]),
             sum(part.reused for part in parts),
             [name for part in parts for name in part.row_scores],
         )
@@ -68,7 +56,7 @@ class TaskOutput:
 class MeasureTask:
     plan: Plan
     bindings: Sequence[Binding]
-    checks: Sequence[InputCheck]
+    rules: Sequence[Rule]
     passes: Passes
     value_shards: Mapping[str, int]
     """For each column of `per=` that has many values, how many shards they are spread over."""
@@ -92,31 +80,15 @@ class MeasureTask:
             return_freed_memory()
             files = [f"row-scores/{digest(list(keys.values()), list(scores), part.index)}.parquet"]
             self.scratch.write(files[0], row_scores.as_parquet(load(), scores, self.plan))
-        return TaskOutput(sums, self._facts(part, load), len(keys) - len(missing), files)
+        facts = count_facts(self.rules, part, self.plan.layout, load, self.checkpoints)
+        return TaskOutput(sums, facts, len(keys) - len(missing), files)
 
     def _load(self, part: IndexedPartition, bindings: Sequence[Binding]) -> LoadedPartition:
         per_row = self.plan.settings.per_row
         needed = [column for binding in bindings for column, _ in binding.kinds()]
-        needed += [column for check in self.checks for column in check.columns()]
+        needed += [column for rule in self.rules for column in rule.columns()]
         needed += self.plan.own_columns() if per_row else []
         return LoadedPartition(part, self.plan.layout, needed, per_row=per_row, cache=self.cache)
-
-    def _facts(
-        self, part: IndexedPartition, load: Callable[[], LoadedPartition]
-    ) -> dict[InputCheck, pa.Table]:
-        """The facts of all the checks share one checkpoint."""
-        if not self.checks:
-            return {}
-        checks = [
-            (type(check).__name__, check.version, check.model_dump_json()) for check in self.checks
-        ]
-        key = digest(part.partition.key, checks, self.plan.layout)
-        if self.checkpoints and (blobs := self.checkpoints.load(key)):
-            return dict(zip(self.checks, map(table_from_bytes, blobs), strict=True))
-        facts = {check: check.collect(load()) for check in self.checks}
-        if self.checkpoints:
-            self.checkpoints.save(key, [table_to_bytes(table) for table in facts.values()])
-        return facts
 
     def _restore(self, binding: Binding, key: str) -> _Measured | None:
         if self.checkpoints is None or (blobs := self.checkpoints.load(key)) is None:
@@ -173,7 +145,7 @@ class MeasureTask:
             binding.step.identity(),
             sorted({self.plan.metrics[label].version for label in self._labels_of(binding)} - {1}),
             replace(layout, inputs=binding.inputs, source=None),
-            (binding.weight, binding.per, binding.per in self.value_shards),
+            (binding.weight, binding.per, binding.per in self.value_shards, binding.rewrites),
             part.buckets,
             [self.passes[own].fingerprint for own in binding.corpus_passes],
             list(part.rows_before.items()) if layout.bucketed and not layout.ids else None,
@@ -181,16 +153,18 @@ class MeasureTask:
 
 
 def _as_blobs(found: PartialSums) -> list[bytes | memoryview]:
-    notes = [[astuple(note), count] for note, count in found.notes.items()]
-    about = json.dumps([notes, dict(found.conventions), sorted(found.binary)])
+    about = json.dumps([dict(found.conventions), sorted(found.binary)])
     tables = [found.counts] if found.sums is None else [found.counts, found.sums]
-    return [about.encode(), *(table.to_bytes() for table in tables)]
+    return [about.encode(), found.row_facts.to_bytes(), *(table.to_bytes() for table in tables)]
 
 
 def _from_blobs(blobs: Sequence[bytes]) -> PartialSums:
-    notes, conventions, binary = json.loads(blobs[0])
-    counts, *sums = map(Sums.from_bytes, blobs[1:])
-    notes = Counter({Note(*note): count for note, count in notes})
+    conventions, binary = json.loads(blobs[0])
+    counts, *sums = map(Sums.from_bytes, blobs[2:])
     return PartialSums(
-        counts, sums[0] if sums else None, notes, conventions=conventions, binary=frozenset(binary)
+        counts,
+        sums[0] if sums else None,
+        Facts.from_bytes(blobs[1]),
+        conventions=conventions,
+        binary=frozenset(binary),
     )

@@ -1,6 +1,6 @@
 """Which columns each metric reads, and what it is weighted and averaged by."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -10,9 +10,25 @@ from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.step import Step
 from saiten.tasks.plan.layout import ROLES, ColumnIndex
+from saiten.tasks.plan.rulings import Rewrite, Ruling
 from saiten.tasks.settings.choices import Choice
 
 Inputs: TypeAlias = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a step: the columns behind it, and how their values are read."""
+
+    name: str
+    columns: tuple[str, ...]
+    kind: Kind
+    rewrites: tuple[Rewrite, ...] = ()
+
+    @property
+    def quoted(self) -> str:
+        """Its columns, for a message."""
+        return " + ".join(map(repr, self.columns))
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,8 @@ class Binding:
     columns: tuple[tuple[str, tuple[str, ...]], ...]
     weight: str | None = None
     per: str | None = None
+    rewrites: tuple[tuple[str, Rewrite], ...] = ()
+    """Each with the name of its input, in the order in which they are applied."""
 
     @staticmethod
     def of(
@@ -39,6 +57,10 @@ class Binding:
     def inputs(self) -> Inputs:
         return dict(self.columns)
 
+    def input(self, name: str, kind: Kind) -> Input:
+        rewrites = tuple(rewrite for own, rewrite in self.rewrites if own == name)
+        return Input(name, self.inputs[name], kind, rewrites)
+
     @property
     def statistic(self) -> Statistic:
         assert isinstance(self.step, Statistic)
@@ -48,7 +70,8 @@ class Binding:
     def corpus_passes(self) -> list["Binding"]:
         """They ignore the weights, but see no row whose weight is invalid."""
         return [
-            Binding.of(step, self.inputs, self.weight) for step in self.statistic.corpus_passes()
+            replace(Binding.of(step, self.inputs, self.weight), rewrites=self.rewrites)
+            for step in self.statistic.corpus_passes()
         ]
 
     def kinds(self) -> list[tuple[str, Kind | None]]:
@@ -80,11 +103,18 @@ def own_roles(label: str, choice: Choice, roles: Inputs, index: ColumnIndex) -> 
     return own
 
 
-def settled(metric: Metric, roles: Inputs, index: ColumnIndex, context: Context) -> Metric:
+def settled(
+    metric: Metric, roles: Inputs, index: ColumnIndex, context: Context, rulings: Sequence[Ruling]
+) -> Metric:
+    """The metric with its defaults filled in: first by the rulings about it, then by itself."""
     types = {name: dtype for name, dtype in index.types.items() if name not in ROLES}
     types |= {role: index.type_of(columns) for role, columns in roles.items()}
     untyped = {role for role, columns in roles.items() if context.untyped.issuperset(columns)}
     untyped |= context.untyped - ROLES.keys()
+    for ruling in rulings:
+        metric = metric.defaulting(**ruling.options)
+        context = replace(context, language=context.language or ruling.language)
+        types |= {name: own.type_after(types[name]) for name, own in ruling.rewrites.items()}
     return metric.settle(replace(context, types=types, untyped=frozenset(untyped)))
 
 

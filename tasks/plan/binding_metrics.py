@@ -1,5 +1,8 @@
 """Settles each metric against the columns that it will read."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import pyarrow as pa
 
 from saiten.metrics.base.errors import InputError
@@ -18,6 +21,7 @@ from saiten.tasks.plan.binding import (
 )
 from saiten.tasks.plan.gathering import Gathering
 from saiten.tasks.plan.layout import ColumnIndex
+from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.settings.scoring import Scoring
 
 
@@ -27,6 +31,7 @@ def bind_metrics(
     index: ColumnIndex,
     gathering: Gathering | None,
     untyped: frozenset[str],
+    rulings: Sequence[Ruling],
 ) -> tuple[dict[str, Metric], dict[str, Binding], set[str]]:
     """The metrics and their bindings by label, and the labels of those that read whole groups."""
     labels = settings.labels
@@ -36,7 +41,8 @@ def bind_metrics(
     metrics, bindings, of_groups = {}, {}, set()
     for label, choice in settings.choices.items():
         own = own_roles(label, choice, roles, index)
-        metric = settled(choice.metric, own, index, context)
+        ruled = [ruling for ruling in rulings if label in (ruling.metrics or ())]
+        metric = settled(choice.metric, own, index, context, ruled)
         statistic, per = metric.statistic(), per_column(label, choice, index)
         if gathered := gathering and gathering.add(label, statistic, own, index):
             read, inputs = gathered
@@ -59,5 +65,7 @@ def bind_metrics(
         elif by_rows:
             raise InputError(f"In {label!r}, per_weight= needs per=, the column to average over.")
         weight = weight_column(label, choice, settings.weight, index)
-        metrics[label], bindings[label] = metric, Binding.of(statistic, inputs, weight, per)
+        rewrites = tuple(pair for ruling in ruled for pair in ruling.rewrites.items())
+        metrics[label] = metric
+        bindings[label] = replace(Binding.of(statistic, inputs, weight, per), rewrites=rewrites)
     return metrics, bindings, of_groups

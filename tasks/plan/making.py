@@ -17,6 +17,7 @@ from saiten.tasks.plan.gates import parse_gate
 from saiten.tasks.plan.gathering import Gathering
 from saiten.tasks.plan.layout import ROLES, UNLABELLED, ColumnIndex, Layout
 from saiten.tasks.plan.plan import Plan
+from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.plan.slice_columns import SliceColumn, slice_name
 from saiten.tasks.plan.text_types import TextType
 from saiten.tasks.settings.scoring import Scoring
@@ -30,6 +31,7 @@ def make_plan(
     stored: bool = False,
     untyped: frozenset[str] = frozenset(),
     readings: Mapping[str, Sequence[TextType]] | None = None,
+    rulings: Sequence[Ruling] = (),
 ) -> Plan:
     """`source` names the data in messages. A `stored` run may become a later run's baseline.
 
@@ -47,7 +49,7 @@ def make_plan(
         gathering = Gathering(
             index.key(settings.group, "--group"), item, settings.missing == "empty"
         )
-    metrics, bindings, of_groups = bind_metrics(settings, roles, index, gathering, untyped)
+    metrics, bindings, of_groups = bind_metrics(settings, roles, index, gathering, untyped, rulings)
     paired = stored or settings.pairs_rows
     statistics = [metric.statistic() for metric in metrics.values()]
     needs_ids = any(isinstance(step, OrderStatistic) and step.needs_ids for step in statistics)
@@ -75,7 +77,26 @@ def make_plan(
     fingerprints = Binding.of(RowFingerprints(with_references=bool(references)), references)
     searched = {name: index.key(name, "--find-slices") for name in settings.find_slices or ()}
     return replace(
-        plan, fingerprints=fingerprints if paired else None, gates=gates, searched=searched
+        plan,
+        fingerprints=fingerprints if paired else None,
+        gates=gates,
+        searched=searched,
+        untyped=untyped,
+        readings=readings or {},
+        rulings=tuple(rulings),
+    )
+
+
+def with_rulings(plan: Plan, rulings: Sequence[Ruling]) -> Plan:
+    """The plan made again, so that its metrics read the rows as these further rulings say."""
+    return make_plan(
+        plan.settings,
+        plan.schema,
+        plan.source,
+        stored=bool(plan.fingerprints),
+        untyped=plan.untyped,
+        readings=plan.readings,
+        rulings=[*plan.rulings, *rulings],
     )
 
 

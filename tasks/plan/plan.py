@@ -1,6 +1,6 @@
 """What a run will read, measure and check."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -18,6 +18,8 @@ from saiten.tasks.plan.gates import Gate
 from saiten.tasks.plan.gathering import Gathering
 from saiten.tasks.plan.layout import Layout
 from saiten.tasks.plan.pruning import RowFilter
+from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.text_types import TextType
 from saiten.tasks.settings.scoring import Scoring
 
 
@@ -44,6 +46,16 @@ class Plan:
     """With `--group`, how the rows of a group become one row of this plan's table."""
     long: "Plan | None" = None
     """With `--group`, the plan for the table as it was read, and the metrics of single rows."""
+    untyped: frozenset[str] = frozenset()
+    """The columns whose text came from a format without types, such as CSV."""
+    readings: Mapping[str, Sequence[TextType]] = field(default_factory=dict)
+    """The ways in which SQL can read each text column."""
+    rulings: Sequence[Ruling] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """What the rulings have done, a line for each."""
+        return [ruling.note for ruling in self.rulings if ruling.note]
 
     @property
     def measured(self) -> list[Binding]:
@@ -113,6 +125,7 @@ class Plan:
         extracted = extraction and (extraction.name,) in binding.inputs.values()
         of_the_run = {
             "normalize": self.layout.normalize,
+            "read": "+".join(dict.fromkeys(rewrite.name for _, rewrite in binding.rewrites)),
             "weight": binding.weight,
             "group": self.gathering and self.gathering.group,
             "item": self.gathering and binding.statistic.ranking_depth() and self.gathering.item,

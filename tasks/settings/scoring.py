@@ -65,6 +65,9 @@ class Scoring(Deciding, Shaping, Columns, MissingPredictions):
     normalize: Annotated[
         Literal["nfc", "nfkc"] | None, Flag("Unicode normalisation of all text.", "nfc|nfkc")
     ] = None
+    as_is: Annotated[
+        Names, Flag("A rule to set aside, so that the rows are scored as they stand.", "RULE")
+    ] = ()
     on_invalid: Annotated[
         Literal["error", "skip"],
         Flag("What a row that cannot be scored does. Default: error.", "error|skip"),

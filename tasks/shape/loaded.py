@@ -1,10 +1,8 @@
 """One partition in memory: read once, and checked and converted once for each kind."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from reprlib import Repr
 from typing import Any
 
 import numpy as np
@@ -20,12 +18,14 @@ from saiten.metrics.base.buffers import (
 )
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import ANYTHING, Column, Kind, Number, as_floats
 from saiten.metrics.base.per_value import VALUE
-from saiten.metrics.base.problems import Invalid, Note
+from saiten.metrics.base.problems import Invalid
+from saiten.metrics.base.quoting import quote
 from saiten.metrics.base.unicode_forms import normalized
-from saiten.tasks.plan.binding import Binding, Inputs
+from saiten.tasks.plan.binding import Binding, Input, Inputs
 from saiten.tasks.plan.fingerprints import RowFingerprints
 from saiten.tasks.plan.layout import UNLABELLED, Layout
 from saiten.tasks.shape.grouping import Grouping
@@ -152,13 +152,12 @@ class LoadedPartition:
         `outcomes` are those of its corpus passes.
         """
         step, inputs = binding.step, dict(binding.inputs)
-        wanted = tuple((name, inputs[name], kind) for name, kind in step.inputs().items())
-        columns = {name: self.read(name, own, kind) for name, own, kind in wanted}
-        batch = self._once(frozenset(wanted), lambda: self._batch(columns))
-        faults = [fault for column in columns.values() for fault in column.invalid]
+        sources = [binding.input(name, kind) for name, kind in step.inputs().items()]
+        batch = self._once(frozenset(sources), lambda: self._batch(sources))
+        faults = [fault for source in sources for fault in self.read(source).invalid]
         if binding.weight:
             inputs[_WEIGHT] = (binding.weight,)
-            faults += self.read(_WEIGHT, inputs[_WEIGHT], WEIGHT).invalid
+            faults += self.read(Input(_WEIGHT, inputs[_WEIGHT], WEIGHT)).invalid
         # A row without its label is still one of those that a baseline must have.
         if self.layout.unlabelled and not isinstance(step, RowFingerprints):
             unlabelled = to_numpy(self.column(UNLABELLED))
@@ -171,20 +170,32 @@ class LoadedPartition:
 
     def weights(self, column: str) -> Array:
         """An invalid weight may be anything."""
-        return to_numpy(self.read(_WEIGHT, (column,), WEIGHT).values)
+        return to_numpy(self.read(Input(_WEIGHT, (column,), WEIGHT)).values)
 
-    def read(self, name: str, columns: tuple[str, ...], kind: Kind) -> Column:
+    def values(self, source: Input) -> pa.Array:
+        """An input's plain values after `--normalize` and its rewrites, before its kind reads."""
+
+        def make() -> pa.Array:
+            if not source.rewrites:
+                form = self.layout.normalize if source.kind.normalized else None
+                return normalized(self.input(source.columns, source.kind), form)
+            *earlier, last = source.rewrites
+            return last.apply(self.values(replace(source, rewrites=tuple(earlier))))
+
+        return self._once(("values", source), make)
+
+    def read(self, source: Input) -> Column:
         """An input in the form of its kind, with its invalid rows still in it."""
-        form = self.layout.normalize if kind.normalized else None
-        return self._once(
-            (name, columns, kind),
-            lambda: kind.convert(name, normalized(self.input(columns, kind), form)),
-        )
+        return self._once(source, lambda: source.kind.convert(source.name, self.values(source)))
 
-    def _batch(self, columns: Mapping[str, Column]) -> Batch:
-        values = {name: column.values for name, column in columns.items()}
-        notes = sum((Counter(column.notes) for column in columns.values()), Counter[Note]())
-        known = {"notes": notes, **self._batch_fields}
+    def _batch(self, sources: Sequence[Input]) -> Batch:
+        values = {source.name: self.read(source).values for source in sources}
+        facts: dict[Fact, int] = {
+            (fact, source.name, source.quoted): count
+            for source in sources
+            for fact, count in self.read(source).facts.items()
+        }
+        known = {"facts": facts, **self._batch_fields}
         return Batch(values, self.systems, self.id_hashes, self.part.index, **known)
 
     def _without(
@@ -206,11 +217,9 @@ class LoadedPartition:
 
     def _complaint(self, fault: Invalid, columns: tuple[str, ...], row: int) -> str:
         value = self.input(columns)[row].as_py()
-        brief = Repr()
-        brief.maxstring = 60
         return (
             f"{self.part.partition.locate(row)}: column {' + '.join(map(repr, columns))} holds "
-            f"{'null' if value is None else brief.repr(value)}, {fault.problem}. "
+            f"{quote(value)}, {fault.problem}. "
             f"{fault.remedy}, or pass --on-invalid skip to leave such rows out."
         )
 

@@ -1,14 +1,17 @@
 """Turns the rows as read into the rows to score, and refuses those that cannot be compared."""
 
 from dataclasses import replace
+from functools import partial
 
-from saiten.metrics.base.executor import Executor
-from saiten.tasks.plan.making import make_plan
+from saiten.metrics.base.executor import Checkpoints, Executor
+from saiten.tasks.plan.making import make_plan, with_rulings
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.dataset import Split
 from saiten.tasks.shape.derived import derive_partitions, text_readings
 from saiten.tasks.shape.groups import gather_groups
 from saiten.tasks.shape.indexing import PartitionIndex, index_partitions, require_system
+from saiten.tasks.shape.rules.applying import StoredLabels, Survey
+from saiten.tasks.shape.rules.table import BEFORE_MEASURING
 from saiten.tasks.shape.unique_ids import require_unique_ids
 
 _CONDENSED = (
@@ -40,6 +43,26 @@ def shape(
     elif plan.settings.pairs_rows:
         require_unique_ids(plan.layout, index, executor)
     return plan, replace(index, warnings=warnings)
+
+
+def apply_rules(
+    plan: Plan,
+    index: PartitionIndex,
+    stored_labels: StoredLabels,
+    checkpoints: Checkpoints | None,
+    executor: Executor,
+) -> Plan:
+    """The plan with the rulings of the rules that come before measuring, unless one refuses."""
+    survey = partial(
+        Survey, stored_labels=stored_labels, checkpoints=checkpoints, executor=executor
+    )
+    own, long = survey(index), index.long and survey(index.long)
+    for number in range(len(BEFORE_MEASURING)):
+        rulings = own.rulings(plan, number)
+        if long and plan.long:
+            rulings += long.rulings(plan.long, number)
+        plan = with_rulings(plan, rulings) if rulings else plan
+    return plan
 
 
 def _with_final_types(plan: Plan, rows: Split, executor: Executor) -> Plan:

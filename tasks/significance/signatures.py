@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.registry import format_options
 
-_DESCRIPTIVE = {"nrefs", "dictionary", "revision"}
+_DESCRIPTIVE = {"nrefs", "dictionary", "revision", "read"}
 """These describe what was there all along, and older signatures lack them."""
 _ONLY_WHEN_USED = {"weight", "per", "group", "item", "extract", "normalize", "labels"}
 

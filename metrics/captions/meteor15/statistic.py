@@ -61,7 +61,7 @@ class WeightedMatches(TextStatistic):
         }
         best = pairs.best(meteor_score(counts))
         return Rows(
-            {name: column[best] for name, column in counts.items()}, notes=self.notes(batch)
+            {name: column[best] for name, column in counts.items()}, facts=self.facts(batch)
         )
 
 

@@ -1,0 +1,140 @@
+"""Counts the rules' facts over the partitions, and lets each rule decide."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import accumulate
+from typing import TypeAlias
+
+from saiten.metrics.base.executor import Checkpoints, Executor, Job
+from saiten.metrics.base.facts import Facts
+from saiten.tasks.digest import digest
+from saiten.tasks.plan.layout import Layout
+from saiten.tasks.plan.plan import Plan
+from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
+from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules import table
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule
+
+Counted: TypeAlias = Mapping[Rule, Facts]
+StoredLabels: TypeAlias = Mapping[str, frozenset[str]]
+"""By metric, the classes that the stored baseline had."""
+
+_SECOND_WAVE = 1 / 8
+"""The share of the rows after which the rules are asked again whether they are refuted."""
+
+
+class Survey:
+    """Applies the rules that come before measuring to one table, round by round.
+
+    The rules of all rounds are counted in one pass. Only those whose inputs an earlier round has
+    rewritten are counted again.
+    """
+
+    def __init__(
+        self,
+        stored_labels: StoredLabels,
+        checkpoints: Checkpoints | None,
+        executor: Executor,
+        index: PartitionIndex,
+    ) -> None:
+        self._parts, self._stored_labels = index.parts, stored_labels
+        self._checkpoints, self._executor = checkpoints, executor
+        self._counted: dict[Rule, Facts | None] = {}
+        """None for a rule that was refuted."""
+
+    def rulings(self, plan: Plan, round_number: int) -> list[Ruling]:
+        rounds = table.BEFORE_MEASURING[round_number:]
+        now, *later = (rules_for(plan, classes, self._stored_labels) for classes in rounds)
+        if any(rule not in self._counted for rule in now):
+            wanted = [rule for rules in (now, *later) for rule in rules]
+            self._count([rule for rule in wanted if rule not in self._counted], plan.layout)
+        found = {rule: facts for rule in now if (facts := self._counted[rule]) is not None}
+        return list(_decide(now, found))
+
+    def _count(self, rules: Sequence[Rule], layout: Layout) -> None:
+        """Clean data refutes most rules in its first rows, so the partitions are read in waves."""
+        self._counted |= dict.fromkeys(rules)
+        unseen = sum(part.partition.rows for part in self._parts)
+        counted: Counted = dict.fromkeys(rules, Facts())
+        for wave in _waves(self._parts):
+            if not counted:
+                return
+            task = partial(_count_alone, list(counted), layout, self._checkpoints)
+            [found] = self._executor.run(Job("Surveying", task, wave, merge_facts))
+            unseen -= sum(part.partition.rows for part in wave)
+            counted = merge_facts([counted, found])
+            counted = {r: facts for r, facts in counted.items() if not r.refuted(facts, unseen)}
+        self._counted |= counted
+
+
+def rules_for(
+    plan: Plan, classes: Iterable[type[Rule]], stored_labels: StoredLabels | None = None
+) -> dict[Rule, list[BoundMetric]]:
+    """The rules that the metrics of the plan's own table need, with the metrics that need each."""
+    stored = stored_labels or {}
+    metrics = [BoundMetric(label, plan, stored.get(label, frozenset())) for label in plan.bindings]
+    rules: dict[Rule, list[BoundMetric]] = {}
+    for rule_class in (own for own in classes if own.name not in plan.settings.as_is):
+        for metric in metrics:
+            for rule in rule_class.for_metric(metric):
+                rules.setdefault(rule, []).append(metric)
+    return rules
+
+
+def count_facts(
+    rules: Sequence[Rule],
+    part: IndexedPartition,
+    layout: Layout,
+    load: Callable[[], LoadedPartition],
+    checkpoints: Checkpoints | None,
+) -> Counted:
+    """One partition's facts. Those of all the rules share one checkpoint."""
+    if not rules:
+        return {}
+    key = digest(part.partition.key, rules, layout)
+    if checkpoints and (blobs := checkpoints.load(key)):
+        return dict(zip(rules, map(Facts.from_bytes, blobs), strict=True))
+    counted = {rule: replace(rule.count(load()), rows=part.partition.rows) for rule in rules}
+    if checkpoints:
+        checkpoints.save(key, [facts.to_bytes() for facts in counted.values()])
+    return counted
+
+
+def merge_facts(parts: list[Counted]) -> Counted:
+    return {rule: Facts.merge([part[rule] for part in parts]) for rule in parts[0]}
+
+
+def notes_after_measuring(
+    rules: Mapping[Rule, Sequence[BoundMetric]], counted: Counted, measured: Facts
+) -> list[str]:
+    """Decides the rules that were counted while measuring. `measured` are the statistics' facts."""
+    of_statistics = replace(measured, rows=0)
+    facts = {rule: Facts.merge([counted[rule], of_statistics]) for rule in rules}
+    rulings = list(_decide(rules, facts))
+    rulings += [ruling for tally in table.TALLIES for ruling in tally.decide(measured)]
+    return [ruling.note for ruling in rulings if ruling.note]
+
+
+def _decide(rules: Mapping[Rule, Sequence[BoundMetric]], counted: Counted) -> Iterator[Ruling]:
+    for rule, facts in counted.items():
+        labels = [metric.label for metric in rules[rule]]
+        for ruling in rule.decide(facts, rules[rule]):
+            yield replace(ruling, metrics=labels) if ruling.metrics is None else ruling
+
+
+def _count_alone(
+    rules: Sequence[Rule], layout: Layout, checkpoints: Checkpoints | None, part: IndexedPartition
+) -> Counted:
+    columns = [column for rule in rules for column in rule.columns()]
+    unbucketed = replace(layout, bucketed=False)
+    load = cache(partial(LoadedPartition, part, unbucketed, columns))
+    return count_facts(rules, part, unbucketed, load, checkpoints)
+
+
+def _waves(parts: Sequence[IndexedPartition]) -> list[Sequence[IndexedPartition]]:
+    """The first partition, then those that make up `_SECOND_WAVE`, then the rest."""
+    ends = list(accumulate(part.partition.rows for part in parts))
+    some = 1 + sum(end <= _SECOND_WAVE * ends[-1] for end in ends)
+    return [wave for wave in (parts[:1], parts[1:some], parts[some:]) if wave]
