@@ -43,7 +43,6 @@ def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Re
         *index.warnings,
         *plan.notes,
         *run.warnings,
-        *plan.settings.caveats,
         *run.dataset.changes(),
     ]
     result = track(compute_scores)(run.run_id, plan, measured, run.baseline, warnings)

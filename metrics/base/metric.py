@@ -33,6 +33,8 @@ class Context:
     """The plain type of each input that the data has, by role or by column name."""
     untyped: frozenset[str] = frozenset()
     """Those of them that come from a format without types, such as CSV."""
+    qrels: bool = False
+    """Whether the references come from a file of judgements in TREC's or BEIR's format."""
 
 
 class Metric(Options):
@@ -96,6 +98,11 @@ class Metric(Options):
 
     def own_interval(self, totals: Totals) -> tuple[float, float, str] | None:
         """The 95% bounds for independent rows and their method, where a formula is the standard."""
+        return None
+
+    def skipped_bounds(self, totals: Totals, skipped: float) -> tuple[float, float] | None:
+        """The lowest and highest value if the skipped rows had been scored, where their absence
+        may hide a fall, as a judge's failures may. `skipped` is in the units of `totals.rows`."""
         return None
 
     def exchangeable(self) -> bool:
