@@ -53,9 +53,7 @@ def apply_rules(
     executor: Executor,
 ) -> Plan:
     """The plan with the rulings of the rules that come before measuring, unless one refuses."""
-    survey = partial(
-        Survey, stored_labels=stored_labels, checkpoints=checkpoints, executor=executor
-    )
+    survey = partial(Survey, stored_labels, checkpoints, executor)
     own, long = survey(index), index.long and survey(index.long)
     for number in range(len(BEFORE_MEASURING)):
         rulings = own.rulings(plan, number)
