@@ -1,5 +1,6 @@
 """What the statistics that ask a language model share: requests, failures and token counts."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -90,6 +91,10 @@ class JudgedRatings(Ratings):
             conventions={"question": "shown"} if self.rubric.question else {},
         )
 
+    def fact_key(self) -> str:
+        """Tells this judge's facts from those of the run's other judges."""
+        return hashlib.sha256(f"{self.identity()}{self.connection}".encode()).hexdigest()
+
     def _lookup(self) -> ServerLookup:
         how = self.connection
         return ServerLookup(model=self.model, base_url=how.base_url, server=how.server)
@@ -109,7 +114,7 @@ class JudgedRatings(Ratings):
         }
 
     def _facts(self, causes: Counter[str]) -> dict[Fact, int]:
-        return {("no_verdict", self.model, cause): count for cause, count in causes.items()}
+        return {("no_verdict", self.fact_key(), cause): count for cause, count in causes.items()}
 
 
 def numbers(outcomes: Outcomes, name: str) -> Array:
