@@ -13,6 +13,7 @@ from saiten.flows.planning import Run, describe_run, plan_run
 from saiten.flows.progress import progress_bars
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.metrics.base.errors import InputError
+from saiten.tasks.redaction import with_marks
 from saiten.tasks.result import Result
 from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.exporting import Exporting
@@ -38,7 +39,7 @@ def run_evaluation(
         result = _deliver(settings, run, scored, track)
     if result.refusal:
         stored = f" This run's own scores are stored, as {run.run_id}." if run.destination else ""
-        raise InputError(result.refusal + stored)
+        raise InputError(with_marks(result.refusal) + stored)
     return result
 
 

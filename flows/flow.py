@@ -80,18 +80,14 @@ def evaluate(config: Any = None, **settings: Any) -> Result:
 
 
 def evaluate_parsed(
-    settings: Settings,
-    run: Run | None,
-    warnings: Sequence[str],
-    config: str | None,
-    shown: Mapping[str, Any],
+    settings: Settings, run: Run | None, config: str | None, shown: Mapping[str, Any]
 ) -> PrintableResult:
     """A run of the same flow, for a caller that has parsed the settings and may have planned.
 
     `config` and `shown` are only recorded, as the flow run's parameters. A failed gate fails the
     flow run, but is not raised.
     """
-    results, work = [], partial(_run_tracked, settings, run, warnings=warnings)
+    results, work = [], partial(_run_tracked, settings, run)
 
     @flow(name=evaluate.name, flow_run_name=lambda: settings.name, persist_result=False)
     def parsed(config: str | None, settings: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""What a run found."""
+"""What a run found. It is stored and sent, so its messages lose their rows' values here."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from typing import Any, Self
 
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError, suggest
+from saiten.metrics.base.quoting import redacted
+from saiten.tasks.redaction import hide_values
 from saiten.tasks.slices import name_slice
 
 RUN_ID = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}")
@@ -57,6 +59,11 @@ class Score:
     signature: str
     details: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        texts = {key: redacted(text) for key, text in self.details.items() if isinstance(text, str)}
+        if texts:
+            object.__setattr__(self, "details", {**self.details, **texts})
+
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
@@ -76,6 +83,9 @@ class Comparison:
     unpaired: str | None = None
     """Why there is no difference, if the two sides have scored different rows."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unpaired", self.unpaired and redacted(self.unpaired))
+
 
 @dataclass(frozen=True, kw_only=True)
 class GateResult:
@@ -89,6 +99,9 @@ class GateResult:
     """False where the gate needed a test or an interval, and none was possible."""
     detectable: float | None = None
     """The smallest drop that the gate would catch four times in five; for `improves`, gain."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reason", redacted(self.reason))
 
     @property
     def outcome(self) -> str:
@@ -157,6 +170,10 @@ class Result:
     """Why the run could not be compared with its stored baseline. It has then not passed."""
     read_rows: Callable[[], pl.DataFrame] | None = field(default=None, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "warnings", list(dict.fromkeys(map(hide_values, self.warnings))))
+        object.__setattr__(self, "refusal", self.refusal and hide_values(self.refusal))
+
     def __getitem__(self, key: str | tuple[str, str | None]) -> Score:
         """The whole corpus's score: `result["bleu"]`, or `result["bleu", "system-b"]`."""
         typed, *system = [key] if isinstance(key, str) else key
@@ -208,14 +225,14 @@ class Result:
         """The object that `--json` prints."""
         return {
             "run_id": self.run_id,
-            "warnings": list(self.warnings),
+            "warnings": list(map(str, self.warnings)),
             "scores": [dict(vars(score)) for score in self.score_list],
             "comparisons": [dict(vars(comparison)) for comparison in self.comparison_list],
             "gates": [dict(vars(verdict)) for verdict in self.verdict_list],
             "ranking": [dict(vars(rank)) for rank in self.ranking_list],
             "findings": [dict(vars(finding)) for finding in self.finding_list],
             "work": dict(self.work),
-            **({"refusal": self.refusal} if self.refusal else {}),
+            **({"refusal": str(self.refusal)} if self.refusal else {}),
         }
 
     @classmethod

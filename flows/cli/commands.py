@@ -163,8 +163,8 @@ def metrics(name: Annotated[str | None, Argument(help="A metric to describe.")] 
 def _evaluate(config: Path | None, flags: dict[str, Any], as_json: bool, **arguments: Any) -> None:
     from saiten.flows.cli import launch, printing
 
-    passed, (given, warnings) = True, read_flags(flags)
-    with closing(launch.evaluations(config, given | arguments, warnings)) as results:
+    passed, given = True, read_flags(flags)
+    with closing(launch.evaluations(config, given | arguments)) as results:
         for result in results:
             printing.print_result(result.overview, as_json)
             passed &= result.passed

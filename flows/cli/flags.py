@@ -7,13 +7,28 @@ from typing import Annotated, Any
 from pydantic.fields import FieldInfo
 from typer import Option
 
+from saiten.metrics.base.errors import InputError
+from saiten.tasks.settings.executing import Executing
+from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.settings.section import Flag, Section
 
 Command = Callable[..., None]
 _HEADINGS = ("Metrics", "Columns", "Files", "Rows", "Decisions", "Storage and days", "Exports")
 _SEVERAL_COLUMNS = "To compare columns, use --system-per-column {0}, or a metric's own {1}= option."
-_REMEDIES = {"score": _SEVERAL_COLUMNS, "prediction": _SEVERAL_COLUMNS}
+_REMEDIES = {
+    "score": _SEVERAL_COLUMNS,
+    "prediction": _SEVERAL_COLUMNS,
+    "where": "Join the conditions with AND.",
+    "date": "For several days, write --date FIRST..LAST.",
+    **dict.fromkeys(["labels", "system_per_column", "find_slices"], "Join them with commas."),
+}
+_LATER_WINS = {
+    *Executing.model_fields,
+    *Exporting.model_fields,
+    *("name", "out", "webhook", "partition_rows"),
+}
+"""These say where a run happens and where its result goes, so a script may override its own."""
 
 
 def with_setting_flags(command: Command) -> Command:
@@ -25,23 +40,21 @@ def with_setting_flags(command: Command) -> Command:
     return command
 
 
-def read_flags(flags: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The settings that were given, and a warning for each single one that was given twice."""
-    given, warnings = {name: value for name, value in flags.items() if value is not None}, []
+def read_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that were given. One that takes a single value must not be given two."""
+    given = {name: value for name, value in flags.items() if value is not None}
     for name, values in given.items():
         if isinstance(values, list) and Settings.model_fields[name].default != ():
+            if len(set(values)) > 1 and name not in _LATER_WINS:
+                raise InputError(_given_twice(name, values))
             given[name] = values[-1]
-            if len(set(values)) > 1:
-                warnings.append(_only_the_last(name, values))
-    return given, warnings
+    return given
 
 
-def _only_the_last(name: str, values: list[str]) -> str:
+def _given_twice(name: str, values: list[str]) -> str:
     """Only the names of columns are quoted: another flag's value may be a secret."""
-    last = f", {values[-1]!r}," if name in _REMEDIES else ""
     remedy = _REMEDIES.get(name, "Give it once.").format(",".join(dict.fromkeys(values)), name)
-    flag = name.replace("_", "-")
-    return f"--{flag} was given {len(values)} times, and only the last{last} counts. {remedy}"
+    return f"--{name.replace('_', '-')} takes one value, and was given {len(values)}. {remedy}"
 
 
 def _parameters() -> Iterator[Parameter]:

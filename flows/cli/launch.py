@@ -3,10 +3,10 @@
 import logging
 import os
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +32,13 @@ def score(given: Mapping[str, Any]) -> PrintableResult:
 
 
 def evaluations(
-    config: Path | None, given: Mapping[str, Any], warnings: Sequence[str] = ()
+    config: Path | None, given: Mapping[str, Any]
 ) -> Generator[PrintableResult, None, None]:
     """A result for each day. Without a file, Prefect is used only if an API is configured."""
     settings = load_settings(config, given).on(datetime.now(UTC))
     if config is None and not prefect_server.api_is_configured():
         skip_pandas_import(settings.chosen_metrics.values())
-        yield from each_day(settings, partial(run_evaluation, warnings=warnings))
+        yield from each_day(settings, run_evaluation)
         return
     locations = [*settings.input, *settings.truth, *settings.table]
     for location in filter(None, [*locations, settings.junit, settings.out, settings.scratch]):
@@ -54,7 +54,7 @@ def evaluations(
 
         def as_flow_run(day: Settings) -> PrintableResult:
             # Bad input is refused without waiting for an embedded server. A real one records it.
-            planned = None if recorded else plan_run(day, warnings=warnings)
+            planned = None if recorded else plan_run(day)
             start_prefect()
             from prefect.exceptions import TerminationSignal
 
@@ -62,9 +62,7 @@ def evaluations(
 
             file = str(config.absolute()) if config else None
             try:
-                return evaluate_parsed(
-                    day, planned, warnings, file, shown | {"date": str(day.date)}
-                )
+                return evaluate_parsed(day, planned, file, shown | {"date": str(day.date)})
             except TerminationSignal:
                 raise Terminated from None
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, ParamSpec
 
 from saiten.flows.report.printable import printable
 from saiten.metrics.base.errors import InputError, SaitenError
+from saiten.metrics.base.quoting import revealed
 
 GATE_FAILED, BAD_INPUT, RUN_FAILED = 1, 2, 3
 DEBUG_VARIABLE = "SAITEN_DEBUG"
@@ -26,7 +27,8 @@ class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.capitalize()}: "
         # Looked up each time: a progress bar replaces sys.stderr, to print above itself.
-        print(prefix + printable(record.getMessage(), lines=True), file=sys.stderr)
+        # `print` would not do, as Prefect's `log_prints` sends what it prints to the API.
+        sys.stderr.write(f"{prefix}{printable(revealed(record.getMessage()), lines=True)}\n")
 
 
 def run_command(command: Callable[[], Any]) -> None:

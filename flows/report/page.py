@@ -89,5 +89,6 @@ def _environment() -> Environment:
 
 
 def _visible(value: Any) -> Any:
-    """What macros return is a subclass of `str`, and has been through here already."""
-    return printable(value, lines=True) if type(value) is str else value
+    """What macros return is markup, and has been through here already."""
+    is_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return printable(value, lines=True) if is_text else value

@@ -28,7 +28,7 @@ def data(tmp_path):
 
 @pytest.mark.parametrize("name", ["find_slices", "labels", "system_per_column"])
 def test_a_flag_that_takes_a_list_is_split_at_commas(name):
-    given, _ = read_flags({name: ["a,b"]})
+    given = read_flags({name: ["a,b"]})
     assert getattr(Settings.parse({"input": "in.csv", "metrics": "f1", **given}), name) == (
         "a",
         "b",
@@ -144,24 +144,34 @@ def test_users_text_stays_text_on_a_terminal_and_in_markdown(capsys):
     assert row.count("|") == as_markdown(result.overview).splitlines()[-2].count("|")
 
 
-def test_names_in_any_script_work_under_an_ascii_locale_and_warnings_reach_every_output(tmp_path):
-    rows = "地域,label,a,b\n関西,0,0.1,0.9\n関西,1,0.9,0.1\n"
-    (tmp_path / "予測.csv").write_text(rows)
-    flags = ["--slice", "地域", "--score", "a", "--score", "b", "--out", "out"]
+def test_names_in_any_script_work_under_an_ascii_locale(tmp_path):
+    (tmp_path / "予測.csv").write_text("地域,target,prediction\n関西,0,1\n関西,1,3\n")
+    flags = ["--slice", "地域", "--out", "out"]
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    done = saiten("score", "予測.csv", "-m", "auc", *flags, env=ascii_only, cwd=tmp_path)
+    done = saiten("score", "予測.csv", "-m", "mae", *flags, env=ascii_only, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"=\\u95a2\\u897f +auc +0.0000", done.stdout)
-    [run] = tmp_path.glob("out/runs/*")
-    outputs = [done.stderr, *((run / file).read_text() for file in ("result.json", "report.html"))]
-    assert all("--system-per-column a,b" in text for text in outputs)
+    assert re.search(r"=\\u95a2\\u897f +mae +1.5000", done.stdout)
 
 
-def test_only_a_single_flag_that_is_repeated_with_other_values_is_warned_of():
-    flags = {"seed": ["1", "1"], "id": ["a", "b"], "webhook": ["hush", "$B"], "name": None}
-    given, [warning] = read_flags(flags)
-    assert given == {"seed": "1", "id": ["a", "b"], "webhook": "$B"}
-    assert warning.startswith("--webhook was given 2 times") and "hush" not in warning
+def test_a_flag_that_changes_no_value_or_agrees_with_itself_may_be_repeated():
+    flags = {"seed": ["1", "1"], "id": ["a", "b"], "out": ["a", "b"], "name": ["a", "b"]}
+    given = read_flags({**flags, "where": None})
+    assert given == {"seed": "1", "id": ["a", "b"], "out": "b", "name": "b"}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("score", "--score takes one value, and was given 2. .* --system-per-column a,b"),
+        ("prediction", "--system-per-column a,b"),
+        ("where", "--where takes one value, and was given 2. Join the conditions with AND."),
+        ("cluster_by", "--cluster-by takes one value, and was given 2. Give it once.$"),
+        ("baseline", "--baseline takes one value"),
+    ],
+)
+def test_a_flag_that_can_change_a_value_is_refused_with_two(name, message):
+    with pytest.raises(InputError, match=message):
+        read_flags({name: ["a", "b"]})
 
 
 def test_the_version_is_printed():
