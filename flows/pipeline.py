@@ -32,7 +32,7 @@ def untracked(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 
 def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Result:
     rows = track(run.dataset.split)(run.plan, executor)
-    plan, index = track(shape)(run.plan, rows, run.baseline, executor)
+    plan, index = track(shape)(run.plan, rows, run.baseline, run.checkpoints, executor)
     plan = track(apply_rules)(plan, index, {}, run.checkpoints, executor)
     if plan.searched:  # the search measures every row again, and a judge must not be paid twice
         executor.cache = executor.cache or executor.scratch

@@ -86,7 +86,7 @@ def write_routed(
     """The first half of `regroup`, for a task that has other work too."""
     places, bounds = _by_shard(np.require(shard_of_row, np.uint32, ["C", "W"]), shards)
     table, spans = _moved(table, places), pairwise(bounds.tolist())
-    return _write_segments(store, name, [table[a:b] if a < b else None for a, b in spans])
+    return write_segments(store, name, [table[a:b] if a < b else None for a, b in spans])
 
 
 def shards_of(store: Store, blobs: Sequence[RoutedBlob], shards: int) -> list[Shard]:
@@ -107,7 +107,7 @@ def by_hash(hashes: Array, shards: int) -> Array:
 
 def write_table(store: Store, name: str, table: pa.Table) -> RoutedBlob:
     """Store one table whole, as one shard or for `read_table`."""
-    return _write_segments(store, name, [table])
+    return write_segments(store, name, [table])
 
 
 def read_table(store: Store, name: str, start: int = 0, end: int | None = None) -> pa.Table:
@@ -116,7 +116,7 @@ def read_table(store: Store, name: str, start: int = 0, end: int | None = None) 
     return table_from_bytes(store.read(name, start, end) if end else store.read(name))
 
 
-def _write_segments(store: Store, name: str, tables: Sequence[pa.Table | None]) -> RoutedBlob:
+def write_segments(store: Store, name: str, tables: Sequence[pa.Table | None]) -> RoutedBlob:
     """A store in this process's memory keeps each table as it is, under where it would start."""
     if isinstance(store, MemoryStore):
         offsets = offsets_of(np.array([0 if t is None else 1 + t.nbytes for t in tables]))

@@ -64,6 +64,22 @@ def as_text(column: pa.Array) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(codes, texts.dictionary, safe=False)
 
 
+def tidied(names: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Names from `as_text` without their outer spaces, and composed, so that twins become one.
+
+    >>> tidied(as_text(pa.array(["east ", "east", "East"]))).dictionary.to_pylist()
+    ['east', 'East']
+    """
+    texts = pc.utf8_trim_whitespace(names.dictionary)
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        texts = pc.utf8_normalize(texts, "NFC")
+    if texts.equals(names.dictionary):
+        return names
+    distinct = texts.dictionary_encode(null_encoding="encode")
+    codes = distinct.indices.take(names.indices)
+    return pa.DictionaryArray.from_arrays(codes, distinct.dictionary, safe=False)
+
+
 def slice_values(columns: Sequence[pa.Array]) -> tuple[Array | None, list[pa.DictionaryArray]]:
     """Each slice that a row is in: the row, and the slice's value in each column.
 

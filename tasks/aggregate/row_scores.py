@@ -16,6 +16,7 @@ from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.base.totals import Totals
 from saiten.tasks.aggregate.summing import has_one_entry_each
+from saiten.tasks.plan.layout import Layout
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.slices import as_text
@@ -71,7 +72,8 @@ def _lines(
         return _shown(partition.input(columns, span=span)) if columns else pa.nulls(len(systems))
 
     slices = {
-        name: _slice_text(partition.column(c)[span]) for name, c in layout.slice_columns.items()
+        name: _slice_text(partition.column(column)[span], layout)
+        for name, column in layout.slice_columns.items()
     }
     about = {
         "system": systems,
@@ -93,11 +95,11 @@ def _lines(
     return pa.concat_tables(pieces).sort_by("row").select(SCHEMA.names).cast(SCHEMA)
 
 
-def _slice_text(values: pa.Array) -> pa.Array:
+def _slice_text(values: pa.Array, layout: Layout) -> pa.Array:
     if not is_list(values.type):
-        return as_text(values)
+        return layout.names(as_text(values))
     items, offsets = list_buffers(values)
-    return pa.LargeListArray.from_arrays(offsets, plain(as_text(items)))
+    return pa.LargeListArray.from_arrays(offsets, plain(layout.names(as_text(items))))
 
 
 def _name_rows(ids: Sequence[pa.Array]) -> pa.Array:

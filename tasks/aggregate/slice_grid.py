@@ -125,7 +125,7 @@ def _sample(
     chosen, texts, sample = np.flatnonzero(in_sample(partition, rate)), {}, {}
     for name in columns:
         if not is_number((column := partition.column(name)).type):
-            column = as_text(column)
+            column = layout.names(as_text(column))
             width = pa.int8() if len(column.dictionary) < 128 else pa.int32()
             texts[name] = column.cast(pa.dictionary(width, pa.large_string()))
         sample[name] = plain(column.take(chosen))

@@ -140,6 +140,7 @@ class MeasureTask:
 
     def _key(self, binding: Binding, part: IndexedPartition) -> str:
         layout = self.plan.layout
+        by_position = layout.bucketed and (part.null_ids or not layout.ids)
         return digest(
             part.partition.key,
             binding.step.identity(),
@@ -148,7 +149,7 @@ class MeasureTask:
             (binding.weight, binding.per, binding.per in self.value_shards, binding.rewrites),
             part.buckets,
             [self.passes[own].fingerprint for own in binding.corpus_passes],
-            list(part.rows_before.items()) if layout.bucketed and not layout.ids else None,
+            list(part.rows_before.items()) if by_position else None,
         )
 
 

@@ -30,14 +30,14 @@ def bind_metrics(
     roles: Inputs,
     index: ColumnIndex,
     gathering: Gathering | None,
-    untyped: frozenset[str],
+    context: Context,
     rulings: Sequence[Ruling],
 ) -> tuple[dict[str, Metric], dict[str, Binding], set[str]]:
     """The metrics and their bindings by label, and the labels of those that read whole groups."""
     labels = settings.labels
     if labels:
-        labels = tuple(normalized(pa.array(labels), settings.normalize).to_pylist())
-    context = Context(settings.language, labels, untyped=untyped)
+        labels = tuple(normalized(pa.array(labels), settings.unicode_form).to_pylist())
+    context = replace(context, language=settings.language, labels=labels)
     metrics, bindings, of_groups = {}, {}, set()
     for label, choice in settings.choices.items():
         own = own_roles(label, choice, roles, index)

@@ -9,6 +9,7 @@ from saiten.metrics.base.buffers import is_list, is_number, is_text, plain_type
 from saiten.metrics.base.errors import InputError, suggest
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.settings.columns import Columns
+from saiten.tasks.slices import tidied
 
 MAX_SYSTEMS = 1_000
 ROLES = {
@@ -40,6 +41,12 @@ class Layout:
     """The column of the model's input, if per-row output shows it."""
     unlabelled: bool = False
     """Whether partitions have the column `UNLABELLED`."""
+    tidy_names: bool = True
+    """Whether systems and slices that differ by outer spaces or Unicode form are one."""
+
+    def names(self, texts: pa.DictionaryArray) -> pa.DictionaryArray:
+        """What the systems or slices are called, given their values as text."""
+        return tidied(texts) if self.tidy_names else texts
 
     @property
     def slice_columns(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import TEXT
+from saiten.metrics.base.metric import Context
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.tasks.plan.binding import Binding, Inputs
 from saiten.tasks.plan.binding_metrics import bind_metrics
@@ -31,6 +32,7 @@ def make_plan(
     stored: bool = False,
     untyped: frozenset[str] = frozenset(),
     readings: Mapping[str, Sequence[TextType]] | None = None,
+    qrels: bool = False,
     rulings: Sequence[Ruling] = (),
 ) -> Plan:
     """`source` names the data in messages. A `stored` run may become a later run's baseline.
@@ -49,7 +51,8 @@ def make_plan(
         gathering = Gathering(
             index.key(settings.group, "--group"), item, settings.missing == "empty"
         )
-    metrics, bindings, of_groups = bind_metrics(settings, roles, index, gathering, untyped, rulings)
+    context = Context(untyped=untyped, qrels=qrels)
+    metrics, bindings, of_groups = bind_metrics(settings, roles, index, gathering, context, rulings)
     paired = stored or settings.pairs_rows
     statistics = [metric.statistic() for metric in metrics.values()]
     needs_ids = any(isinstance(step, OrderStatistic) and step.needs_ids for step in statistics)
@@ -63,13 +66,15 @@ def make_plan(
         cluster_by=settings.cluster_by and index.key(settings.cluster_by, "--cluster-by"),
         slicings=slicings,
         bucketed=paired or settings.resamples or needs_ids,
-        normalize=settings.normalize,
+        normalize=settings.unicode_form,
         skip_invalid=settings.on_invalid == "skip",
         unlabelled=UNLABELLED in schema.names,
+        tidy_names="names" not in settings.as_is,
     )
     plan = Plan(
         settings, schema, source, metrics, bindings, layout, derivation, None, types=index.types
     )
+    plan = replace(plan, row_ids=layout.ids)
     if gathering:
         plan = _with_groups(plan, gathering, of_groups)
     gates = tuple(parse_gate(gate, metrics, settings) for gate in settings.gate)
@@ -83,6 +88,7 @@ def make_plan(
         searched=searched,
         untyped=untyped,
         readings=readings or {},
+        qrels=qrels,
         rulings=tuple(rulings),
     )
 
@@ -96,6 +102,7 @@ def with_rulings(plan: Plan, rulings: Sequence[Ruling]) -> Plan:
         stored=bool(plan.fingerprints),
         untyped=plan.untyped,
         readings=plan.readings,
+        qrels=plan.qrels,
         rulings=[*plan.rulings, *rulings],
     )
 
@@ -172,4 +179,5 @@ def _with_groups(plan: Plan, gathering: Gathering, of_groups: set[str]) -> Plan:
         layout=layout,
         gathering=gathering,
         long=long,
+        row_ids=(),
     )

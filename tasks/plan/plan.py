@@ -50,7 +50,11 @@ class Plan:
     """The columns whose text came from a format without types, such as CSV."""
     readings: Mapping[str, Sequence[TextType]] = field(default_factory=dict)
     """The ways in which SQL can read each text column."""
+    qrels: bool = False
+    """Whether the references come from a file of judgements in TREC's or BEIR's format."""
     rulings: Sequence[Ruling] = ()
+    row_ids: tuple[str, ...] = ()
+    """The id columns of the rows as they were read. A table of groups has none."""
 
     @property
     def notes(self) -> list[str]:
@@ -91,7 +95,7 @@ class Plan:
         """Every column of this plan's table that is read, and the kinds that it is read as."""
         layout = self.layout
         keys = [*layout.group_columns, *layout.bucket_columns, *self.searched.values()]
-        keys += [name for name in layout.ids if self.types[name] != pa.null()]  # to find repeats
+        keys += [name for name in self.row_ids if self.types[name] != pa.null()]  # to find repeats
         if self.settings.per_row:
             keys += [*layout.ids, *filter(None, [layout.source])]
             keys += self.derivation.extraction.needs if self.derivation.extraction else ()

@@ -1,7 +1,7 @@
 """The rows of a run, once their files have been looked at: cuts them into partitions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
@@ -14,15 +14,17 @@ from saiten.metrics.base.kinds import ANYTHING, NUMBER
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.formats.limits import MIB
 from saiten.tasks.read.formats.source import Wanted, is_prose, shown
+from saiten.tasks.read.formats.trec import Qrels
 from saiten.tasks.read.join.by_id import Join
 from saiten.tasks.read.tables.classes import with_classes
 from saiten.tasks.read.tables.collection import Collection
+from saiten.tasks.read.tables.copies import day_of, split_without_copies
 from saiten.tasks.read.tables.decoding import has_stored_form
 from saiten.tasks.read.tables.list_doubts import doubts_about_lists
 from saiten.tasks.read.tables.listing import Listing, list_files
 from saiten.tasks.read.tables.pruning import Pruner
 from saiten.tasks.read.tables.sizing import Size
-from saiten.tasks.read.tables.splitting import Unspelled, split_collection
+from saiten.tasks.read.tables.splitting import Parts, Unspelled, split_collection
 
 _LIGHT_TEXT_BYTES = 48 * MIB
 _LIGHT_OTHER_BYTES = 384 * MIB
@@ -38,6 +40,13 @@ class Split:
     warnings: Sequence[str] = ()
     untyped: frozenset[str] = frozenset()
     """The columns whose text came from a format without types, or from the names of folders."""
+    qrels: bool = False
+    """Whether the references come from a file of judgements in TREC's or BEIR's format."""
+    days: Mapping[str, int] = field(default_factory=dict)
+    """Under `--window`, the place of each partition's day, by the partition's key."""
+    without_copies: "Callable[[Executor], Split] | None" = None
+    """The same rows less their copies, which takes reading every column. None if the rows come
+    from a join, which has seen to their ids."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,8 @@ class Dataset:
     snapshots: Sequence[Mapping[str, str]]
     """Of the Delta and Iceberg tables that are read, for the manifest."""
     warnings: Sequence[str]
+    days: Sequence[Sequence[str]] = ()
+    """Under `--window`, each day's locations of the predictions."""
 
     @property
     def schema(self) -> pa.Schema:
@@ -76,15 +87,17 @@ class Dataset:
         limits.append(_LIGHT_TEXT_BYTES if is_prose(wanted) else _LIGHT_OTHER_BYTES)
         return self.rows.weight(wanted) <= min(limits)
 
-    def split(self, plan: Plan, executor: Executor) -> Split:
-        """Partitions with the plan's columns. What cannot be read in place goes to scratch."""
+    def split(self, plan: Plan, executor: Executor, copies: bool = True) -> Split:
+        """Partitions with the plan's columns. What cannot be read in place goes to scratch.
+
+        Without `copies`, a row is left out if it equals an earlier one in every column.
+        """
         wanted, rows = self._wanted(plan), self.rows
         for side in self.sides:
             side.require(plan.required_columns())
         origins = {name: rows.origins(name) for name in wanted}
         pruner = Pruner.of(plan.row_filter, self.schema, origins) if plan.row_filter else None
-        cut = rows.split if isinstance(rows, Join) else partial(split_collection, rows)
-        parts = cut(wanted, Size.of(wanted, plan.partition_rows), executor, pruner)
+        parts, days = self._cut(plan, wanted, pruner, executor, copies)
         parts = with_classes(parts, plan, origins)
         added = [name for name in parts.types if name not in wanted]
         fields = [*self.schema, *(pa.field(name, pa.null()) for name in added)]
@@ -92,7 +105,33 @@ class Dataset:
         texts = (name for name in wanted if is_text(parts.types[name]))
         untyped = frozenset(name for name in texts if any(o.untyped for o in origins[name]))
         doubts = doubts_about_lists(self.schema, parts, wanted, executor)
-        return Split(parts.partitions, schema, [*self.warnings, *parts.warnings, *doubts], untyped)
+        return Split(
+            parts.partitions,
+            schema,
+            [*self.warnings, *parts.warnings, *doubts],
+            untyped,
+            qrels=isinstance(rows, Join) and isinstance(rows.truth.itemised, Qrels),
+            days={part.key: day for part, day in zip(parts.partitions, days, strict=False)},
+            without_copies=(
+                None if isinstance(rows, Join) else partial(self.split, plan, copies=False)
+            ),
+        )
+
+    def _cut(
+        self, plan: Plan, wanted: Wanted, pruner: Pruner | None, executor: Executor, copies: bool
+    ) -> tuple[Parts[Partition], list[int]]:
+        """The partitions, and under `--window` the day of each."""
+        rows, size = self.rows, Size.of(wanted, plan.partition_rows)
+        if isinstance(rows, Join):
+            keeps_copies = "ids" in plan.settings.as_is
+            return rows.split(wanted, size, executor, pruner, keeps_copies), []
+        ids = (plan.long or plan).row_ids
+        parts = (
+            split_collection(rows, wanted, size, executor, pruner)
+            if copies
+            else split_without_copies(rows, wanted, size, executor, pruner, ids, self.days)
+        )
+        return parts, [day_of(part.member, self.days) for part in parts.partitions if self.days]
 
     def changes(self) -> list[str]:
         """Raises if the files have changed since they were found, and warns of new ones."""

@@ -80,7 +80,8 @@ class InputOpener:
             raise InputError(f"--snapshot needs a Delta or Iceberg table, and {rows.name} is none.")
         if settings.truth_snapshot is not None and not (settings.truth and listings[-1].tables):
             raise InputError("--truth-snapshot needs a Delta or Iceberg table as --truth.")
-        return Dataset(rows.name + hint, rows, listings, records, self.snapshots.warnings)
+        days = [day.input for day in self.days]
+        return Dataset(rows.name + hint, rows, listings, records, self.snapshots.warnings, days)
 
     def _opener(self, side: str, truth_of: Source | None) -> Opener:
         named, sought = (without_side(names, side) for names in (self.named, self.sought))

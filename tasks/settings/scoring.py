@@ -63,7 +63,8 @@ class Scoring(Deciding, Shaping, Columns, MissingPredictions):
         Language | None, Flag("Picks the usual tokenizers and models, e.g. ja or zh.", "CODE")
     ] = None
     normalize: Annotated[
-        Literal["nfc", "nfkc"] | None, Flag("Unicode normalisation of all text.", "nfc|nfkc")
+        Literal["nfc", "nfkc", "none"] | None,
+        Flag("Unicode form of all text. Default: NFC where one side is NFD.", "nfc|nfkc|none"),
     ] = None
     as_is: Annotated[
         Names, Flag("A rule to set aside, so that the rows are scored as they stand.", "RULE")
@@ -104,6 +105,11 @@ class Scoring(Deciding, Shaping, Columns, MissingPredictions):
     @property
     def caveats(self) -> list[str]:
         return [CAVEATS[name] for name in self.preset if name in CAVEATS]
+
+    @property
+    def unicode_form(self) -> str | None:
+        """The form that the user asked for all text to be brought into."""
+        return None if self.normalize == "none" else self.normalize
 
     @property
     def named_columns(self) -> list[str]:

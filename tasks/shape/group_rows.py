@@ -10,6 +10,7 @@ from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
 from saiten.metrics.base.cells import Cells, find_cells
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.hashing import hash_rows
+from saiten.metrics.base.quoting import private, quote
 from saiten.metrics.base.score_table import ScoreTable
 from saiten.tasks.plan.gathering import Gathering, RankedList
 from saiten.tasks.plan.layout import UNLABELLED
@@ -23,6 +24,11 @@ UNRANKED = float(np.finfo(np.float64).min)
 def number_column(ranking: RankedList, role: str) -> str:
     """The column of a ranking's scores or grades as float64, which are NaN in an invalid row."""
     return f"<{role} of {ranking}>"
+
+
+def group_name(column: str, value: object) -> str:
+    """How a message begins that is about one group."""
+    return private(f"The group with {column} {quote(value)}", f"A group of {column!r}")
 
 
 @dataclass(frozen=True)
@@ -90,15 +96,16 @@ class GroupRows:
             in_order = np.sort(hashes)
             for repeated in in_order[1:][in_order[1:] == in_order[:-1]][:1]:
                 row = int(np.argmax(hashes == repeated))
+                twice = private(f"the {item} {quote(table[item][row].as_py())}", f"one {item}")
                 raise InputError(
-                    f"{self._name(table, row)} has the {item} {table[item][row].as_py()!r} twice. "
+                    f"{self._name(table, row)} has {twice} twice. "
                     "Keep one row for each item, or name a finer --group."
                 )
         return table, cells
 
     def _name(self, table: pa.Table, row: int) -> str:
         group = self.gathering.group
-        return f"The group with {group} {table[group][int(row)].as_py()!r}"
+        return group_name(group, table[group][int(row)].as_py())
 
     def _ranked(
         self, table: pa.Table, cells: Cells, ranking: RankedList

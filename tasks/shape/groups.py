@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import to_numpy
+from saiten.metrics.base.buffers import is_text, plain, to_numpy
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Executor, Partition, Store, concatenate
 from saiten.metrics.base.hashing import hash_rows
@@ -21,9 +21,10 @@ from saiten.tasks.plan.binding import Binding
 from saiten.tasks.plan.layout import UNLABELLED, Layout
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.regroup import Routed, Shard, by_hash, read_table, regroup, write_table
-from saiten.tasks.shape.group_rows import KEY, UNRANKED, GroupRows, number_column
+from saiten.tasks.shape.group_rows import KEY, UNRANKED, GroupRows, group_name, number_column
 from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
 from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.slices import as_text
 
 SHARD_ROWS = 1 << 19
 """About how many rows one task gathers."""
@@ -43,7 +44,8 @@ class GroupPartition:
         return read_table(self.store, self.name).select(columns)
 
     def locate(self, row: int) -> str:
-        return f"The group with {self.group} {self.read([self.group])[0][row].as_py()!r}"
+        value = self.read([self.group])[0][row].as_py()
+        return group_name(self.group, value)
 
     def __str__(self) -> str:
         return f"part {self.name.rpartition('/')[2]} of the groups"
@@ -102,6 +104,9 @@ def _route(rows: GroupRows, layout: Layout, shards: int, part: IndexedPartition)
             )
     kept = [*rows.shared, *item, *gathering.samples.values(), *[UNLABELLED] * layout.unlabelled]
     columns = {name: loaded.column(name) for name in kept}
+    for name in {*layout.group_columns} - {gathering.group, *gathering.sources()}:
+        if is_text(columns[name].type):  # twins among its names must not split a group
+            columns[name] = plain(layout.names(as_text(columns[name])))
     for ranking in gathering.rankings:
         inputs = {"score": (ranking.score,), "reference": (ranking.grade,)}
         batch = loaded.select(Binding.of(_ScoredItems(unranked=gathering.unranked), inputs))

@@ -34,6 +34,8 @@ class IndexedPartition:
     """For each system in it, how many rows earlier partitions hold."""
     buckets: Sequence[int]
     """How many buckets the corpus has, and then each slicing: powers of two."""
+    null_ids: bool = False
+    """Whether the run has rows without an id, which then go by their position."""
 
     def __str__(self) -> str:
         return str(self.partition)
@@ -104,12 +106,13 @@ def _count(layout: Layout, partition: Partition) -> _Count:
     table = partition.read(list(dict.fromkeys(layout.group_columns)))
     systems: dict[str | None, int] = {None: partition.rows}
     if layout.system:
-        column = as_text(table[layout.system])
+        column = layout.names(as_text(table[layout.system]))
         sizes = np.bincount(to_numpy(column.indices)).tolist()
         systems = dict(zip(column.dictionary.to_pylist(), sizes, strict=True))
     slices = []
     for slicing in layout.slicings:
-        _, keys = slice_values([plain(table[name]) for name in slicing.values()])
+        _, values = slice_values([plain(table[name]) for name in slicing.values()])
+        keys = list(map(layout.names, values))
         examples = find_cells(keys, len(keys[0])).first_rows[: MAX_SLICES + 1]
         slices.append(set(zip(*(key.take(examples).to_pylist() for key in keys), strict=True)))
     return _merge(layout, [_Count([systems], slices)])

@@ -30,7 +30,7 @@ from saiten.tasks.plan.fingerprints import RowFingerprints
 from saiten.tasks.plan.layout import UNLABELLED, Layout
 from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedPartition
-from saiten.tasks.slices import as_text, slice_keys, slice_values
+from saiten.tasks.slices import slice_keys, slice_values
 
 _WEIGHT = "<weight>"
 
@@ -73,29 +73,50 @@ class LoadedPartition:
         columns = [self.column(column)[span] for column in names]
         return columns[0] if len(columns) == 1 else _side_by_side(list(map(kind.itemised, columns)))
 
+    def as_stored(self, columns: Iterable[str]) -> tuple[Array | None, list[pa.DictionaryArray]]:
+        """The `slice_values` of these columns, before their names are tidied."""
+        names = tuple(columns)
+        return self._once(("slices", names), lambda: slice_values(list(map(self.column, names))))
+
     @cached_property
     def systems(self) -> pa.DictionaryArray:
         if self.layout.system:
-            return as_text(self.column(self.layout.system))
+            _, [texts] = self.as_stored([self.layout.system])
+            return self.layout.names(texts)
         return constant(pa.nulls(1, pa.large_string()), self.size)
 
     @cached_property
     def ids(self) -> list[pa.Array]:
         """The id columns or, without any, each row's position in its system."""
-        if self.layout.ids:
-            return [self.column(name) for name in self.layout.ids]
+        return [self.column(name) for name in self.layout.ids] or [pa.array(self._positions())]
+
+    @cached_property
+    def has_id(self) -> Array | None:
+        """A mask of the rows in which some id column is not null, or None if that is all."""
+        if not all(column.null_count for column in self.ids):
+            return None
+        return np.logical_or.reduce([to_numpy(column.is_valid()) for column in self.ids])
+
+    @cached_property
+    def id_hashes(self) -> Array | None:
+        if not self.layout.bucketed:
+            return None
+        hashes = hash_rows(self.ids)
+        if self.part.null_ids and self.has_id is not None:
+            by_position = hash_rows([pa.array(hashes), pa.array(self._positions())])
+            return np.where(self.has_id, hashes, by_position)
+        return hashes
+
+    def _positions(self) -> Array:
+        """Of each row in its system."""
         if len(self.part.rows_before) == 1:
             [start] = self.part.rows_before.values()
-            return [pa.array(np.arange(start, start + self.size))]
+            return np.arange(start, start + self.size)
         codes, positions = to_numpy(self.systems.indices), np.empty(self.size, np.int64)
         for code, system in enumerate(self.systems.dictionary.to_pylist()):
             mine = codes == code
             positions[mine] = self.part.rows_before[system] + np.arange(np.count_nonzero(mine))
-        return [pa.array(positions)]
-
-    @cached_property
-    def id_hashes(self) -> Array | None:
-        return hash_rows(self.ids) if self.layout.bucketed else None
+        return positions
 
     @cached_property
     def groupings(self) -> list[Grouping]:
@@ -139,7 +160,9 @@ class LoadedPartition:
         groupings = []
         for own, count in zip(({}, *self.layout.slicings), self.part.buckets, strict=True):
             slicing = {**own, **more}
-            rows, values = slice_values([self.column(column) for column in slicing.values()])
+            rows, stored = self.as_stored(slicing.values())
+            # The values of `per=` are keys, as ids are, and keep their spelling.
+            values = [*map(self.layout.names, stored[: len(own)]), *stored[len(own) :]]
             systems = self.systems if rows is None else self.systems.take(rows)
             buckets = (units if rows is None else units[rows]) & (count - 1)
             slices = slice_keys(systems, dict(zip(slicing, values, strict=True)))
@@ -155,18 +178,19 @@ class LoadedPartition:
         sources = [binding.input(name, kind) for name, kind in step.inputs().items()]
         batch = self._once(frozenset(sources), lambda: self._batch(sources))
         faults = [fault for source in sources for fault in self.read(source).invalid]
+        excused = None
         if binding.weight:
             inputs[_WEIGHT] = (binding.weight,)
             faults += self.read(Input(_WEIGHT, inputs[_WEIGHT], WEIGHT)).invalid
+            excused = self.weights(binding.weight) == 0
         # A row without its label is still one of those that a baseline must have.
         if self.layout.unlabelled and not isinstance(step, RowFingerprints):
             unlabelled = to_numpy(self.column(UNLABELLED))
-            faults = [replace(fault, rows=fault.rows & ~unlabelled) for fault in faults]
-            batch = self._without(faults, batch, inputs, also=unlabelled)
-        else:
-            batch = self._without(faults, batch, inputs)
+            faults.append(Invalid("reference", unlabelled, "which has no truth"))
+            excused = unlabelled if excused is None else excused | unlabelled
+        batch = self._without(faults, batch, inputs, excused)
         batch = batch.knowing(outcomes) if outcomes else batch
-        return self._without(step.invalid(batch), batch, inputs) if len(batch) else batch
+        return self._without(step.invalid(batch), batch, inputs, excused) if len(batch) else batch
 
     def weights(self, column: str) -> Array:
         """An invalid weight may be anything."""
@@ -199,20 +223,19 @@ class LoadedPartition:
         return Batch(values, self.systems, self.id_hashes, self.part.index, **known)
 
     def _without(
-        self, faults: Iterable[Invalid], batch: Batch, inputs: Inputs, also: Array | None = None
+        self, faults: Iterable[Invalid], batch: Batch, inputs: Inputs, excused: Array | None
     ) -> Batch:
+        """`excused` marks the partition's rows that are left out, if faulty, without an error."""
         found = [fault for fault in faults if fault.rows.any()]
-        if found and not self.layout.skip_invalid:
-            first = min(found, key=lambda fault: fault.rows.argmax())
-            row = first.rows.argmax()
-            row = row if batch.positions is None else batch.positions[row]
-            raise InputError(self._complaint(first, inputs[first.input], int(row)))
-        masks = [fault.rows for fault in found] + (
-            [also] if also is not None and also.any() else []
-        )
-        if not masks:
+        if not found:
             return batch
-        keep = ~np.logical_or.reduce(masks)
+        keep = ~np.logical_or.reduce([fault.rows for fault in found])
+        positions = np.arange(len(batch)) if batch.positions is None else batch.positions
+        refused = ~keep if excused is None else ~keep & ~excused[positions]
+        if refused.any() and not self.layout.skip_invalid:
+            row = refused.argmax()
+            first = next(fault for fault in found if fault.rows[row])
+            raise InputError(self._complaint(first, inputs[first.input], int(positions[row])))
         return self._once((batch, keep.tobytes()), lambda: batch.filter(keep))
 
     def _complaint(self, fault: Invalid, columns: tuple[str, ...], row: int) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -18,9 +19,10 @@ from saiten.tasks.read.join.joined import JoinOutput, JoinTask, ShardPair
 from saiten.tasks.read.join.matching import Matching, Mismatches, Rules
 from saiten.tasks.read.join.mismatches import report_mismatches
 from saiten.tasks.read.join.naming import OURS, name_apart
-from saiten.tasks.read.join.provenance import Provenance
+from saiten.tasks.read.join.provenance import PREDICTIONS, TRUTH, Provenance
 from saiten.tasks.read.join.shards import Day, shard_side
 from saiten.tasks.read.tables.collection import Collection
+from saiten.tasks.read.tables.copies import WithoutCopies, copies_note, split_without_copies
 from saiten.tasks.read.tables.member import Origin
 from saiten.tasks.read.tables.partitions import FilePartition
 from saiten.tasks.read.tables.pruning import Pruner
@@ -29,7 +31,8 @@ from saiten.tasks.read.tables.splitting import Parts, split_collection
 from saiten.tasks.regroup import Shard, regroup
 from saiten.tasks.settings.reading import Reading
 
-_Sides = Sequence[Parts[FilePartition]]
+_Side = Parts[FilePartition | WithoutCopies]
+_Sides = Sequence[_Side]
 
 
 @dataclass(frozen=True)
@@ -79,16 +82,32 @@ class Join:
         return sum(side.weight(self._own(side, wanted)) for side in (self.predictions, self.truth))
 
     def split(
-        self, wanted: Wanted, size: Size, executor: Executor, pruner: Pruner | None
+        self,
+        wanted: Wanted,
+        size: Size,
+        executor: Executor,
+        pruner: Pruner | None,
+        keeps_copies: bool,
     ) -> Parts[Partition]:
+        """A side whose ids repeat is read again without its copies, unless it `keeps_copies`."""
         names = self.predictions.schema.names
         shared = [name for name in wanted if OURS + name in names and name not in names]
         # Unless missing predictions are left out, a pruned one would count as missing.
         pruner = pruner.without(self.rules.ids) if pruner and self.rules.missing == "skip" else None
-        sides = self._split_sides(wanted, shared, size, executor, pruner)
-        task = self._task(sides, wanted, shared, size, executor.scratch)
-        returned, outputs = _run(task, sides, list(self._days(sides)), executor)
-        found = Mismatches.merge([output.mismatches for output in outputs])
+        split_sides = partial(self._split_sides, wanted, shared, size, executor, pruner)
+
+        def join(sides: _Sides) -> tuple[JoinTask, list[Shard], list[JoinOutput], Mismatches]:
+            task = self._task(sides, wanted, shared, size, executor.scratch)
+            returned, outputs = _run(task, sides, list(self._days(sides)), executor)
+            return task, returned, outputs, Mismatches.merge([out.mismatches for out in outputs])
+
+        sides = whole = split_sides((False, False))
+        task, returned, outputs, found = join(sides)
+        repeating = bool(found.repeated_predictions.count), bool(found.repeated_truth.count)
+        if any(repeating) and not keeps_copies:
+            sides = split_sides(repeating)
+            task, returned, outputs, found = join(sides)
+        copies = sum(side.rows for side in whole) - sum(side.rows for side in sides)
         both, provenance = (self.predictions.name, self.truth.name), task.matching.provenance
         warnings = report_mismatches(found, self.rules, both, provenance, pruned=bool(pruner))
         if any(task.matching.itemised):  # items have become lists
@@ -96,7 +115,9 @@ class Join:
             task = replace(task, types={name: types_of(first.schema)[name] for name in task.types})
         partitions = list(task.partitions(self.name, sides[0].partitions, returned, outputs))
         weight = sum(side.weight for side in sides)
-        return Parts(partitions, task.types, weight, [*sides[0].warnings, *warnings])
+        return Parts(
+            partitions, task.types, weight, [*sides[0].warnings, *copies_note(copies), *warnings]
+        )
 
     def _task(
         self, sides: _Sides, wanted: Wanted, shared: Sequence[str], size: Size, store: Store
@@ -127,19 +148,28 @@ class Join:
         size: Size,
         executor: Executor,
         pruner: Pruner | None,
+        without_copies: tuple[bool, bool],
     ) -> _Sides:
         """The predictions are cut as the joined rows must be."""
+
+        def cut(side: int, own: Wanted, size: Size, pruner: Pruner | None) -> _Side:
+            arguments = (self.predictions, self.truth)[side], own, size, executor, pruner
+            if not without_copies[side]:
+                return split_collection(*arguments)
+            days = [day[side] for day in self.days]
+            return split_without_copies(*arguments, self.rules.ids, days)
+
         theirs = self._own(self.truth, wanted)
-        truth = split_collection(self.truth, theirs, Size.of(theirs, None), executor)
+        truth = cut(TRUTH, theirs, Size.of(theirs, None), None)
         compared = {OURS + name: wanted[name] for name in shared}
         ours = self._own(self.predictions, {**compared, **wanted})
         size = replace(size, joined_bytes=truth.weight / truth.rows)
         if self.predictions.itemised or self.truth.itemised:
             size = Size.of(ours, None)
-        return split_collection(self.predictions, ours, size, executor, pruner), truth
+        return cut(PREDICTIONS, ours, size, pruner), truth
 
     def _days(self, sides: _Sides) -> Iterator[Day]:
-        def among(side: Parts[FilePartition], locations: Sequence[str]) -> list[int]:
+        def among(side: _Side, locations: Sequence[str]) -> list[int]:
             return [n for n, p in enumerate(side.partitions) if p.member.locations & {*locations}]
 
         days = [(among(sides[0], ours), among(sides[1], theirs)) for ours, theirs in self.days]

@@ -1,12 +1,16 @@
 """When an id of one side is an id of the other: 7, "7", 7.0 and "7.0" are one, and "007" is not."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import is_text
+from saiten.metrics.base.buffers import Array, is_number, is_text, to_numpy
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.hashing import hash_rows
+from saiten.metrics.base.kinds import as_floats
 from saiten.tasks.read.formats.columns import TEXT, conform, widen
 from saiten.tasks.read.tables.decoding import Values, as_id_text
 
@@ -29,6 +33,27 @@ def key_types(
 
 def as_key(values: Values, dtype: pa.DataType) -> Values:
     return as_id_text(values) if dtype == TEXT else conform(values, dtype)
+
+
+def same_values(ours: pa.Array, theirs: pa.Array) -> Array:
+    """Where a column that both sides have agrees, though their formats gave it other types."""
+    same = hash_rows([ours]) == hash_rows([theirs])
+    if same.all() or any(pa.types.is_nested(side.type) for side in (ours, theirs)):
+        return same
+    types = [ours.type, theirs.type]
+    if temporal := next(filter(pa.types.is_temporal, types), None):
+        dtype = pa.timestamp("ns", getattr(temporal, "tz", None))
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            same |= to_numpy(pc.equal(ours.cast(dtype), theirs.cast(dtype)).fill_null(False))
+    elif all(is_number(dtype) or is_text(dtype) for dtype in types):
+        # Two texts are one number only where one has a fraction: 1.50 is 1.5, and 007 is not 7.
+        own, true = (to_numpy(as_floats(side)) for side in (ours, theirs))
+        if pa.float32() in types:
+            own, true = own.astype(np.float32), true.astype(np.float32)
+        same |= (own == true) & (own != np.trunc(own))
+        short = [without_zero_fractions(side) for side in (ours, theirs)]
+        same |= hash_rows(short[:1]) == hash_rows(short[1:])
+    return same
 
 
 def without_zero_fractions(ids: Values) -> Values:

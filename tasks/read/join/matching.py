@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain, to_numpy
-from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.read.formats.source import ItemSource
-from saiten.tasks.read.join.ids import spelled_as_in
+from saiten.tasks.read.join.ids import same_values, spelled_as_in
 from saiten.tasks.read.join.naming import OURS
 from saiten.tasks.read.join.provenance import PLACES, PREDICTIONS, TRUTH, Provenance
 
@@ -134,8 +133,8 @@ class Matching:
     def _differing(self, name: str, pairs: pl.DataFrame, ours: pa.Table, theirs: pa.Table) -> Found:
         pairs = pairs.drop_nulls(ROWS[TRUTH])
         own = plain(ours[OURS + name].take(pairs[ROWS[PREDICTIONS]].to_arrow()))
-        true = hash_rows([theirs[name]])[pairs[ROWS[TRUTH]].to_numpy()]
-        differs = (hash_rows([own]) != true) & to_numpy(own.is_valid())
+        true = plain(theirs[name].take(pairs[ROWS[TRUTH]].to_arrow()))
+        differs = ~same_values(own, true) & to_numpy(own.is_valid())
         return Found.among(pairs.filter(differs), PREDICTIONS, self.rules.keys)
 
     def _gathered(self, side: int, table: pa.Table, keys: Sequence[str]) -> pa.Table:

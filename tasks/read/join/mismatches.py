@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.join.matching import Found, Mismatches, Rules
 from saiten.tasks.read.join.naming import OURS, THEIRS
 from saiten.tasks.read.join.provenance import PREDICTIONS, TRUTH, Provenance
@@ -38,7 +39,8 @@ def report_mismatches(
         keys = ", ".join(_spelled(example[1:], rules) for example in rows.examples)
         more = ", ..." if rows.count > len(rows.examples) else ""
         first = provenance.place(side, rows.examples[0][0])
-        return [f"{what}: {rows.count:,} ({keys}{more}). The first is at {first}. {remedy}"]
+        examples = private(f" ({keys}{more})")
+        return [f"{what}: {rows.count:,}{examples}. The first is at {first}. {remedy}"]
 
     ours, theirs = names
     errors = [] if found.matched else [f"{ours} and {theirs} have no id in common."]
@@ -56,14 +58,12 @@ def report_mismatches(
     missing = told(what, found.missing, TRUTH, remedy)
     if rules.missing == "error":
         errors += missing
-    if errors:
-        raise InputError("\n".join(errors))
-    warnings = [*extra, *missing]
     for name, rows in found.differing.items():
         what = f"Ids for which column {name!r} differs between {ours} and {theirs}"
-        remedy = f"That of {theirs} is used. Write {OURS}{name} or {THEIRS}{name} to choose."
-        warnings += told(what, rows, PREDICTIONS, remedy)
-    return warnings
+        errors += told(what, rows, PREDICTIONS, f"Write {OURS}{name} or {THEIRS}{name} to choose.")
+    if errors:
+        raise InputError("\n".join(errors))
+    return [*extra, *missing]
 
 
 def _spelled(key: Sequence[Any], rules: Rules) -> str:

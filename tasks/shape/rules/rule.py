@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Self
 
+import numpy as np
 import pyarrow as pa
 
+from saiten.metrics.base.buffers import Array, is_list, list_buffers
 from saiten.metrics.base.errors import SaitenError
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
@@ -43,6 +45,10 @@ class BoundMetric:
         if kind is None or not isinstance(kind, kinds or Kind):
             return None
         return self.plan.binding(self.label).input(name, kind)
+
+    def inputs(self) -> list[Input]:
+        binding = self.plan.binding(self.label)
+        return [binding.input(*pair) for pair in self.metric.statistic().inputs().items()]
 
     def type_of(self, source: Input) -> pa.DataType:
         """The plain type of an input's values, after its rewrites."""
@@ -110,3 +116,12 @@ class Tally:
 def labels_of(metrics: Iterable[BoundMetric]) -> str:
     """The metrics' labels, for a message."""
     return ", ".join(metric.label for metric in metrics)
+
+
+def leaves(values: pa.Array) -> tuple[pa.Array, Array]:
+    """All the single values of a column that may hold lists, and the row of each."""
+    rows = np.arange(len(values))
+    while is_list(values.type):
+        values, offsets = list_buffers(values)
+        rows = np.repeat(rows, np.diff(offsets))
+    return values, rows

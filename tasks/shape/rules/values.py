@@ -1,12 +1,14 @@
 """The rules about values of any kind, and the names of systems and slices."""
 
+from saiten.tasks.shape.rules.decomposed import DecomposedSide
+from saiten.tasks.shape.rules.names import UntidyNames
+from saiten.tasks.shape.rules.printed import PrintedAgainstProse, PrintedColumn
 from saiten.tasks.shape.rules.rule import Rule, Tally
 
-BEFORE_MEASURING: dict[int, list[type[Rule]]] = {}
-WHILE_MEASURING: list[type[Rule]] = []
+BEFORE_MEASURING: dict[int, list[type[Rule]]] = {0: [PrintedColumn], 1: [DecomposedSide]}
+WHILE_MEASURING: list[type[Rule]] = [PrintedAgainstProse, UntidyNames]
 TALLIES = [
     Tally(
-        "empty_text",
-        "Rows whose {0} in column {1} is empty or null, scored as empty text: {count}.",
+        "empty_text", "Rows in which column {1} is empty or null, scored as empty text: {count}."
     ),
 ]

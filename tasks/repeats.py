@@ -1,0 +1,120 @@
+"""Finds the rows that share a key, exactly, without any one task holding every key.
+
+Most tables have no such rows, so only the keys' hashes move at first. Whole rows move only where a
+hash occurs twice.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.base.buffers import Array
+from saiten.metrics.base.executor import Executor, Job, Store
+from saiten.tasks.regroup import (
+    Routed,
+    RoutedBlob,
+    Shard,
+    by_hash,
+    regroup,
+    shards_of,
+    write_segments,
+)
+
+Item = TypeVar("Item")
+
+KEY = "<key>"
+"""The column that holds the hash of each row's key."""
+SHARD_HASHES = 1 << 22
+"""How many hashes one task sorts: 32 MiB."""
+SHARD_ROWS = 1 << 20
+MOST_LISTED = 100_000
+"""Up to this many repeated hashes are listed, so that only their rows have to move."""
+
+
+@dataclass(frozen=True)
+class Repeats:
+    keys: int
+    """How many hashes were compared."""
+    rows: int
+    """How many of them equal an earlier one."""
+    hashes: Array | None
+    """Those that occur more than once, or None if they are too many to list."""
+
+    @staticmethod
+    def among(hashes: Array) -> "Repeats":
+        """Sorts `hashes` in place."""
+        hashes.sort()
+        again = hashes[1:][hashes[1:] == hashes[:-1]]
+        listed = np.unique(again) if len(again) <= MOST_LISTED else None
+        return Repeats(len(hashes), len(again), listed)
+
+    @staticmethod
+    def merge(parts: list["Repeats"]) -> "Repeats":
+        keys, rows = sum(part.keys for part in parts), sum(part.rows for part in parts)
+        listed = [part.hashes for part in parts if part.hashes is not None]
+        return Repeats(keys, rows, np.concatenate(listed) if rows <= MOST_LISTED else None)
+
+
+def find_repeats(
+    hashes_of: Callable[[Item], Array], items: Sequence[Item], rows: int, executor: Executor
+) -> Repeats:
+    """`hashes_of` gives a uint64 for each row of an item, and the items have `rows` in all."""
+    if rows <= SHARD_HASHES:  # so few need no scratch storage, which a cluster may lack
+        return Repeats.among(np.concatenate(executor.map("Checking ids", hashes_of, items)))
+    count = -(-rows // SHARD_HASHES)
+    write = partial(_write_sorted, hashes_of, count, executor.scratch)
+    blobs = executor.map("Checking ids", write, list(enumerate(items)))
+    shards = list(filter(None, shards_of(executor.scratch, blobs, count)))
+    found = Repeats.among(np.empty(0, np.uint64))
+    if shards:
+        [found] = executor.run(Job("Checking ids", _repeats_in, shards, Repeats.merge))
+    executor.scratch.delete("repeats/hashes")
+    return found
+
+
+def gather_repeats(
+    rows_of: Callable[[Item], pa.Table],
+    items: Sequence[Item],
+    rows: int,
+    repeats: Repeats,
+    folder: str,
+    executor: Executor,
+) -> list[Shard]:
+    """Shards in which all the rows of a repeated `KEY` are together, in their order.
+
+    Where the repeats are many, the shards hold the other rows too.
+    """
+    count = 1 if repeats.hashes is not None else -(-rows // SHARD_ROWS)
+    route = partial(_route, rows_of, repeats.hashes, count)
+    shards, _ = regroup("Checking ids", route, items, count, f"repeats/{folder}", executor)
+    return list(filter(None, shards))
+
+
+def _write_sorted(
+    hashes_of: Callable[[Item], Array], shards: int, store: Store, numbered: tuple[int, Item]
+) -> RoutedBlob:
+    """Sorting is the fastest way that NumPy has to bring each shard's hashes together."""
+    number, item = numbered
+    hashes = np.sort(hashes_of(item))
+    edges = np.arange(1, shards, dtype=np.uint64) * np.uint64(2**64 // shards)
+    pieces = np.split(hashes, np.searchsorted(hashes, edges))
+    tables = [pa.table({KEY: piece}) if len(piece) else None for piece in pieces]
+    return write_segments(store, f"repeats/hashes/{number}", tables)
+
+
+def _repeats_in(shard: Shard) -> Repeats:
+    return Repeats.among(np.concatenate([table[KEY].to_numpy() for table in shard.tables()]))
+
+
+def _route(
+    rows_of: Callable[[Item], pa.Table], repeated: Array | None, shards: int, item: Item
+) -> Routed:
+    table = rows_of(item)
+    if repeated is not None:
+        table = table.filter(pc.is_in(table[KEY], pa.array(repeated)))
+    return Routed(table, by_hash(table[KEY].to_numpy(), shards))

@@ -1,0 +1,72 @@
+"""Text that was saved decomposed (NFD), as macOS does, beside text that was not."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from saiten.metrics.base.buffers import is_text, to_numpy
+from saiten.metrics.base.facts import Fact, Facts
+from saiten.metrics.base.kinds import Text, Texts
+from saiten.metrics.base.unicode_forms import normalized, unicode_forms
+from saiten.tasks.plan.binding import Input
+from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule, leaves
+
+
+class Composed(Rewrite):
+    name = "nfc"
+
+    def apply(self, values: pa.Array) -> pa.Array:
+        return normalized(values, "nfc")
+
+
+@dataclass(frozen=True)
+class DecomposedSide(Rule):
+    """Composes both sides if one system has a side that is decomposed throughout, and one that is
+    not. Any other text is left alone, as the reference tools leave it."""
+
+    prediction: Input
+    reference: Input
+    several_systems: bool
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        prediction = metric.input("prediction", Text, Texts)
+        reference = metric.input("reference", Text, Texts)
+        if prediction and reference and metric.plan.settings.normalize is None:
+            yield cls(prediction, reference, metric.plan.layout.system is not None)
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        counts: dict[Fact, int] = {}
+        names = [name or "" for name in partition.systems.dictionary.to_pylist()]
+        for side in (self.prediction, self.reference):
+            texts, rows = leaves(partition.values(side))
+            if not is_text(texts.type):
+                continue
+            systems = to_numpy(partition.systems.indices)[rows]
+            for form, mask in zip(("composed", "decomposed"), unicode_forms(texts), strict=True):
+                sizes = np.bincount(systems[mask], minlength=len(names))
+                counts |= {(form, n, side.name): size for n, size in zip(names, sizes, strict=True)}
+        return Facts(counts)
+
+    def refuted(self, facts: Facts, unseen_rows: int) -> bool:
+        return not self.several_systems and len(facts.named("composed")) == 2
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        composed = facts.named("composed")
+        for system, name in facts.named("decomposed"):
+            side, other = self.prediction, self.reference
+            if name != side.name:
+                side, other = other, side
+            if (system, side.name) not in composed and (system, other.name) in composed:
+                whose = f" of the system {system!r}" if system and side is self.prediction else ""
+                yield Ruling(
+                    f"Column {side.quoted}{whose} is in decomposed Unicode and {other.quoted} is "
+                    "not, so both were composed (NFC).",
+                    rewrites=dict.fromkeys([side.name, other.name], Composed()),
+                )
+                return
