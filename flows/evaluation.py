@@ -13,7 +13,7 @@ from saiten.flows.planning import Run, describe_run, plan_run
 from saiten.flows.progress import progress_bars
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.metrics.base.errors import InputError
-from saiten.tasks.redaction import with_marks
+from saiten.metrics.base.redaction import with_marks
 from saiten.tasks.result import Result
 from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.exporting import Exporting

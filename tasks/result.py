@@ -13,7 +13,7 @@ from typing import Any, Self
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError, suggest
 from saiten.metrics.base.quoting import redacted
-from saiten.tasks.redaction import hide_values
+from saiten.metrics.base.redaction import hide_values
 from saiten.tasks.slices import name_slice
 
 RUN_ID = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}")

@@ -12,7 +12,7 @@ from saiten.flows.report.printable import printable
 from saiten.flows.report.tables import NUMERIC, Table, history_table, result_tables
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.quoting import revealed
-from saiten.tasks.redaction import with_marks
+from saiten.metrics.base.redaction import values_log, with_marks
 
 _FOLDED_ROWS = 300
 """Rich folds a table to the terminal's width, but takes a millisecond for each row."""
@@ -22,7 +22,7 @@ _STYLES = {"passed": "green", "not tested": "yellow", "failed": "bold red"}
 def print_result(overview: Overview, as_json: bool = False) -> None:
     result = overview.result
     for warning in result.warnings:
-        log.warning("%s", printable(revealed(with_marks(warning))))
+        values_log.warning("%s", printable(revealed(with_marks(warning))))
     if as_json:
         print(json.dumps(result.to_dict(), allow_nan=False), flush=True)
         for gate in overview.failures:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, ParamSpec
 from saiten.flows.report.printable import printable
 from saiten.metrics.base.errors import InputError, SaitenError
 from saiten.metrics.base.quoting import revealed
+from saiten.metrics.base.redaction import values_log
 
 GATE_FAILED, BAD_INPUT, RUN_FAILED = 1, 2, 3
 DEBUG_VARIABLE = "SAITEN_DEBUG"
@@ -35,6 +36,7 @@ def run_command(command: Callable[[], Any]) -> None:
     """Errors end as a few plain lines and an exit status. SAITEN_DEBUG=1 shows the traceback."""
     _take_any_text()
     log.addHandler(_Lines())
+    values_log.addHandler(_Lines())
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, _terminate)
@@ -84,5 +86,5 @@ def _terminate(*_: object) -> NoReturn:
 
 
 def _end(status: int, message: str) -> NoReturn:
-    log.error("%s", message)
+    values_log.error("%s", message)
     sys.exit(status)

@@ -1,8 +1,14 @@
 """Messages as a result holds them: without the rows' values, which only standard error shows."""
 
+import logging
 from typing import Self
 
 from saiten.metrics.base.quoting import redacted
+
+values_log = logging.getLogger("saiten.values")
+"""For lines that quote rows, which Python then writes to standard error. The handlers of the
+loggers above it, such as Prefect's, may send their lines elsewhere."""
+values_log.propagate = False
 
 
 class RedactedText(str):
