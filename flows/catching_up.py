@@ -43,7 +43,7 @@ def catch_up(
                 evaluate(settings.for_day(day))
         except SaitenError as error:
             missing.append(day)
-            cause = f"{day} failed: {error}"
+            cause = f"{day} failed: {error.message}"
     if not missing:
         return []
     span = DateRange(missing[0], missing[-1])

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from prefect import Flow, flow, get_client, runtime, task
+from prefect import Flow, get_client, runtime, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
@@ -21,8 +21,10 @@ from saiten.flows.backfill import each_day
 from saiten.flows.catching_up import catch_up
 from saiten.flows.config import FRAME, is_frame, load_settings
 from saiten.flows.evaluation import run_evaluation
+from saiten.flows.guarded_flow import KEEP_SECRETS, GuardedFlow, secrets_in
 from saiten.flows.pipeline import Arguments, Value
 from saiten.flows.planning import Run
+from saiten.flows.privacy import hidden_from, show_values, with_redacted_errors
 from saiten.flows.report.markdown import artifact_key, as_markdown
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.metrics.base.errors import SaitenError
@@ -39,24 +41,13 @@ class GateFailed(SaitenError):
         super().__init__(result)
         self.result = result
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return " ".join(f"{verdict}." for verdict in self.result.verdict_list if not verdict.passed)
 
 
-class _FrameFlow(Flow[Arguments, Value]):
-    """Prefect would send a frame's rows to its server, as parameters of the flow run."""
-
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        def without_rows(given: Mapping[str, Any]) -> dict[str, Any]:
-            frames = (key for key in ("config", "input", "inputs") if is_frame(given.get(key)))
-            return {**given, **dict.fromkeys(frames, FRAME)}
-
-        keywords = {"settings": without_rows(parameters.get("settings", {}))}
-        return super().serialize_parameters(without_rows(parameters) | keywords)
-
-
 def _as_flow(function: Callable[Arguments, Value]) -> Flow[Arguments, Value]:
-    return _FrameFlow(function, name="saiten-evaluate", persist_result=False)
+    return GuardedFlow(function, name="saiten-evaluate", persist_result=False)
 
 
 @_as_flow
@@ -66,6 +57,10 @@ def evaluate(config: Any = None, **settings: Any) -> Result:
     A frame may stand in place of the file, or be the `input`. Of a range of days, the result is
     that of the first day that failed a gate, or else of the last.
     """
+    return _gated(with_redacted_errors(partial(_evaluate, config, settings)))
+
+
+def _evaluate(config: Any, settings: dict[str, Any]) -> Result:
     frame = None
     if is_frame(config):
         frame, config, settings = config, None, {"inputs": FRAME, **settings}
@@ -74,29 +69,34 @@ def evaluate(config: Any = None, **settings: Any) -> Result:
             frame, settings[key] = settings[key], FRAME
     parsed = load_settings(config, settings)
     today = parsed.on(_scheduled_time())
-    missed = [] if parsed.date else _catch_up(parsed, today)
-    results = list(each_day(today, partial(_run_tracked, frame=frame, warnings=missed)))
-    return _gated(next((result for result in results if not result.passed), results[-1]))
+    warnings = _deployment_warnings(parsed, today)
+    days = each_day(today, partial(_run_tracked, frame=frame, warnings=warnings))
+    results = list(map(show_values, days))
+    return next((result for result in results if not result.passed), results[-1])
 
 
 def evaluate_parsed(
-    settings: Settings, run: Run | None, config: str | None, shown: Mapping[str, Any]
+    settings: Settings, run: Run | None, config: str | None, given: Mapping[str, Any]
 ) -> PrintableResult:
     """A run of the same flow, for a caller that has parsed the settings and may have planned.
 
-    `config` and `shown` are only recorded, as the flow run's parameters. A failed gate fails the
+    `config` and `given` are only recorded, as the flow run's parameters. A failed gate fails the
     flow run, but is not raised.
     """
-    results, work = [], partial(_run_tracked, settings, run)
+    name = settings.name
 
-    @flow(name=evaluate.name, flow_run_name=lambda: settings.name, persist_result=False)
-    def parsed(config: str | None, settings: dict[str, Any]) -> None:
-        results.append(work())
-        _gated(results[0])
+    def as_flow_run(work: Callable[[], PrintableResult]) -> PrintableResult:
+        results = []
 
-    with suppress(GateFailed):
-        parsed(config, dict(shown))
-    return results[0]
+        def parsed(config: str | None, settings: dict[str, Any]) -> None:
+            results.append(work())
+            _gated(results[-1])
+
+        with suppress(GateFailed):
+            _as_flow(parsed).with_options(flow_run_name=lambda: name)(config, dict(given))
+        return results[-1]
+
+    return hidden_from(as_flow_run, partial(_run_tracked, settings, run))
 
 
 def _run_tracked(
@@ -119,25 +119,31 @@ def _gated(result: Result) -> Result:
 
 
 def _as_task(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    def as_task_run(work: Callable[[], Value]) -> Value:
+        return task(work, name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)()
+
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
         # Given as parameters, the cluster and the sums would be walked, hashed and pickled.
-        @task(name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)
-        def tracked() -> Value:
-            return stage(*arguments, **keywords)
-
-        return tracked()
+        return hidden_from(as_task_run, partial(stage, *arguments, **keywords))
 
     return call
 
 
-def _catch_up(settings: Settings, today: Settings) -> list[str]:
-    """Only a deployment's own run looks for the days that were missed."""
+def _deployment_warnings(settings: Settings, today: Settings) -> list[str]:
+    """Only a deployment's own run looks at its stored parameters, and for days that were missed."""
     context = FlowRunContext.get()
     if not (context and context.flow_run and context.flow_run.deployment_id):
         return []
+    warnings = [
+        f"Prefect has stored the secret in the parameter {name!r}. Replace it. {KEEP_SECRETS}"
+        for name in secrets_in(context.flow_run.parameters)
+    ]
+    if settings.date:
+        return warnings
     with get_client(sync_client=True) as client:
         deployment = client.read_deployment(context.flow_run.deployment_id)
-    return catch_up(settings, deployment, today.day, _run_tracked)
+    missed = catch_up(settings, deployment, today.day, lambda day: show_values(_run_tracked(day)))
+    return warnings + missed
 
 
 def _scheduled_time() -> datetime:

@@ -59,7 +59,7 @@ def _ask_workers(client: Client, question: Callable[[], Any]) -> dict[str, Any]:
     answers = client.run(question, on_error="return")
     for address, answer in answers.items():
         if isinstance(answer, SaitenError):
-            raise type(answer)(f"On the worker at {address}: {answer}")
+            raise type(answer)(f"On the worker at {address}: {answer.message}")
         if isinstance(answer, Exception) and not isinstance(answer, OSError):
             raise answer
     return {key: answer for key, answer in answers.items() if not isinstance(answer, OSError)}

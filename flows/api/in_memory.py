@@ -6,6 +6,7 @@ from typing import Any
 from saiten.flows.pipeline import run_pipeline
 from saiten.flows.placement import threads_for
 from saiten.flows.planning import Run, check_this_machine
+from saiten.flows.privacy import as_library_call, show_values
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.infra.executors.in_process import InProcessExecutor
 from saiten.metrics.base.errors import InputError
@@ -25,7 +26,11 @@ def score(
     >>> score(frame, ["mae", "mse"], ci=False).scores["value"].to_list()
     [1.0, 3.0]
     """
-    scoring = Scoring.parse({"metrics": metrics, **settings})
+    return as_library_call(lambda: show_values(_score(frame, {"metrics": metrics, **settings})))
+
+
+def _score(frame: Any, settings: dict[str, Any]) -> Result:
+    scoring = Scoring.parse(settings)
     if scoring.per_row:
         raise InputError("per_row needs saiten.score, or saiten.flows.evaluate with out=.")
     dataset = open_frame(frame, scoring)

@@ -20,7 +20,7 @@ from saiten.flows.startup import skip_pandas_import
 from saiten.infra.deploy import prefect_server
 from saiten.infra.storage.filesystems import absolute
 from saiten.metrics.base.errors import InputError, RunError
-from saiten.tasks.settings.run import SECRETS, Settings
+from saiten.tasks.settings.run import Settings
 
 log = logging.getLogger("saiten")
 
@@ -44,7 +44,6 @@ def evaluations(
     for location in filter(None, [*locations, settings.junit, settings.out, settings.scratch]):
         if not location.startswith("iceberg://"):  # which names a catalog, and is no URL
             absolute(location)  # refuses a URL with credentials before Prefect can store it
-    shown = {name: value for name, value in given.items() if name not in SECRETS}
     if not os.environ.get(DEBUG_VARIABLE):
         # Prefect would print tracebacks. Its API still gets them.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -62,7 +61,7 @@ def evaluations(
 
             file = str(config.absolute()) if config else None
             try:
-                return evaluate_parsed(day, planned, file, shown | {"date": str(day.date)})
+                return evaluate_parsed(day, planned, file, {**given, "date": str(day.date)})
             except TerminationSignal:
                 raise Terminated from None
 
@@ -104,18 +103,14 @@ def _prefect(*, schedules: bool) -> Iterator[None]:
     """Make sure that there is an API, and that it answers."""
     prefect_server.use_quiet_defaults()
     with ExitStack() as stack:
-        url = None
         if not prefect_server.api_is_configured():
             log.info("Starting an embedded Prefect server; set PREFECT_API_URL to use your own.")
-            url = stack.enter_context(prefect_server.embedded_server(schedules=schedules))
+            server = stack.enter_context(prefect_server.embedded_server(schedules=schedules))
             if schedules:  # each scheduled run is a child process, which finds the API there
-                os.environ["PREFECT_API_URL"] = url
+                os.environ.update(server)
+            stack.enter_context(prefect_server.connected_to(server))
         from prefect import get_client
-        from prefect.settings import PREFECT_API_URL, temporary_settings
 
-        if url:
-            stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
-            stack.callback(_flush)
         with get_client(sync_client=True) as client:
             if problem := client.api_healthcheck():
                 raise RunError(
@@ -123,12 +118,3 @@ def _prefect(*, schedules: bool) -> Iterator[None]:
                     "Check PREFECT_API_URL, or unset it to run without that server."
                 )
         yield
-
-
-def _flush() -> None:
-    """Prefect sends task states and logs in the background, and the server is about to stop."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    EventsWorker.drain_all(timeout=10)
-    APILogWorker.drain_all(timeout=10)

@@ -36,7 +36,7 @@ def run_command(command: Callable[[], Any]) -> None:
     """Errors end as a few plain lines and an exit status. SAITEN_DEBUG=1 shows the traceback."""
     _take_any_text()
     log.addHandler(_Lines())
-    values_log.addHandler(_Lines())
+    values_log.handlers = [_Lines()]
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, _terminate)

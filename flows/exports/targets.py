@@ -10,6 +10,7 @@ from saiten.metrics.base.step import Extra
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import new_run_id
 from saiten.tasks.settings.exporting import Exporting
+from saiten.tasks.settings.run import from_environment
 from saiten.tasks.store.manifest import RunInfo, make_manifest
 from saiten.tasks.store.runs import RunStore
 
@@ -20,6 +21,8 @@ def check_targets(settings: Exporting, info: RunInfo) -> None:
     """A long run must not end at a file that cannot be written, nor overwrite its own input."""
     if settings.mlflow and not _MLFLOW.installed():
         raise InputError(f"--mlflow needs the 'mlflow' extra. {_MLFLOW.remedy}")
+    if settings.mlflow and not from_environment(settings.mlflow):
+        raise InputError("--mlflow names a variable that is not set. Set it, or give the URI.")
     inputs = {file["url"] for file in info.inputs}
     for target in filter(None, [*settings.table, settings.junit]):
         folder, name = folder_and_name(target)
@@ -40,7 +43,8 @@ def export(
         return result
     from saiten.flows.exports.tracking import log_to_mlflow
 
-    failure = log_to_mlflow(settings.mlflow, result, make_manifest(info, plan, result), store)
+    uri = from_environment(settings.mlflow)
+    failure = log_to_mlflow(uri, result, make_manifest(info, plan, result), store)
     return replace(result, warnings=[*result.warnings, failure]) if failure else result
 
 

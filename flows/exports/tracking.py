@@ -23,6 +23,14 @@ _DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
 }
 _KEY_LENGTH, _VALUE_LENGTH = 240, 6000
+_TURNED_AWAY = {"UNAUTHENTICATED", "CUSTOMER_UNAUTHORIZED", "PERMISSION_DENIED"}
+"""MLflow's error codes for the statuses 401 and 403."""
+_CHECK_CREDENTIALS = "Check MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and its password."
+_CHECK_SERVER = "Check that --mlflow is a running server's URL, or sqlite:///FILE."
+
+
+class _Deleted(Exception):
+    """MLflow keeps a deleted experiment and its name, but takes no more runs into it."""
 
 
 def log_to_mlflow(
@@ -32,10 +40,12 @@ def log_to_mlflow(
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     try:
-        _log(uri, result, manifest, render_page(result, manifest, store))
+        _log(uri, result, manifest, render_page(result, manifest, store, quote_rows=False))
+    except _Deleted as deleted:
+        return f"The run was not logged to MLflow. {deleted}"
     except Exception as error:
         cause = getattr(error, "error_code", type(error).__name__)
-        remedy = "Check that --mlflow is a running server's URL, or sqlite:///FILE."
+        remedy = _CHECK_CREDENTIALS if cause in _TURNED_AWAY else _CHECK_SERVER
         return f"The run was not logged to MLflow ({cause}). {remedy}"
     return None
 
@@ -44,9 +54,8 @@ def _log(uri: str, result: Result, manifest: Mapping[str, Any], page: str) -> No
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
-    client, name = MlflowClient(uri), printable(manifest["name"])
-    found = client.get_experiment_by_name(name)
-    experiment = found.experiment_id if found else client.create_experiment(name)
+    client = MlflowClient(uri)
+    experiment = _experiment_id(client, printable(manifest["name"]))
     tags = {f"saiten.{key}": _as_text(manifest[key]) for key in ("run_id", "date", "passed")}
     run = client.create_run(experiment, tags=tags, run_name=result.run_id).info.run_id
     settings = {
@@ -64,6 +73,17 @@ def _log(uri: str, result: Result, manifest: Mapping[str, Any], page: str) -> No
         status = "FINISHED"
     finally:
         client.set_terminated(run, status)
+
+
+def _experiment_id(client: Any, name: str) -> str:
+    if (found := client.get_experiment_by_name(name)) is None:
+        return client.create_experiment(name)
+    if found.lifecycle_stage == "deleted":
+        raise _Deleted(
+            f"Its experiment {name!r} is deleted. Give another --name, or bring it back: "
+            f"mlflow experiments restore --experiment-id {found.experiment_id}"
+        )
+    return found.experiment_id
 
 
 def _metrics(result: Result) -> Iterator[tuple[str, float]]:

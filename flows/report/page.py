@@ -17,6 +17,7 @@ from saiten.flows.report.substitutions import commonest_edits
 from saiten.flows.report.tables import findings_table
 from saiten.flows.report.trend import trend
 from saiten.metrics.base.errors import SaitenError
+from saiten.metrics.base.quoting import redacted
 from saiten.tasks.store.runs import RunStore
 
 
@@ -26,14 +27,18 @@ def render(store: RunStore, run_id: str) -> str:
 
 
 def render_page(
-    result: PrintableResult, manifest: Mapping[str, Any], store: RunStore | None
+    result: PrintableResult,
+    manifest: Mapping[str, Any],
+    store: RunStore | None,
+    *,
+    quote_rows: bool = True,
 ) -> str:
     """Without a store, the page has neither a trend nor rows."""
     overview = Overview(result, result.goals)
     try:
         charts, no_trend = list(trend(overview, manifest, store) if store else ()), ""
     except SaitenError as error:  # an old run that is damaged must not cost this one its page
-        charts, no_trend = [], str(error)
+        charts, no_trend = [], redacted(error.message)
     page = _environment().get_template("page.html")
     return page.render(
         overview=overview,
@@ -47,10 +52,11 @@ def render_page(
         trend=charts,
         no_trend=no_trend,
         explanations=list(explanations(overview)),
-        edits=list(commonest_edits(overview, store)) if store else [],
+        edits=list(commonest_edits(overview, store)) if store and quote_rows else [],
         confusions=diagnostics.confusions(overview),
         curves=list(diagnostics.curves(overview)),
-        examples=examples(overview, store) if store else None,
+        examples=examples(overview, store) if store and quote_rows else None,
+        rows_left_out=not quote_rows and manifest["settings"].get("per_row"),
     )
 
 

@@ -3,9 +3,11 @@
 import logging
 from functools import partial
 
+from saiten.flows.report.printable import printable
 from saiten.infra.storage.filesystems import absolute
 from saiten.infra.storage.folder import Folder
 from saiten.metrics.base.executor import Executor
+from saiten.metrics.base.redaction import values_log
 from saiten.tasks.store.runs import RUNS, RunStore
 
 log = logging.getLogger("saiten")
@@ -17,7 +19,8 @@ def report(store: RunStore, run_id: str, executor: Executor) -> None:
         [url] = executor.map("Reporting", partial(write_report, store), [run_id])
         log.info("Report: %s", url)
     except Exception as error:
-        log.warning("The report was not written (%s). `saiten report` tries again.", error)
+        cause = printable(str(error))  # which may quote the rows
+        values_log.warning("The report was not written (%s). `saiten report` tries again.", cause)
 
 
 def write_report(store: RunStore, run_id: str, target: str | None = None) -> str:

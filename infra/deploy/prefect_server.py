@@ -1,11 +1,12 @@
 """Finds the configured Prefect API, or runs one on loopback for as long as it is needed."""
 
 import os
+import secrets
 import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from saiten.infra.executors.children import end_with_parent, start_child, stop_c
 from saiten.metrics.base.errors import RunError
 
 _START_SECONDS = 180
+SERVER_AUTH, CLIENT_AUTH = "PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING"
 QUIET_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -50,16 +52,18 @@ def api_is_configured() -> bool:
 
 
 @contextmanager
-def embedded_server(*, schedules: bool) -> Iterator[str]:
-    """The API's URL. The server uses the usual database, so `prefect server start` shows its runs.
+def embedded_server(*, schedules: bool) -> Iterator[Mapping[str, str]]:
+    """The variables that its clients need: the API's URL, and a password that only they know.
 
-    Prefect's own temporary server would outlive a killed driver, and runs no schedules.
+    The server uses the usual database, so `prefect server start` shows its runs. Prefect's own
+    temporary server would outlive a killed driver, runs no schedules, and asks for no password.
     """
     import fcntl
 
-    _home().mkdir(parents=True, exist_ok=True)
-    port = free_port()
-    environment = {**QUIET_DEFAULTS, "PREFECT_UI_ENABLED": "false"}
+    _home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    port, auth = free_port(), new_auth_string()
+    client = {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api", CLIENT_AUTH: auth}
+    environment = {**QUIET_DEFAULTS, "PREFECT_UI_ENABLED": "false", SERVER_AUTH: auth}
     with tempfile.TemporaryFile() as log, (_home() / "saiten.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # two first starts would both migrate the database
         arguments = [str(port), *(["schedules"] if schedules else [])]
@@ -76,9 +80,29 @@ def embedded_server(*, schedules: bool) -> Iterator[str]:
                     )
                 time.sleep(0.1)
             fcntl.flock(lock, fcntl.LOCK_UN)
-            yield f"http://127.0.0.1:{port}/api"
+            yield client
         finally:
             stop_child(server, grace=5)
+
+
+@contextmanager
+def connected_to(server: Mapping[str, str]) -> Iterator[None]:
+    """Has this thread's Prefect use an embedded server."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+    url, auth = server["PREFECT_API_URL"], server[CLIENT_AUTH]
+    with temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: auth}):
+        try:
+            yield
+        finally:  # Prefect sends task states and logs in the background, and the server may stop
+            EventsWorker.drain_all(timeout=10)
+            APILogWorker.drain_all(timeout=10)
+
+
+def new_auth_string() -> str:
+    return f"saiten:{secrets.token_hex(16)}"
 
 
 def free_port() -> int:

@@ -5,10 +5,11 @@ from typing import Self
 
 from saiten.metrics.base.quoting import redacted
 
-values_log = logging.getLogger("saiten.values")
-"""For lines that quote rows, which Python then writes to standard error. The handlers of the
-loggers above it, such as Prefect's, may send their lines elsewhere."""
+values_log = logging.getLogger("saiten_values")
+"""For lines that quote rows, which go to standard error and to no other logger's handlers, such
+as Prefect's. It is no child of "saiten", because `dictConfig` makes those propagate again."""
 values_log.propagate = False
+values_log.addHandler(logging.lastResort or logging.StreamHandler())
 
 
 class RedactedText(str):

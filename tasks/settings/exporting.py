@@ -26,5 +26,6 @@ class Exporting(Section):
         Location | None, Flag("JUnit XML, with a test case for each gate.", "FILE")
     ] = None
     mlflow: Annotated[
-        Location | None, Flag("Log the scores, settings and report to this tracking server.", "URI")
+        Location | None,
+        Flag("Log the scores, settings and report to this tracking server, or to $NAME.", "URI"),
     ] = None

@@ -1,7 +1,9 @@
 """Everything that a run can be told. The YAML file and the flags share these names."""
 
 import datetime as dt
+import os
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 from zoneinfo import ZoneInfo
 
@@ -25,6 +27,19 @@ class Settings(Executing, Exporting, Storing, Reading, Scoring):
     returns_rows: ClassVar[bool] = False
     """Whether the caller takes per-row scores in memory."""
     _window_days: tuple[Reading, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _secrets_and_truth_are_locations(cls, given: Any) -> Any:
+        """Pydantic's own complaint would quote the value, which is a secret or a table's rows."""
+        if not isinstance(given, Mapping):
+            return given
+        for name in (*SECRETS, "truth"):
+            value = given.get(name)
+            values = value if name == "truth" and isinstance(value, list | tuple) else [value]
+            if not all(isinstance(one, str | os.PathLike | None) for one in values):
+                raise ValueError(f"{name!r} takes a path or URL, not a {type(value).__name__}")
+        return given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -80,6 +95,11 @@ class Settings(Executing, Exporting, Storing, Reading, Scoring):
     def public(self) -> dict[str, Any]:
         """The settings as JSON data, without the secrets."""
         return self.model_dump(mode="json", exclude={*SECRETS, "metrics"})
+
+
+def from_environment(secret: str) -> str:
+    """The setting itself or, for `$NAME` and `${NAME}`, that variable, which is empty if unset."""
+    return os.environ.get(secret[1:].strip("{}"), "") if secret.startswith("$") else secret
 
 
 def _dated(path: str, day: dt.date) -> str:

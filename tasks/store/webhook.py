@@ -3,13 +3,13 @@
 import html
 import json
 import logging
-import os
 import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from saiten.metrics.base.errors import InputError
 from saiten.tasks.result import Result
+from saiten.tasks.settings.run import from_environment
 from saiten.tasks.settings.storing import Storing
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _TEAMS = re.compile(r"/workflows/[^/]+/triggers/[^/]+/paths/invoke$")
 
 def resolve(webhook: str) -> str:
     """The URL, which `$NAME` takes from the environment."""
-    url = os.environ.get(webhook[1:].strip("{}"), "") if webhook.startswith("$") else webhook
+    url = from_environment(webhook)
     if not url.startswith(("http://", "https://")):
         raise InputError(
             "The webhook must be an http(s) URL, or $NAME for a variable that holds one."

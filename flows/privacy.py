@@ -1,0 +1,86 @@
+"""Shows the rows' values on standard error, and keeps them out of Prefect.
+
+Prefect stores the text of every error that ends a task or a flow, with the errors that caused it.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from traceback import extract_tb
+from typing import TypeVar
+
+from saiten.flows.report.printable import printable
+from saiten.metrics.base.errors import InputError, RunError, SaitenError
+from saiten.metrics.base.quoting import redacted, revealed
+from saiten.metrics.base.redaction import values_log, with_marks
+from saiten.tasks.result import Result
+
+Value = TypeVar("Value")
+Outcome = TypeVar("Outcome", bound=Result)
+
+
+def show_values(result: Outcome) -> Outcome:
+    """Tells standard error, in full, those warnings from which the result has left values out."""
+    for warning in result.warnings:
+        if (full := revealed(with_marks(warning))) != warning:
+            values_log.warning("%s", printable(full))
+    return result
+
+
+def in_prefect_run() -> bool:
+    if "prefect" not in sys.modules:
+        return False
+    from prefect.context import FlowRunContext, TaskRunContext
+
+    return bool(FlowRunContext.get() or TaskRunContext.get())
+
+
+def as_library_call(work: Callable[[], Value]) -> Value:
+    """Errors keep their values, unless the caller's own flow or task would hand them to Prefect."""
+    return with_redacted_errors(work) if in_prefect_run() else work()
+
+
+def with_redacted_errors(work: Callable[[], Value]) -> Value:
+    """For work whose caller is Prefect: only standard error gets a failure in full."""
+    try:
+        return work()
+    except Exception as error:
+        stand_in = _stand_in(error)
+        if not isinstance(error, SaitenError):
+            values_log.error("The run failed.", exc_info=error)
+        elif str(error) != str(stand_in):
+            values_log.error("%s", printable(str(error), lines=True))
+    raise stand_in  # inside the `except`, it would keep the error as its context
+
+
+def hidden_from(
+    prefect: Callable[[Callable[[], Value]], Value], work: Callable[[], Value]
+) -> Value:
+    """Has `prefect` run the work. It sees a failure redacted, and the caller gets it in full."""
+    failures: list[Exception] = []
+
+    def guarded() -> Value:
+        try:
+            return work()
+        except Exception as error:
+            failures.append(error)
+        raise _stand_in(failures[-1])
+
+    try:
+        return prefect(guarded)
+    except SaitenError:
+        if not failures:
+            raise
+    raise failures[-1]
+
+
+def _stand_in(error: Exception) -> SaitenError:
+    """The error without values or causes. Nobody has marked the values in a library's text."""
+    if isinstance(error, SaitenError):
+        kind = InputError if isinstance(error, InputError) else RunError
+        return kind(redacted(error.message)).with_traceback(error.__traceback__)
+    frame = extract_tb(error.__traceback__)[-1]
+    return RunError(
+        f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}. "
+        "Its text may quote rows, so only standard error has it."
+    ).with_traceback(error.__traceback__)
