@@ -9,12 +9,13 @@ import pyarrow as pa
 from pydantic import model_validator
 
 from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion
 from saiten.metrics.classification.labels import DecisionMetric
-from saiten.metrics.classification.options import LabelMetric, Numbers
+from saiten.metrics.classification.options import LabelMetric, Numbers, float_type, rounded_to
 from saiten.metrics.classification.ratings import RatingPairs, numbers_of
 
 
@@ -92,6 +93,8 @@ class QuadraticKappa(RatingAgreement):
     round: bool = False
     cuts: Numbers | None = None
 
+    _prediction_type: str = "float64"
+
     @model_validator(mode="after")
     def _one_way_onto_the_scale(self) -> Self:
         if self.cuts and self.round:
@@ -100,8 +103,14 @@ class QuadraticKappa(RatingAgreement):
             raise ValueError("the cuts must be in rising order")
         return self
 
+    def settle(self, context: Context) -> Self:
+        metric = super().settle(context)
+        metric._prediction_type = float_type(context.types.get("prediction"))
+        return metric
+
     def statistic(self) -> Statistic:
-        return RatingPairs(listed=self._listed, round=self.round, cuts=self.cuts)
+        cuts = self.cuts and rounded_to(self._prediction_type, self.cuts)
+        return RatingPairs(listed=self._listed, round=self.round, cuts=cuts)
 
 
 def kappa_terms(truth: Array, predicted: Array) -> Array:

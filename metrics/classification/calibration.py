@@ -11,10 +11,10 @@ from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.structure import CalibrationBins
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.kinds import places_in
-from saiten.metrics.classification.probabilities import ProbabilityStatistic
-from saiten.metrics.classification.scored import ScoreMetric
+from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 
 
 class SquaredDistance(ProbabilityStatistic):
@@ -23,7 +23,7 @@ class SquaredDistance(ProbabilityStatistic):
         return Rows({"loss": ((scores - truth) ** 2).sum(axis=1)}, facts=self.facts(batch))
 
 
-class Brier(ScoreMetric):
+class Brier(ProbabilityMetric):
     """Brier score: the mean of (the positive class's probability − whether the row has it)².
 
     With more than two classes and no `positive=`, it is the sum of that over the classes.
@@ -61,7 +61,7 @@ class Reliability(ProbabilityStatistic):
         return Rows({**columns, "observed": observed}, keys, facts=self.facts(batch))
 
 
-class ExpectedCalibrationError(ScoreMetric):
+class ExpectedCalibrationError(ProbabilityMetric):
     """Expected calibration error: the mean, by rows, of each bin's |mean probability − outcome|.
 
     Bins have equal widths and are closed below. The probability is the positive class's or, with
@@ -81,6 +81,9 @@ class ExpectedCalibrationError(ScoreMetric):
     def value(self, totals: Totals) -> Array:
         return np.abs(totals["confidence"] - totals["observed"]).sum(axis=-1) / totals.rows
 
+    def structure(self, totals: Totals) -> CalibrationBins:
+        return CalibrationBins(totals["count"], totals["confidence"], totals["observed"])
+
     def details(self, totals: Totals) -> Mapping[str, Any]:
         def by_bin(name: str) -> Array:
             return np.bincount(to_numpy(totals.keys["bin"]), totals[name], self.bins)
@@ -90,7 +93,7 @@ class ExpectedCalibrationError(ScoreMetric):
         return {**_positive(totals), "reliability": {**means, "rows": rows}}
 
 
-class Calibration(ScoreMetric):
+class Calibration(ProbabilityMetric):
     """The mean probability of the positive class / the share of rows that have it. Best at 1.
 
     With more than two classes and no `positive=`, it is the top class's mean probability / the

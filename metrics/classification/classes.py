@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, is_list, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import ANYTHING, Kind
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.classification.kinds import SCORES, Labels, places_in, spread, unprinted
-from saiten.metrics.classification.names import among, is_integer, listing
+from saiten.metrics.classification.names import among, in_brackets, is_integer
 from saiten.metrics.classification.vocabulary import (
     as_pair,
     no_positive_class,
@@ -32,8 +32,6 @@ class Classes:
     positive: str | None
     """The label that is scored against the rest. Without one, each label is."""
     multilabel: bool
-    may_count_from_one: bool
-    """Whether integers were taken to index the scores although 0 never occurs."""
 
     @property
     def scored_labels(self) -> tuple[str, ...]:
@@ -46,19 +44,16 @@ class Classes:
                 "The reference holds lists, and this metric of scores needs one label a row. "
                 "Name one item of the list with --reference, as in COLUMN.0."
             )
-        known = f"the labels are {listing(self.labels)}"
+        known = in_brackets(self.labels)
         if is_list(batch["score"].type):
             wrong = to_numpy(batch["score"].value_lengths()) != self.width
-            problem = f"but a row needs {self.width:,} scores, as {known}"
+            problem = f"but a row needs {self.width:,} scores, one for each label{known}"
             yield Invalid("score", wrong, problem, "Correct it, name every class with --labels")
         if self.width > 1:
             labels, owners = spread(batch["reference"])
             unknown = np.bincount(owners[places_in(self.labels, labels) < 0], minlength=len(batch))
-            problem = f"which has no place in a list of {self.width:,} scores: {known}"
+            problem = f"which has no place in a list of {self.width:,} scores{known}"
             yield Invalid("reference", unknown > 0, problem, "Name the classes with --labels")
-
-    def facts(self, batch: Batch) -> dict[Fact, int]:
-        return {"from_zero": len(batch)} if self.may_count_from_one else {}
 
     def scores(self, batch: Batch) -> Array:
         """A matrix with `width` columns."""
@@ -90,6 +85,8 @@ class _Seen:
 class ClassPass(CorpusPass[Classes]):
     listed: tuple[str, ...] | None = None
     positive: str | None = None
+    check_sums: bool = True
+    """Whether probabilities that add up to well over 1 are invalid."""
 
     def inputs(self) -> Mapping[str, Kind]:
         return {"reference": ANYTHING, "score": ANYTHING}
@@ -101,10 +98,10 @@ class ClassPass(CorpusPass[Classes]):
     def run(self, corpus: Corpus) -> Classes:
         seen = corpus.reduce(_look, _merge)
         assert seen is not None
-        labels = occurring = self.listed or sorted_labels(seen.spelled)
-        width = max(seen.widths, key=lambda w: (seen.widths[w], w == len(labels), w), default=1)
+        labels = self.listed or sorted_labels(seen.spelled)
+        width = usual_width(seen.widths, len(labels))
         if width > 1:
-            labels = self.listed or _indexed(labels, width)
+            labels = self.listed or indexed(labels, width)
             width = len(labels) if len(labels) > 1 else max(width, 2)
         elif seen.multilabel:
             if len(labels) != 1:
@@ -116,12 +113,11 @@ class ClassPass(CorpusPass[Classes]):
             labels = self._pair(labels)
         if width > len(labels):
             raise InputError(
-                f"Rows have {width:,} scores, but the only label is {listing(labels)}. "
+                f"Rows have {width:,} scores, but there is only one label{in_brackets(labels)}. "
                 "Name every class with --labels."
             )
         positive = self._positive(labels, width, seen.multilabel)
-        unsure = width > 2 and not self.listed and labels[0] == "0" and "0" not in occurring
-        return Classes(labels, width, positive, seen.multilabel, unsure)
+        return Classes(labels, width, positive, seen.multilabel)
 
     def fingerprint(self, outcome: Classes) -> str:
         return repr(outcome)
@@ -135,7 +131,7 @@ class ClassPass(CorpusPass[Classes]):
     def _positive(self, labels: tuple[str, ...], width: int, multilabel: bool) -> str | None:
         if self.positive is not None:
             if (positive := among(self.positive, labels)) not in labels:
-                raise InputError(f"positive={positive} is none of the labels: {listing(labels)}.")
+                raise InputError(f"positive={positive} is none of the labels{in_brackets(labels)}.")
             return positive
         if len(labels) == 2 and not multilabel:
             return labels[1]
@@ -144,7 +140,7 @@ class ClassPass(CorpusPass[Classes]):
         return None
 
 
-def _indexed(labels: tuple[str, ...], width: int) -> tuple[str, ...]:
+def indexed(labels: tuple[str, ...], width: int) -> tuple[str, ...]:
     """Integers index the scores, unless they are exactly 1 to `width`, or -1 and 1."""
     labels = as_pair(labels) if width == 2 else labels
     from_one = tuple(map(str, range(1, width + 1)))
@@ -152,18 +148,27 @@ def _indexed(labels: tuple[str, ...], width: int) -> tuple[str, ...]:
         return labels
     if set(from_one) < set(labels) and all(map(is_integer, labels)):
         raise InputError(
-            f"Rows have {width:,} scores, and the labels {listing(labels)} may count them from 0 "
-            "or from 1. Name the classes with --labels."
+            f"Rows have {width:,} scores, and the labels{in_brackets(labels)} may count them "
+            "from 0 or from 1. Name the classes with --labels."
         )
     return tuple(map(str, range(width))) if all(map(is_integer, labels)) else labels
 
 
+def count_widths(scores: pa.Array) -> Counter[int]:
+    """How many rows have a list of each length."""
+    if not is_list((scores := unprinted(scores)).type):
+        return Counter()
+    sizes = np.bincount(to_numpy(scores.value_lengths().fill_null(0)))
+    return Counter({int(width): int(sizes[width]) for width in np.flatnonzero(sizes) if width})
+
+
+def usual_width(widths: Mapping[int, int], labels: int) -> int:
+    """How many scores most rows have. In a tie it is the number of labels, or else the most."""
+    return max(widths, key=lambda width: (widths[width], width == labels, width), default=1)
+
+
 def _look(batch: Batch) -> _Seen:
-    scores = unprinted(batch["score"])
-    widths = Counter[int]()
-    if is_list(scores.type):
-        sizes = np.bincount(to_numpy(scores.value_lengths().fill_null(0)))
-        widths.update({int(width): int(sizes[width]) for width in np.flatnonzero(sizes) if width})
+    widths = count_widths(batch["score"])
     return _Seen(spellings(["reference"], batch), widths, is_list(batch["reference"].type))
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.metrics.base.structure import ClassShares
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.names import in_order
 
@@ -48,6 +49,16 @@ class ClassCounts:
         present = self.actual > 0
         stand_in = present.any(axis=0).sum() / np.maximum(present.sum(axis=-1), 1)
         return self.macro(scores, over_all=True) * stand_in
+
+    def shares(self, figure: str, rows: Array) -> ClassShares:
+        """Each class's precision, recall or F1 as a binomial share, for the mean's interval."""
+        if figure != "f1":
+            trials = self.actual if figure == "recall" else self.claimed
+            return ClassShares(self.hits, trials, self.actual)
+        sides = self.actual, self.claimed
+        one_label_a_row = all(np.allclose(side.sum(axis=-1), rows) for side in sides)
+        either = self.actual + self.claimed - self.hits
+        return ClassShares(self.hits, either, self.actual, dice=True, shared_errors=one_label_a_row)
 
     def pooled(self, classes: Any = slice(None)) -> "ClassCounts":
         """Some classes, or all, as one."""

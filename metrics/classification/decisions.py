@@ -12,7 +12,6 @@ from saiten.metrics.base.buffers import Array, is_list, offsets_of, plain, to_nu
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
@@ -28,7 +27,7 @@ from saiten.metrics.classification.kinds import (
     spread,
     where,
 )
-from saiten.metrics.classification.names import DIGITS, MISSING, WORDS, listing
+from saiten.metrics.classification.names import DIGITS, MISSING, WORDS, in_brackets
 from saiten.metrics.classification.vocabulary import TwoLabels
 
 _SIDES = ("reference", "prediction")
@@ -58,10 +57,7 @@ class Decisions(Statistic):
         if self.threshold:
             return _decide(batch.corpus_pass(self._classes()), self.threshold, batch)
         truth, predicted = batch["reference"], batch["prediction"]
-        return truth, predicted if _plural(truth, predicted) else _respelt(predicted, truth)
-
-    def facts(self, batch: Batch) -> dict[Fact, int]:
-        return batch.corpus_pass(self._classes()).facts(batch) if self.threshold else {}
+        return truth, predicted if _plural(truth, predicted) else respell_booleans(predicted, truth)
 
     def _classes(self) -> ClassPass:
         return ClassPass(listed=self.listed, positive=self.positive)
@@ -77,7 +73,7 @@ class LabelMatches(Decisions):
             right = np.bincount(owners[actual != claimed], minlength=len(batch)) == 0
         else:
             right = places_in(names_of(truth), predicted) == to_numpy(truth.indices)
-        return Rows({"right": right}, facts=self.facts(batch))
+        return Rows({"right": right})
 
 
 class Overlaps(Decisions):
@@ -87,10 +83,13 @@ class Overlaps(Decisions):
         _, owners, actual, claimed = _memberships(*self.sides(batch))
         masks = (actual & claimed, actual, claimed)
         counts = ClassCounts(*(np.bincount(owners[mask], minlength=len(batch)) for mask in masks))
-        with np.errstate(invalid="ignore"):
-            scores = {"precision": counts.precision(), "recall": counts.recall(), "f1": counts.f1()}
-        columns = {name: np.nan_to_num(score) for name, score in scores.items()}
-        return Rows(columns, facts=self.facts(batch))
+        return Rows(row_figures(counts))
+
+
+def row_figures(counts: ClassCounts) -> dict[str, Array]:
+    with np.errstate(invalid="ignore"):
+        scores = {"precision": counts.precision(), "recall": counts.recall(), "f1": counts.f1()}
+    return {name: np.nan_to_num(score) for name, score in scores.items()}
 
 
 class Confusion(Decisions):
@@ -101,10 +100,12 @@ class Confusion(Decisions):
 
     seeks_positive: bool = False
     """Adds the key `positive`: the corpus's second label, which a slice may lack."""
+    found_positive: str | None = None
+    """That label if it is known already, which spares a pass over the corpus."""
 
     def corpus_passes(self) -> Iterable[CorpusPass[Any]]:
         yield from super().corpus_passes()
-        if self.seeks_positive:
+        if self.seeks_positive and not self.found_positive:
             yield self._pair()
 
     def measure(self, batch: Batch) -> Rows:
@@ -117,10 +118,14 @@ class Confusion(Decisions):
         else:
             keys = {"truth": truth, "predicted": predicted}
             columns = {"count": np.ones(len(batch), bool)}
-        if self.seeks_positive:
-            positive = pa.array(batch.corpus_pass(self._pair())[1:], pa.large_string())
-            keys["positive"] = constant(positive, len(batch if owners is None else owners))
-        return Rows(columns, keys, owners, facts=self.facts(batch))
+        keys |= self.positive_key(batch, len(batch if owners is None else owners))
+        return Rows(columns, keys, owners)
+
+    def positive_key(self, batch: Batch, entries: int) -> dict[str, pa.Array]:
+        if not self.seeks_positive:
+            return {}
+        positive = self.found_positive or batch.corpus_pass(self._pair())[1]
+        return {"positive": constant(pa.array([positive], pa.large_string()), entries)}
 
     def condensed(self, sums: Sums) -> Sums:
         """Three counts for each label take the place of one for each pair of labels."""
@@ -154,7 +159,7 @@ def _decide(
             claimed.ravel().view(np.int8), names
         )
     if len(thresholds) not in (1, classes.width):
-        each = f", or one for each of {listing(classes.labels)}" if classes.width > 1 else ""
+        each = f", or one for each label{in_brackets(classes.labels)}" if classes.width > 1 else ""
         raise InputError(f"threshold= has {len(thresholds)} numbers. Give one{each}.")
     if not classes.multilabel:
         chosen = winners(classes.scores(batch), np.array(thresholds))
@@ -168,7 +173,9 @@ def _plural(*columns: pa.Array) -> bool:
     return any(is_list(column.type) for column in columns)
 
 
-def _respelt(predicted: pa.DictionaryArray, truth: pa.DictionaryArray) -> pa.DictionaryArray:
+def respell_booleans(
+    predicted: pa.DictionaryArray, truth: pa.DictionaryArray
+) -> pa.DictionaryArray:
     """A prediction of true is one of 1 in the rows whose truth is 0 or 1, and the reverse."""
     for theirs, ours in ((WORDS, DIGITS), (DIGITS, WORDS)):
         names = names_of(predicted)

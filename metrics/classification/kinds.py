@@ -27,7 +27,7 @@ from saiten.metrics.classification.names import (
     listing,
 )
 
-_FRACTION_REMEDY = (
+FRACTION_REMEDY = (
     "To turn scores into labels, use the option threshold= with --score; "
     "to keep fractions as labels, list them in --labels"
 )
@@ -47,29 +47,24 @@ class Label(Kind):
 
     def read(self, name: str, values: pa.Array) -> Column:
         labels = encode(values, self.listed or ())
-        faults, facts = self._strangers(name, labels, values.type)
+        faults = self._strangers(name, labels, values.type)
         missing = where(labels, MISSING.__eq__)
         if name == "prediction" and is_text(values.type):
-            facts["empty_label"] = int(np.count_nonzero(missing))
-        else:
-            faults.append(Invalid(name, missing, "which is not a label"))
-        return Column(labels, faults, facts)
+            return Column(labels, faults, {"empty_label": int(np.count_nonzero(missing))})
+        return Column(labels, [*faults, Invalid(name, missing, "which is not a label")])
 
     def _strangers(
         self, name: str, labels: pa.DictionaryArray, dtype: pa.DataType
-    ) -> tuple[list[Invalid], dict[str, int]]:
+    ) -> list[Invalid]:
         """Values that are not in `--labels` or, without it, that look like scores."""
         if self.listed is not None:
             allowed = {*self.listed, MISSING}
             outside = where(labels, lambda label: label not in allowed)
             problem = f"which is outside --labels ({listing(self.listed)})"
-            return [Invalid(name, outside, problem, "Add it there")], {}
-        if pa.types.is_integer(dtype):
-            return [], {}
-        fractions = where(labels, is_fraction)
-        if not is_text(dtype):
-            return [Invalid(name, fractions, "which is not a label", _FRACTION_REMEDY)], {}
-        return [], {"fractions": int(np.count_nonzero(fractions))}
+            return [Invalid(name, outside, problem, "Add it there")]
+        if pa.types.is_integer(dtype) or is_text(dtype):  # a rule judges fractions in text
+            return []
+        return [Invalid(name, where(labels, is_fraction), "which is not a label", FRACTION_REMEDY)]
 
 
 class Labels(Label):
@@ -92,14 +87,18 @@ class Labels(Label):
         def count(chosen: Array | slice) -> Array:
             return np.bincount(owners[chosen], minlength=len(values))
 
-        strangers, facts = self._strangers(name, labels, items.type)
+        strangers = self._strangers(name, labels, items.type)
         faults = [Invalid(name, count(f.rows) > 0, f.problem, f.remedy) for f in strangers]
-        sizes, flags = count(slice(None)), count(where(labels, _is_flag))
+        sizes, flags = count(slice(None)), count(where(labels, is_flag))
         problem = "which looks like one flag for each class"
-        remedy = "List the labels that apply, or name the class of each flag with --labels"
+        remedy = (
+            "List the labels that apply, name the class of each flag with --labels, "
+            "score each flag as a token with unit=token"
+        )
         faults.insert(0, Invalid(name, (sizes > 2) & (flags == sizes), problem, remedy))
         # One such row may name the labels 0 and 1, but hardly every row.
-        facts["two_flags"] = int(np.count_nonzero((sizes == 2) & (flags == 2)))
+        pairs = 0 if self.listed else np.count_nonzero((sizes == 2) & (flags == 2))
+        facts = {"two_flags": int(pairs)}
         if name == "reference":
             nulls = to_numpy(values.is_null())
             faults.append(Invalid(name, nulls, "which is not a list", "Write [] for no labels"))
@@ -113,9 +112,9 @@ class Labels(Label):
         Where there are only two labels and one is itself 0 or 1, such a row names labels.
         """
         listed = self.listed or ()
-        if not listed or (len(listed) <= 2 and any(map(_is_flag, listed))):
+        if not listed or (len(listed) <= 2 and any(map(is_flag, listed))):
             return labels, owners
-        sizes, flags = np.bincount(owners), np.bincount(owners, where(labels, _is_flag))
+        sizes, flags = np.bincount(owners), np.bincount(owners, where(labels, is_flag))
         multi_hot = ((sizes == len(listed)) & (flags == sizes))[owners]
         if not multi_hot.any():
             return labels, owners
@@ -206,5 +205,5 @@ def spread(column: pa.Array) -> tuple[pa.Array, Array]:
     return items, np.repeat(np.arange(len(column)), np.diff(offsets))
 
 
-def _is_flag(label: str) -> bool:
+def is_flag(label: str) -> bool:
     return among(label, DIGITS) in DIGITS

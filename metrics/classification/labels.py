@@ -1,20 +1,32 @@
 """How often predicted labels are the true ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.structure import ClassShares
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion, LabelMatches, Overlaps
-from saiten.metrics.classification.names import among, listing
-from saiten.metrics.classification.options import LabelMetric, LabelName, Numbers
+from saiten.metrics.classification.names import MISSING, among, listing
+from saiten.metrics.classification.options import (
+    LabelMetric,
+    LabelName,
+    Numbers,
+    float_type,
+    rounded_to,
+)
+from saiten.metrics.classification.sequences import EntityCounts, TokenConfusion, TokenMatches
+from saiten.metrics.classification.tags import Scheme, entity_types
 from saiten.metrics.classification.vocabulary import no_positive_class
+
+_UNIT = "What is counted. Unless it is given, the labels decide."
 
 
 class DecisionMetric(LabelMetric):
@@ -23,11 +35,21 @@ class DecisionMetric(LabelMetric):
     positive: LabelName | None = None
     threshold: Numbers | None = None
 
+    _score_type: str = "float64"
+
     def settle(self, context: Context) -> Self:
         if self.positive and not self.threshold and not self.singles_out_a_class():
             need = "average=binary or threshold=" if hasattr(self, "average") else "threshold="
             raise InputError(f"{self.name} uses positive= only with {need}. Add that, or drop it.")
-        return super().settle(context)
+        if self.threshold and self.scores_sequences():
+            raise InputError(f"{self.name} takes threshold= only with unit=row. Drop one of them.")
+        metric = super().settle(context)
+        metric._score_type = float_type(context.types.get("score"))
+        return metric
+
+    def scores_sequences(self) -> bool:
+        """Whether a row holds a label for each token."""
+        return False
 
     def singles_out_a_class(self) -> bool:
         return False
@@ -35,11 +57,21 @@ class DecisionMetric(LabelMetric):
     def assumes_positive(self) -> bool:
         return self.positive is None and bool(self.threshold or self.singles_out_a_class())
 
+    def is_symmetric(self) -> bool:
+        halfway = self.threshold is None or self.threshold == (0.5,) or len(self.threshold) > 1
+        return halfway and not self.singles_out_a_class()
+
+    def conventions(self) -> Mapping[str, Any]:
+        conventions = dict(super().conventions())
+        if not self.scores_sequences():
+            conventions.pop("unit", None)
+        return conventions
+
     def decisions(self) -> dict[str, Any]:
         """The options of a `Decisions` statistic."""
         return {
             "listed": self._listed,
-            "threshold": self.threshold,
+            "threshold": self.threshold and rounded_to(self._score_type, self.threshold),
             "positive": self.positive if self.threshold else None,
         }
 
@@ -47,32 +79,54 @@ class DecisionMetric(LabelMetric):
 class Accuracy(DecisionMetric):
     """The share of rows whose prediction is right. A list of labels must be right as a whole.
 
+    Where a row has a label for each token, such as IOB tags, it is the share of tokens.
     With `threshold=`, the label comes from the score column: positive where score >= threshold.
     """
 
     name = "accuracy"
     equals = "scikit-learn's accuracy_score"
+    is_share = True
+
+    unit: Literal["row", "token"] = Field("row", description=_UNIT)
+
+    def scores_sequences(self) -> bool:
+        return self.unit == "token"
 
     def statistic(self) -> Statistic:
+        if self.unit == "token":
+            return TokenMatches(listed=self._listed)
         return LabelMatches(**self.decisions())
 
+    def share_column(self) -> str | None:
+        return None if self.unit == "token" else "right"
+
     def value(self, totals: Totals) -> Array:
-        return totals.mean("right")
+        return totals["right"] / totals["tokens"] if self.unit == "token" else totals.mean("right")
 
 
 class Averaged(DecisionMetric):
     """A score that each class has, and the ways to make one number of them."""
 
     figure: ClassVar[str]
+    is_share = True
 
-    average: Literal["macro", "micro", "weighted", "binary", "samples"] = "macro"
+    average: Literal["macro", "micro", "weighted", "binary", "samples"] = Field(
+        "macro", description="Unless it is given: binary for two classes such as 0 and 1."
+    )
+    unit: Literal["row", "token", "entity"] = Field("row", description=_UNIT)
+    scheme: Scheme | None = Field(None, description="Counts only entities well formed in it.")
+
+    _found_positive: str | None = None
+    """The second of the corpus's two labels, where a rule has seen them."""
 
     def of_classes(self, counts: ClassCounts) -> Array:
         return getattr(counts, self.figure)()
 
     def settle(self, context: Context) -> Self:
         metric = self.defaulting(average="binary") if self.positive else self
-        metric = super(Averaged, metric).settle(context)
+        metric = super(Averaged, metric._with_unit()).settle(context)
+        if metric.unit == "entity":
+            return metric
         if metric.positive and not metric.singles_out_a_class() and len(metric._listed or ()) > 2:
             raise InputError("positive= makes two classes of --labels. Drop it, or drop average=.")
         if metric.singles_out_a_class() and (listed := metric._listed):
@@ -83,22 +137,46 @@ class Averaged(DecisionMetric):
             return metric.model_copy(update={"positive": positive})
         return metric
 
+    def _with_unit(self) -> Self:
+        metric = self.defaulting(unit="entity") if self.scheme else self
+        if metric.scheme and metric.unit != "entity":
+            raise InputError(f"{self.name} uses scheme= only with unit=entity. Drop one of them.")
+        if metric.unit == "token" and metric.average == "samples":
+            raise InputError("average=samples of tokens is each row's accuracy. Use accuracy.")
+        if metric.unit == "entity" and metric.average == "binary" and not metric.positive:
+            raise InputError("average=binary of entities needs their type. Name it with positive=.")
+        return metric.defaulting(average="micro") if metric.unit == "entity" else metric
+
+    def scores_sequences(self) -> bool:
+        return self.unit != "row"
+
     def singles_out_a_class(self) -> bool:
         return self.average == "binary"
 
-    def assumes_macro(self) -> bool:
-        return bool(self.threshold) and not self.model_fields_set & {"average", "positive"}
-
     def statistic(self) -> Statistic:
-        if self.average == "samples":
+        by_row = self.average == "samples"
+        if self.unit == "entity":
+            return EntityCounts(listed=self._listed, scheme=self.scheme, by_row=by_row)
+        if by_row:
             return Overlaps(**self.decisions())
-        seeks_positive = self.singles_out_a_class() and self.positive is None
-        return Confusion(**self.decisions(), seeks_positive=seeks_positive)
+        return (TokenConfusion if self.unit == "token" else Confusion)(
+            **self.decisions(),
+            seeks_positive=self.singles_out_a_class() and self.positive is None,
+            found_positive=self._found_positive,
+        )
+
+    def averaged_labels(self, totals: Totals) -> Sequence[str]:
+        """The classes of the average. An empty prediction is wrong, but is no class."""
+        return self._listed_classes() or [name for name in labels_in(totals) if name != MISSING]
+
+    def _listed_classes(self) -> Sequence[str]:
+        listed = self._listed or ()
+        return entity_types(listed) if self.unit == "entity" else listed
 
     def value(self, totals: Totals) -> Array:
         if self.average == "samples":
             return totals.mean(self.figure)
-        labels = self._listed or labels_in(totals)
+        labels = self.averaged_labels(totals)
         counts = class_counts(totals, labels)
         if self.average == "binary":
             positive = among(self._positive(totals), labels)
@@ -111,14 +189,27 @@ class Averaged(DecisionMetric):
         macro = counts.macro if totals.separate else counts.macro_of_resamples
         return macro(scores, over_all=self._listed is not None)
 
+    def share_column(self) -> str | None:
+        return self.figure if self.average == "samples" else None
+
+    def structure(self, totals: Totals) -> ClassShares | None:
+        if self.average not in ("macro", "binary"):
+            return None
+        labels = self.averaged_labels(totals)
+        if self.average == "binary":
+            labels = [among(self._positive(totals), labels)]
+        return class_counts(totals, labels).shares(self.figure, totals.rows)
+
     def details(self, totals: Totals) -> Mapping[str, Any]:
         if self.average == "samples":
             return {}
         positive = {"positive": self._positive(totals)} if self.average == "binary" else {}
-        return positive | describe(totals, self._listed or ())
+        return positive | describe(totals, self._listed_classes())
 
     def why_undefined(self, totals: Totals) -> str:
-        which = f"the label {self._positive(totals)!r}" if self.average == "binary" else "a label"
+        which = "an entity" if self.unit == "entity" else "a label"
+        if self.average == "binary":
+            which = f"the label {self._positive(totals)!r}"
         how = {"precision": "is predicted to have", "recall": "has"}
         verb = "has" if self.average == "weighted" else how.get(self.figure, "has or is given")
         return f"no row {verb} {which}"
@@ -155,10 +246,12 @@ class Recall(Averaged):
 class F1(Averaged):
     """The harmonic mean of precision and recall: 2·hits / (true + predicted).
 
-    `average=macro` is the mean over the labels that occur, or over all of --labels; `weighted`
-    weighs them by their rows; `micro` pools their counts; `binary` scores the second label, or
-    the one that `positive=` names; `samples` is the mean over the rows, for lists of labels.
-    With `threshold=`, labels come from the score column.
+    `average=binary` scores the positive class, and is the default for 0 and 1, booleans, yes and
+    no and the like. Otherwise it is `macro`, the mean over the labels that occur or over all of
+    --labels. `weighted` weighs them by their rows; `micro` pools their counts; `samples` is the
+    mean over the rows, for lists of labels. With `threshold=`, labels come from the score column.
+
+    IOB tags are scored by entity, as in seqeval: `micro`, and strictly with `scheme=iob2`.
     """
 
     name = "f1"

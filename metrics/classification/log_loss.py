@@ -7,8 +7,7 @@ from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.kinds import places_in
-from saiten.metrics.classification.probabilities import ProbabilityStatistic
-from saiten.metrics.classification.scored import ScoreMetric
+from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 
 _EPSILON = np.finfo(np.float64).eps
 
@@ -26,7 +25,7 @@ class NegativeLogLikelihood(ProbabilityStatistic):
         return Rows({"loss": loss}, facts=self.facts(batch))
 
 
-class LogLoss(ScoreMetric):
+class LogLoss(ProbabilityMetric):
     """Cross-entropy: the mean of −ln(the probability given to the true label).
 
     Probabilities are clipped at float64's epsilon, whatever the column's type, and are not
@@ -36,6 +35,7 @@ class LogLoss(ScoreMetric):
     name = "log_loss"
     equals = "scikit-learn's log_loss"
     higher_is_better = False
+    unbounded = True
 
     def statistic(self) -> Statistic:
         return NegativeLogLikelihood(classes=self.classes())

@@ -5,10 +5,13 @@ import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 
+from saiten.metrics.base.quoting import private
+
 DIGITS = ("0", "1")
 WORDS = ("false", "true")
 MISSING = ""
 
+_SHOWN_LENGTH = 60
 _TWIN = dict(zip(DIGITS + WORDS, WORDS + DIGITS, strict=True))
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+(e[+-][0-9]{2})?")
@@ -50,6 +53,10 @@ def is_fraction(label: str) -> bool:
     return _FLOAT.fullmatch(label) is not None or re.fullmatch(r"-?\de-\d+", label) is not None
 
 
+def is_numeral(label: str) -> bool:
+    return is_integer(label) or is_fraction(label) or label in WORDS
+
+
 def in_order(labels: Iterable[str]) -> list[str]:
     """By value if all are numbers, and else by code point."""
     ordered = sorted(labels)
@@ -59,5 +66,11 @@ def in_order(labels: Iterable[str]) -> list[str]:
 
 
 def listing(labels: Collection[str], most: int = 6) -> str:
-    """Some labels, for a message."""
-    return ", ".join(map(repr, list(labels)[:most])) + (", ..." if len(labels) > most else "")
+    """Some labels that the user has named, for a message."""
+    shown = (repr(label[:_SHOWN_LENGTH]) for label in list(labels)[:most])
+    return ", ".join(shown) + (", ..." if len(labels) > most else "")
+
+
+def in_brackets(labels: Collection[str]) -> str:
+    """Some labels of the data, as an aside that only standard error shows."""
+    return private(f" ({listing(labels)})") if labels else ""

@@ -1,11 +1,14 @@
 """What the metrics of labels have in common: `--labels`, and how their options are typed."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
+import numpy as np
+import pyarrow as pa
 from pydantic import BeforeValidator, Field, FiniteFloat
 
+from saiten.metrics.base.buffers import is_list
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.classification.names import canonical
@@ -28,9 +31,36 @@ def slashed(numbers: list[float]) -> str:
     return "/".join(map(repr, numbers))
 
 
+def float_type(dtype: pa.DataType | None) -> str:
+    """NumPy's name for the floats that a column of numbers, or of lists of them, was stored as."""
+    if dtype is not None and is_list(dtype):
+        return float_type(dtype.value_type)
+    return {pa.float16(): "float16", pa.float32(): "float32"}.get(dtype, "float64")
+
+
+def rounded_to(dtype: str, thresholds: Sequence[float]) -> tuple[float, ...]:
+    """Thresholds as a column of narrow floats would hold them, so that its 0.7 reaches 0.7.
+
+    A tuner's threshold that no score reaches is the next float64 above the highest, and stays so.
+    """
+    exact = np.array(thresholds, np.float64)
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(dtype).astype(np.float64)
+    kept = np.isinf(rounded) | (np.nextafter(rounded, np.inf) == exact)
+    return tuple(np.where(kept, exact, rounded).tolist())
+
+
 class LabelMetric(Metric):
     _listed: tuple[str, ...] | None = None
     """The canonical names of `--labels`."""
+
+    def defaulting(self, **options: Any) -> Self:
+        """A name with a leading underscore is no option, but what a rule found in the rows."""
+        found = {name: options.pop(name) for name in list(options) if name.startswith("_")}
+        metric = super().defaulting(**options)
+        for name, value in found.items():
+            setattr(metric, name, value)
+        return metric
 
     def settle(self, context: Context) -> Self:
         settled = self.model_copy()
@@ -44,8 +74,8 @@ class LabelMetric(Metric):
         """Whether it singles out the second of two classes, as the user named none."""
         return False
 
-    def assumes_macro(self) -> bool:
-        """Whether it averages over the classes of a threshold, as the user named no average."""
+    def is_symmetric(self) -> bool:
+        """Whether, given a score for each of two classes, either may be the positive one."""
         return False
 
     def conventions(self) -> Mapping[str, Any]:

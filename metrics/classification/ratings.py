@@ -13,6 +13,7 @@ from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import NUMBER, Column, Kind
 from saiten.metrics.base.problems import Invalid
+from saiten.metrics.base.quoting import private
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.classification.kinds import Label, places_in
 from saiten.metrics.classification.names import is_fraction, is_integer, listing
@@ -72,7 +73,8 @@ class Scale(CorpusPass[Array]):
         low, high = corpus.reduce(_extremes, _widest) or (0, 0)
         if high - low >= MAX_RATINGS:
             raise InputError(
-                f"The references run from {low} to {high}, more than {MAX_RATINGS:,} ratings. "
+                f"The references span more than {MAX_RATINGS:,} ratings"
+                f"{private(f', from {low} to {high}')}. "
                 "List the ratings with --labels, or use a regression metric."
             )
         return np.arange(low, high + 1)
@@ -110,8 +112,9 @@ class RatingPairs(Statistic):
             cuts = tuple((scale[:-1] + scale[1:]) / 2)
         if len(cuts) != len(scale) - 1:
             raise InputError(
-                f"The scale from {scale[0]} to {scale[-1]} takes {len(scale) - 1} cuts, and cuts= "
-                f"has {len(cuts)}. Correct them, or name the whole scale with --labels."
+                f"The scale{private(f' from {scale[0]} to {scale[-1]}')} takes {len(scale) - 1} "
+                f"cuts, and cuts= has {len(cuts)}. Correct them, or name the whole scale with "
+                "--labels."
             )
         return scale[np.searchsorted(cuts, predictions, "right")]
 

@@ -11,6 +11,8 @@ from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.classification.classes import ClassPass
 from saiten.metrics.classification.options import LabelMetric, LabelName
 
+_SYMMETRIC = ("auc", "brier", "ece", "log_loss")
+
 
 class ScoreStatistic(Statistic):
     classes: ClassPass
@@ -30,6 +32,9 @@ class ScoreMetric(LabelMetric):
 
     def assumes_positive(self) -> bool:
         return self.positive is None
+
+    def is_symmetric(self) -> bool:
+        return self.name in _SYMMETRIC
 
     def classes(self) -> ClassPass:
         return ClassPass(listed=self._listed, positive=self.positive)

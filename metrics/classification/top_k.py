@@ -7,6 +7,7 @@ from pydantic import Field
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
@@ -30,8 +31,8 @@ class TopLabels(ScoreStatistic):
             yield batch.shared(improbable)
 
     def measure(self, batch: Batch) -> Rows:
-        classes = batch.corpus_pass(self.classes)
-        facts, count = classes.facts(batch), len(classes.labels)
+        count = len(batch.corpus_pass(self.classes).labels)
+        facts: dict[Fact, int] = {}
         if self.k >= count:
             facts["trivial_k", str(self.k), str(count)] = len(batch)
         return Rows({"right": batch.shared(_classes_ahead, self.classes) < self.k}, facts=facts)
@@ -46,11 +47,21 @@ class AccuracyAtK(LabelMetric):
 
     name = "accuracy@K"
     equals = "scikit-learn's top_k_accuracy_score"
+    is_share = True
 
     k: int = Field(gt=0, description="How many of the top classes count.")
 
+    def assumes_positive(self) -> bool:
+        return True
+
+    def is_symmetric(self) -> bool:
+        return True
+
     def statistic(self) -> Statistic:
         return TopLabels(classes=ClassPass(listed=self._listed), k=self.k)
+
+    def share_column(self) -> str | None:
+        return "right"
 
     def value(self, totals: Totals) -> Array:
         return totals.mean("right")

@@ -18,10 +18,10 @@ from saiten.metrics.classification.names import (
     WORDS,
     among,
     canonical,
+    in_brackets,
     in_order,
     is_fraction,
     is_integer,
-    listing,
 )
 
 MAX_LABELS = 200_000
@@ -30,7 +30,7 @@ MAX_LABELS = 200_000
 
 def spellings(names: Iterable[str], batch: Batch) -> set[str]:
     """The labels of some columns, with text as it was typed."""
-    return unite([_distinct(batch[name]) for name in names])
+    return unite([distinct_spellings(batch[name]) for name in names])
 
 
 def unite(parts: list[set[str]]) -> set[str]:
@@ -57,7 +57,7 @@ def as_pair(labels: tuple[str, ...]) -> tuple[str, ...]:
 def no_positive_class(labels: tuple[str, ...], need: str) -> InputError:
     return InputError(
         f"{need} needs two labels, but there {'is' if len(labels) == 1 else 'are'} "
-        f"{len(labels):,}: {listing(labels)}. Name the positive one with the option positive=, "
+        f"{len(labels):,}{in_brackets(labels)}. Name the positive one with the option positive=, "
         "or both with --labels."
     )
 
@@ -83,7 +83,8 @@ class TwoLabels(CorpusPass[tuple[str, ...]]):
         return labels
 
 
-def _distinct(column: pa.Array) -> set[str]:
+def distinct_spellings(column: pa.Array) -> set[str]:
+    """The labels of one column, with text as it was typed."""
     values = column.flatten() if is_list(column.type) else column
     if is_text(values.type):
         return set(filter(None, pc.unique(values).to_pylist()))

@@ -23,7 +23,7 @@ class OneVsRest(ScoreStatistic, OrderStatistic):
         columns = {"score": scores, "truth": truth.view(np.int8)}
         if self.needs_ids and batch.ids is not None and scores.shape[1] > 1:
             columns["id"] = batch.ids
-        return Rows(columns, facts=classes.facts(batch))
+        return Rows(columns)
 
 
 def class_sizes(records: Records, order: Ordering | None, width: int) -> Array:

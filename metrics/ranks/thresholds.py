@@ -15,6 +15,7 @@ from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.classes import Classes
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.decisions import winners
+from saiten.metrics.classification.options import rounded_to
 from saiten.metrics.ranks.hulls import FOLDS, Hull, tune
 from saiten.metrics.ranks.margins import sample_rows, tune_margins
 from saiten.metrics.ranks.one_vs_rest import (
@@ -101,7 +102,12 @@ def _search_exactly(trial: _Trial) -> tuple[Array, Facts]:
 def _best_threshold(hull: Hull) -> float:
     """The highest of those that are best. Without a positive row, it is above all scores."""
     f1 = 2 * hull.truth / np.maximum(hull.rows + hull.truth[0], 1e-300)
-    return hull.threshold(len(f1) - 1 - int(np.argmax(f1[::-1])))
+    cut = len(f1) - 1 - int(np.argmax(f1[::-1]))
+    threshold = hull.threshold(cut)
+    # On a float32 column the threshold will be rounded, and must still leave out the score below.
+    if 0 < cut < len(hull.lows) and rounded_to("float32", [threshold]) == (hull.highs[cut - 1],):
+        return float(hull.lows[cut])
+    return threshold
 
 
 def _search_locally(trial: _Trial) -> tuple[Array, Facts]:

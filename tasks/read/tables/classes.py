@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saiten.metrics.base.buffers import is_list, is_text, list_buffers, plain
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Partition
+from saiten.metrics.classification.names import in_brackets
+from saiten.metrics.classification.spellings import by_spelling_key, spelling_key
+from saiten.metrics.classification.tags import mark_entities
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.formats.columnar import CLASSES
@@ -51,30 +53,47 @@ class Relabelled:
 def with_classes(
     parts: Parts[Partition], plan: Plan, origins: Mapping[str, Sequence[Origin]]
 ) -> Parts[Partition]:
-    """Names become numbers, which keep the classes' order, unless the settings use the names."""
+    """Names become numbers, which keep the classes' order, unless the settings use the names or
+    the names are IOB tags."""
     positives = (getattr(metric, "positive", None) for metric in plan.metrics.values())
     typed = {*(plan.settings.labels or ()), *positives}
     spellings: dict[str, dict[str, str]] = {}
-    warnings = list(parts.warnings)
     for columns in sorted(_compared(plan)):
         classes = {name: _class_names(name, origins[name]) for name in columns if name in origins}
         names = next(filter(None, classes.values()), [])
         numbers = list(map(str, range(len(names))))
-        if not any(name in numbers and name != numbers[at] for at, name in enumerate(names)):
-            final = dict(
-                zip(names, names if typed & {*names} - {*numbers} else numbers, strict=True)
-            )
-            for column, own in classes.items():
-                if changes := _changes(_items(parts.types[column]), own or names, final):
-                    spellings.setdefault(column, changes)
-        elif any(is_text(_items(parts.types[column])) for column in classes):
-            warnings.append(
-                f"The ClassLabel's names are numerals ({', '.join(names[:5])}), and text was "
-                "compared with their numbers, which count from 0. Store the names as text instead."
-            )
+        by_name = bool(typed & {*names} - {*numbers}) or any(
+            is_list(parts.types[column]) and mark_entities(names) for column in classes
+        )
+        final = dict(zip(names, names if by_name else numbers, strict=True))
+        for column, own in classes.items():
+            dtype = _items(parts.types[column])
+            if is_text(dtype) and _numerals_clash(names):
+                if any(origin.untyped for origin in origins[column]) and not typed >= {*names}:
+                    raise _names_or_numbers(column, names)
+                unnamed = {number: f"no class {number}" for number in numbers}
+                changes = {} if by_name else unnamed | final
+            else:
+                changes = _changes(dtype, own or names, final)
+            if changes:
+                spellings.setdefault(column, changes)
     texts = {n: pa.large_list(TEXT) if is_list(parts.types[n]) else TEXT for n in spellings}
     partitions = [Relabelled(own, spellings) if spellings else own for own in parts.partitions]
-    return Parts(partitions, {**parts.types, **texts}, parts.weight, warnings)
+    return Parts(partitions, {**parts.types, **texts}, parts.weight, parts.warnings)
+
+
+def _numerals_clash(names: Sequence[str]) -> bool:
+    """Whether one class's name is another's number, as where the names are 1 to 5."""
+    numbers = set(map(str, range(len(names))))
+    return any(name in numbers and name != str(number) for number, name in enumerate(names))
+
+
+def _names_or_numbers(column: str, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"The ClassLabel's names are numerals{in_brackets(names)}, so column {column!r} may hold "
+        "the names or their numbers, which count from 0. For names, list them with --labels. For "
+        f"numbers, pass --column 'number=CAST({column} AS BIGINT)' --prediction number."
+    )
 
 
 def _compared(plan: Plan) -> set[tuple[str, ...]]:
@@ -115,6 +134,12 @@ def _respelled(values: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
         items, offsets = list_buffers(values)
         items = _respelled(items, spellings)
         return pa.LargeListArray.from_arrays(offsets, items, mask=values.is_null())
-    texts = values.cast(TEXT)
-    old, new = pa.array(spellings.keys(), TEXT), pa.array(spellings.values(), TEXT)
-    return pc.coalesce(new.take(pc.index_in(texts, old)), texts)
+    by_key = by_spelling_key(spellings)
+
+    def respelled(text: str) -> str:
+        """`Positive` is the class `positive` too, unless it could be another."""
+        matches = [text] if text in spellings else by_key.get(spelling_key(text), [])
+        return spellings[matches[0]] if len(matches) == 1 else text
+
+    texts = values.cast(TEXT).dictionary_encode()
+    return pa.array(map(respelled, texts.dictionary.to_pylist()), TEXT).take(texts.indices)

@@ -1,0 +1,39 @@
+"""Which of two classes is the positive one, where their names say so."""
+
+import re
+from collections.abc import Collection
+
+from saiten.metrics.classification.names import DIGITS, WORDS, is_numeral
+from saiten.metrics.classification.spellings import spelling_key
+
+_POSITIVE_NAMES = {"yes", "pos", "positive", "spam", "1"}
+"""As spelling keys, so that 1 stands for true as well."""
+_POSITIVE_LETTERS = {("y", "n"), ("t", "f")}
+_NEGATION = re.compile(r"(?:not|non|no)[-_]?")
+
+
+def positive_of(labels: Collection[str]) -> str | None:
+    """The positive class, if these labels are the two of a binary task, or one of 0 and 1.
+
+    >>> list(map(positive_of, [["0"], ["-1", "1"], ["no", "Yes"], ["nontoxic", "toxic"]]))
+    ['1', '1', 'Yes', 'toxic']
+    >>> [positive_of(labels) for labels in (["1", "2"], ["fraud", "legit"])]
+    [None, None]
+    """
+    names = set(labels)
+    if not names:
+        return None
+    if names <= {*DIGITS, *WORDS} or names <= {"-1", "1"}:
+        return "1" if names.isdisjoint(WORDS) else "true"
+    if len(names) > 2 or any(map(is_numeral, names)):
+        return None
+    first, last = min(names), max(names)
+    pairs = {(first, last), (last, first)}
+    positives = [label for label, other in pairs if _is_positive(label, other)]
+    return positives[0] if len(positives) == 1 else None
+
+
+def _is_positive(label: str, other: str) -> bool:
+    key, other_key = spelling_key(label), spelling_key(other)
+    negated = other_key.endswith(key) and _NEGATION.fullmatch(other_key.removesuffix(key))
+    return bool(negated) or key in _POSITIVE_NAMES or (key, other_key) in _POSITIVE_LETTERS

@@ -1,0 +1,134 @@
+"""Two classes: which one is positive, and whether precision, recall and F1 are of that one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from saiten.metrics.base.buffers import is_list
+from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.facts import Facts
+from saiten.metrics.classification.classes import count_widths, usual_width
+from saiten.metrics.classification.kinds import Scores
+from saiten.metrics.classification.labels import Averaged
+from saiten.metrics.classification.names import MISSING, WORDS, among, in_brackets, in_order
+from saiten.metrics.classification.options import LabelMetric
+from saiten.metrics.classification.positive import positive_of
+from saiten.tasks.plan.binding import Input
+from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.label_counts import (
+    count_labels,
+    label_input,
+    labels_on,
+    listed_labels,
+)
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule
+
+
+@dataclass(frozen=True)
+class TwoClasses(Rule):
+    """Counts the labels and the length of the scores, until it is clear that there are more."""
+
+    reference: Input
+    prediction: Input | None
+    score: Input | None
+    listed: tuple[str, ...]
+
+    @classmethod
+    def of_inputs(cls, metric: BoundMetric) -> Iterable[Self]:
+        """None for sets of labels, which have no positive class."""
+        reference, prediction = label_input(metric, "reference"), label_input(metric, "prediction")
+        unit = getattr(metric.metric, "unit", "row")
+        lists = any(is_list(metric.type_of(side)) for side in (reference, prediction) if side)
+        if reference and (unit == "token" or (unit == "row" and not lists)):
+            yield cls(reference, prediction, metric.input("score", Scores), listed_labels(metric))
+
+    def columns(self) -> list[str]:
+        return [] if self.listed else super().columns()
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        if self.listed:
+            return Facts()
+        counts = count_labels(partition, self.reference, self.prediction)
+        widths = count_widths(partition.values(self.score)) if self.score else {}
+        return Facts(counts | {("width", str(width)): rows for width, rows in widths.items()})
+
+    def refuted(self, facts: Facts, unseen_rows: int) -> bool:
+        return len(self.labels(facts)) > 2
+
+    def labels(self, facts: Facts, more: Iterable[str] = ()) -> list[str]:
+        """In order. Beside booleans, 0 and 1 are booleans too."""
+        labels = {*labels_on(facts, "reference"), *labels_on(facts, "prediction"), *more}
+        if not labels.isdisjoint(WORDS):
+            labels = {among(label, WORDS) for label in labels}
+        return in_order(labels - {MISSING})
+
+    def width(self, facts: Facts) -> int:
+        """How many scores a row has."""
+        return usual_width({int(size): rows for (size,), rows in facts.named("width").items()}, 2)
+
+    def positive(self, metric: BoundMetric, labels: Sequence[str]) -> dict[str, Any]:
+        """The option that a metric needs, if the positive class is not the one that sorts last."""
+        positive = positive_of(labels)
+        if positive == labels[-1] or (positive and positive not in labels):
+            return {}
+        has_option = "positive" in type(metric.metric).model_fields
+        if positive and has_option:
+            return {"positive": positive}
+        raise InputError(
+            f"{metric.label} needs a positive class, and the two labels of column "
+            f"{self.reference.quoted}{in_brackets(labels)} do not say which it is. "
+            f"{'Name it with the option positive=, or list' if has_option else 'List'} both with "
+            "--labels, the positive one second."
+        )
+
+
+class PositiveClass(TwoClasses):
+    """Takes the positive class from the labels' names, and never from their order."""
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        own = metric.metric
+        needed = isinstance(own, LabelMetric) and own.assumes_positive()
+        return cls.of_inputs(metric) if needed and not listed_labels(metric) else ()
+
+    def refuted(self, facts: Facts, unseen_rows: int) -> bool:
+        labels = self.labels(facts)
+        return len(labels) > 2 or (len(labels) == 2 and positive_of(labels) == labels[1])
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        labels, width = self.labels(facts), self.width(facts)
+        if len(labels) != 2 or width > 2:
+            return
+        for metric in metrics:
+            assert isinstance(metric.metric, LabelMetric)
+            if width == 1 or not metric.metric.is_symmetric():
+                yield Ruling(metrics=[metric.label], options=self.positive(metric, labels))
+
+
+class BinaryAverage(TwoClasses):
+    """Makes `average=binary` the default for a task with a positive class, as in scikit-learn."""
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        own = metric.metric
+        if isinstance(own, Averaged) and own.average == "macro" and not metric.is_set("average"):
+            yield from cls.of_inputs(metric) if len(listed_labels(metric)) <= 2 else ()
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        for metric in metrics:
+            if options := self._options(facts, metric):
+                yield Ruling(metrics=[metric.label], options=options)
+
+    def _options(self, facts: Facts, metric: BoundMetric) -> dict[str, Any]:
+        binary = {"average": "binary"}
+        if listed := self.listed:
+            if self.score:  # the second of --labels is the class of the score
+                return binary if len(listed) == 2 else {}
+            positive = positive_of(listed)
+            return binary | {"positive": positive} if positive in listed else {}
+        labels = self.labels(facts, () if self.score else metric.stored_labels)
+        positive = positive_of(labels)
+        if self.width(facts) > 2 or not (positive or (self.score and len(labels) == 2)):
+            return {}
+        return binary | (self.positive(metric, labels) or {"_found_positive": positive})

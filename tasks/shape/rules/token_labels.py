@@ -1,0 +1,121 @@
+"""Tells rows that hold a label for each token from rows that hold a set of labels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, to_numpy
+from saiten.metrics.base.cells import tally
+from saiten.metrics.base.facts import Fact, Facts
+from saiten.metrics.classification.kinds import is_flag, names_of, where
+from saiten.metrics.classification.labels import Accuracy, Averaged
+from saiten.metrics.classification.sequences import UNSCORED, Tokens, split_tokens
+from saiten.metrics.classification.tags import mark_entities, parse_tag
+from saiten.tasks.plan.binding import Input
+from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.label_counts import label_input
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule
+
+_COMMON = 0.25
+"""The share of the rows that must look like sequences. In the others, sentences are short."""
+_PADDING = UNSCORED | {"-1"}
+
+
+@dataclass(frozen=True)
+class TokenLabels(Rule):
+    """Sets `unit=`: IOB tags are scored by entity, and other aligned lists by token."""
+
+    reference: Input
+    prediction: Input
+    both_lists: bool
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        own = metric.metric
+        if not isinstance(own, Accuracy | Averaged) or own.unit != "row" or metric.is_set("unit"):
+            return
+        reference, prediction = label_input(metric, "reference"), label_input(metric, "prediction")
+        if reference and prediction:
+            types = [metric.type_of(reference), metric.type_of(prediction)]
+            if all(is_list(dtype) or is_text(dtype) for dtype in types):
+                yield cls(reference, prediction, all(map(is_list, types)))
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        values = partition.read(self.reference).values
+        if not is_list(values.type) and not _has_joined_tags(values.dictionary):
+            return Facts()
+        truth, predicted = (
+            partition.read(replace(side, kind=Tokens())).values
+            for side in (self.reference, self.prediction)
+        )
+        labels, offsets = list_buffers(truth)
+        sizes = np.diff(offsets)
+        strangers = where(labels, lambda name: name not in UNSCORED and not parse_tag(name))
+        tagged = (sizes > 1) & (_by_row(strangers, offsets) == 0)
+        counts: dict[Fact, int] = {"tagged": int(tagged.sum())}
+        for side in (truth, predicted):
+            counts |= {("tag", tag): 1 for tag in _tags_in(side.filter(tagged).flatten())}
+        if self.both_lists:
+            counts |= _count_repeats(truth, to_numpy(predicted.value_lengths()))
+        return Facts(counts)
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        tags = [tag for (tag,) in facts.named("tag")]
+        if facts["tagged"] > _COMMON * facts.rows and mark_entities(tags):
+            for metric in metrics:
+                unit = "entity" if isinstance(metric.metric, Averaged) else "token"
+                yield Ruling(metrics=[metric.label], options={"unit": unit})
+        elif _are_aligned(facts):
+            yield Ruling(
+                f"The lists in columns {self.reference.quoted} and {self.prediction.quoted} are "
+                "equally long and repeat labels, so they were scored by token.",
+                options={"unit": "token"},
+            )
+
+
+def _has_joined_tags(texts: pa.LargeStringArray) -> bool:
+    words = split_tokens(texts)
+    words = words.filter(pc.greater(words.value_lengths(), 1))
+    return any(map(parse_tag, pc.unique(words.flatten()).to_pylist()))
+
+
+def _tags_in(labels: pa.DictionaryArray) -> list[str]:
+    sizes = tally(to_numpy(labels.indices), len(labels.dictionary))
+    return [n for n, size in zip(names_of(labels), sizes, strict=True) if size and parse_tag(n)]
+
+
+def _by_row(mask: Array, offsets: Array) -> Array:
+    """How many of each row's items are in a mask."""
+    return np.diff(np.searchsorted(np.flatnonzero(mask), offsets))
+
+
+def _count_repeats(truth: pa.LargeListArray, predicted_sizes: Array) -> dict[Fact, int]:
+    """A row of nothing but 0 and 1 may be multi-hot, and is counted apart, by its length."""
+    labels, offsets = list_buffers(truth)
+    sizes = np.diff(offsets)
+    equal = (sizes == predicted_sizes) | (predicted_sizes == 0)
+    flags = (sizes > 1) & (_by_row(where(labels, is_flag), offsets) == sizes)
+    several = (sizes > 1) & ~flags
+    counts: dict[Fact, int] = {"unequal": int((~equal).sum()), "several": int(several.sum())}
+    counts |= {("flags", str(size)): 1 for size in np.unique(sizes[flags])}
+
+    width, real = len(labels.dictionary), ~where(labels, _PADDING.__contains__)
+    owners = np.repeat(np.arange(len(truth)), sizes)
+    mentions = np.sort((owners * width + to_numpy(labels.indices))[real])
+    repeats = np.zeros(len(truth), bool)
+    repeats[mentions[1:][np.diff(mentions) == 0] // max(width, 1)] = True
+    return counts | {"repeats": int((repeats & several & (sizes == predicted_sizes)).sum())}
+
+
+def _are_aligned(facts: Facts) -> bool:
+    """Where only some lengths differ, scoring by token goes on to refuse those rows."""
+    if not facts["several"]:
+        return len(facts.named("flags")) > 1 and not facts["unequal"]
+    if not facts["unequal"]:
+        return facts["repeats"] > 0
+    return facts["repeats"] > _COMMON * facts["several"] and facts["unequal"] < facts.rows / 2
