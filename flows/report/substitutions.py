@@ -86,10 +86,13 @@ def _as_scored(texts: list[str], options: Mapping[str, Any]) -> list[str]:
     """With what the metric was told to ignore taken out."""
     from saiten.metrics.base.unicode_forms import normalized
     from saiten.metrics.speech.whisper import normalize
-    from saiten.metrics.text.cleaning import simplified
+    from saiten.metrics.text.cleaning import cleaned
 
-    ignored = (options.get(f"ignore_{what}") == "true" for what in ("case", "punctuation"))
-    cleaned = normalized(pa.array(texts, pa.large_string()), options.get("normalize"))
-    cleaned = simplified(normalize(cleaned, options.get("normalizer", "none")), *ignored)
+    case, punctuation = (
+        options.get(f"ignore_{what}") == "true" for what in ("case", "punctuation")
+    )
+    plain = normalized(pa.array(texts, pa.large_string()), options.get("normalize"))
+    plain = normalize(plain, options.get("normalizer", "none"), "openai_rules" in options)
+    plain = cleaned(plain, case, punctuation, literal="literal" not in options)
     blank = "" if options.get("ignore_spaces") == "true" else " "
-    return [blank.join((text or "").split()) for text in cleaned.to_pylist()]
+    return [blank.join((text or "").split()) for text in plain.to_pylist()]

@@ -8,15 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PrivateAttr, model_validator
 
-from saiten.metrics.answers.kinds import ANSWER, ANSWERS
+from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.answers.squad import SharedTokens, rules_for
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, is_list, is_number, list_buffers, to_numpy
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
-from saiten.metrics.text.cleaning import VerbatimMetric, respaced, simplified
+from saiten.metrics.text.cleaning import VerbatimMetric, cleaned, literal_option, respaced
 from saiten.metrics.text.unicode import rewrite
 
 _WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0$"
@@ -25,11 +26,12 @@ _WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0$"
 class ExactMatches(Statistic):
     ignore_case: bool
     ignore_punctuation: bool
+    literal: bool
     numbers: bool
     """Whether a side holds numbers, or comes from a format that cannot tell them from text."""
 
     def inputs(self) -> Mapping[str, Kind]:
-        return {"prediction": ANSWER, "reference": ANSWERS}
+        return {"prediction": Answer(self.literal), "reference": Answers(self.literal)}
 
     def measure(self, batch: Batch) -> Rows:
         references, offsets = list_buffers(batch["reference"])
@@ -43,7 +45,11 @@ class ExactMatches(Statistic):
             loose = strict | self._matches(given, wanted, offsets)
         if self.numbers:
             return Rows({"matches": loose})
-        return Rows({"matches": strict}, facts={"near_miss": int(np.sum(loose & ~strict))})
+        facts: dict[Fact, int] = {}
+        if not self.literal:
+            facts |= _by_system("equal", strict, batch)
+            facts |= _by_system("equal_as_floats", loose & ~strict, batch)
+        return Rows({"matches": strict}, facts=facts)
 
     def _matches(self, predictions: pa.Array, references: pa.Array, offsets: Array) -> Array:
         owners = np.repeat(np.arange(len(predictions)), np.diff(offsets))
@@ -51,7 +57,7 @@ class ExactMatches(Statistic):
         return np.logical_or.reduceat(to_numpy(equal), offsets[:-1])
 
     def _compared(self, texts: pa.Array) -> pa.Array:
-        texts = simplified(texts, self.ignore_case, self.ignore_punctuation)
+        texts = cleaned(texts, self.ignore_case, self.ignore_punctuation, self.literal)
         return respaced(texts, shortest_run=1) if self.ignore_punctuation else texts
 
 
@@ -59,17 +65,23 @@ class ExactMatch(VerbatimMetric):
     """The share of rows whose prediction is one of their references, character for character.
 
     Numbers compare as the text that spells them, and a whole one as an integer: 48.0 is 48.
-    With `ignore_punctuation`, the amount of white space is ignored too.
+    With `ignore_punctuation`, the amount of white space is ignored too, and the marks inside a
+    number stay. Reasoning up to </think> is no part of an answer.
     """
 
     name = "exact_match"
     equals = "Python's == on strings; the official scripts for normalizer=squad"
+    is_share = True
 
     normalizer: Literal["none", "squad", "jsquad"] = Field(
         "none",
         description="squad ignores case, ASCII punctuation and articles. With --language ja or zh "
         "it becomes jsquad, which ignores case and a closing 。.",
         exclude_if=lambda name: name == "none",
+    )
+    literal: bool = literal_option(
+        "Keep reasoning and the references that a normalizer empties, let ignore_punctuation "
+        "delete the marks inside numbers, and take the text 48.0 for another answer than 48."
     )
     _numbers: bool = PrivateAttr(False)
 
@@ -87,15 +99,25 @@ class ExactMatch(VerbatimMetric):
 
     def statistic(self) -> Statistic:
         if self.normalizer != "none":
-            return SharedTokens(normalizer=self.normalizer)
+            return SharedTokens(normalizer=self.normalizer, literal=self.literal)
         return ExactMatches(
             ignore_case=self.ignore_case,
             ignore_punctuation=self.ignore_punctuation,
+            literal=self.literal,
             numbers=self._numbers,
         )
 
+    def share_column(self) -> str | None:
+        return "matches"
+
     def value(self, totals: Totals) -> Array:
         return totals.mean("matches")
+
+
+def _by_system(fact: str, rows: Array, batch: Batch) -> dict[Fact, int]:
+    names = batch.systems.dictionary.to_pylist()
+    counts = np.bincount(to_numpy(batch.systems.indices)[rows], minlength=len(names))
+    return {(fact, name or ""): int(count) for name, count in zip(names, counts, strict=True)}
 
 
 def _may_be_numbers(context: Context, role: str) -> bool:
@@ -104,4 +126,5 @@ def _may_be_numbers(context: Context, role: str) -> bool:
 
 
 def _as_integers(texts: pa.Array) -> pa.Array:
+    """The texts, with each one such as 48.0 spelled 48."""
     return pc.replace_substring_regex(texts, _WHOLE_FLOAT, r"\1")

@@ -2,22 +2,25 @@
 
 import decimal
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from saiten.metrics.answers.kinds import ANSWER, ANSWERS
+from saiten.metrics.answers.kinds import Answer, Answers
+from saiten.metrics.answers.numerals import EXACT, as_fraction, final_numbers
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind, as_floats
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
+from saiten.metrics.text.cleaning import literal_option
 
 _PLAIN = {
     **dict(zip("０１２３４５６７８９．，－−", "0123456789.,--", strict=True)),
@@ -31,36 +34,53 @@ _NUMBER = (
     r"(?:[A-Za-z][-.]|\.{2,}|(?<sign>-)\\?\p{Sc}?)?"
     rf"(?<digits>(?:{_UNSIGNED})(?:[eE][-+]?[0-9]{{1,3}}(?-u:\b))?)[-.]?"
 )
-_EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+
+DecimalComma = Literal["none", "prediction", "reference", "both"]
 
 
-class LastNumbers(Statistic):
+class FinalNumbers(Statistic):
     tolerance: float
+    decimal_comma: DecimalComma | None
+    literal: bool
 
     def inputs(self) -> Mapping[str, Kind]:
-        return {"prediction": ANSWER, "reference": ANSWERS}
+        return {"prediction": Answer(self.literal), "reference": Answers(self.literal)}
 
     def invalid(self, batch: Batch) -> Iterable[Invalid]:
-        numbers, offsets = batch.shared(_reference_numbers)
+        numbers, offsets = self._numbers(batch, "reference"), list_buffers(batch["reference"])[1]
         none = np.logical_and.reduceat(to_numpy(numbers.is_null()), offsets[:-1])
-        yield Invalid("reference", none, "which has no number", "Compare words with exact_match")
+        problem = "which has no number as its answer"
+        yield Invalid("reference", none, problem, "Compare words and formulas with exact_match")
 
     def measure(self, batch: Batch) -> Rows:
-        wanted, offsets = batch.shared(_reference_numbers)
-        given = last_numbers(batch["prediction"])
-        close = self._close(given.take(np.repeat(np.arange(len(batch)), np.diff(offsets))), wanted)
-        commas = pc.match_substring_regex(batch["reference"].flatten(), r"\d,\d\d?\D*$")
-        return Rows(
-            {
-                "matches": np.logical_or.reduceat(close, offsets[:-1]),
-                "no_number": to_numpy(given.is_null()),
-            },
-            facts={"no_number": given.null_count, "decimal_comma": commas.true_count},
-            details={"number": given},
+        references, offsets = list_buffers(batch["reference"])
+        owners = np.repeat(np.arange(len(batch)), np.diff(offsets))
+        given, wanted = self._numbers(batch, "prediction"), self._numbers(batch, "reference")
+        matches = np.logical_or.reduceat(self._close(given.take(owners), wanted), offsets[:-1])
+        facts: dict[Fact, int] = {"no_number": given.null_count}
+        if self.decimal_comma is None and not self.literal:
+            doubtful = np.flatnonzero(
+                _a_thousandfold(given.take(owners), wanted) & ~matches[owners]
+            )
+            texts = batch["prediction"].take(owners[doubtful]), references.take(doubtful)
+            saved = doubtful[self._close_by_other_marks(*texts)] if len(doubtful) else doubtful
+            facts["doubtful_mark"] = len(np.unique(owners[saved]))
+        columns = {"matches": matches, "no_number": to_numpy(given.is_null())}
+        return Rows(columns, facts=facts, details={"number": given})
+
+    def _numbers(self, batch: Batch, side: str) -> pa.Array:
+        return batch.shared(_numbers_of, side, self.decimal_comma in (side, "both"), self.literal)
+
+    def _close_by_other_marks(self, predictions: pa.Array, references: pa.Array) -> Array:
+        """The pairs that match if one side or the other has decimal commas."""
+        first, second = (
+            self._close(final_numbers(predictions, commas), final_numbers(references, not commas))
+            for commas in (True, False)
         )
+        return first | second
 
     def _close(self, given: pa.Array, wanted: pa.Array) -> Array:
-        """Floats decide, except where their rounding could: then decimals do."""
+        """Floats decide, except for fractions and where rounding could: then decimals do."""
         close = to_numpy(pc.equal(given, wanted).fill_null(False)).copy()
         ours, theirs = to_numpy(as_floats(given)), to_numpy(as_floats(wanted))
         with np.errstate(all="ignore"):
@@ -68,18 +88,22 @@ class LastNumbers(Statistic):
             clear = np.abs(slack) > 1e-12 * (np.abs(ours) + np.abs(theirs))
         unsure = ~clear & ~close & to_numpy(pc.and_(given.is_valid(), wanted.is_valid()))
         close |= clear & (slack > 0)
-        with decimal.localcontext(_EXACT):
+        with decimal.localcontext(EXACT):
             tolerance = decimal.Decimal(repr(self.tolerance))
-            sides = (map(decimal.Decimal, s.filter(unsure).to_pylist()) for s in (given, wanted))
-            close[unsure] = [abs(a - b) <= tolerance * abs(b) for a, b in zip(*sides, strict=True)]
+            sides = (map(as_fraction, side.filter(unsure).to_pylist()) for side in (given, wanted))
+            close[unsure] = [
+                abs(a * d - c * b) <= tolerance * abs(c * b)
+                for (a, b), (c, d) in zip(*sides, strict=True)
+            ]
         return close
 
 
 class NumericMatch(Metric):
-    """The share of rows whose prediction's last number equals the last number of a reference.
+    r"""The share of rows whose prediction arrives at the same number as one of their references.
 
-    A number may have a sign, commas between its thousands, decimals, an exponent and full-width
-    digits. A hyphen after a digit or a Latin letter is no sign, so 3-5 and B-5 end in 5.
+    A text's number is in its last \boxed{} or after its last ####, or else it is the last one.
+    It is read by value: 3/4, 0.75 and 0,75 are equal, and so are 35,000, 35 thousand and 3万5000.
+    Reasoning up to </think> is no part of an answer.
     """
 
     name = "numeric_match"
@@ -88,9 +112,23 @@ class NumericMatch(Metric):
     tolerance: float = Field(
         0.0, ge=0, allow_inf_nan=False, description="The error allowed, relative to the reference."
     )
+    decimal_comma: DecimalComma | None = Field(
+        None, description="The side on which 1,200 is 1.2 and 1.200 is 1200, as in German."
+    )
+    literal: bool = literal_option(
+        "Take the last run of digits in the whole text, with its sign, thousands and decimals."
+    )
+
+    @model_validator(mode="after")
+    def _one_way_of_reading(self) -> Self:
+        if self.literal and self.decimal_comma not in (None, "none"):
+            raise ValueError("literal=true reads no decimal commas, so leave out one of the two")
+        return self
 
     def statistic(self) -> Statistic:
-        return LastNumbers(tolerance=self.tolerance)
+        return FinalNumbers(
+            tolerance=self.tolerance, decimal_comma=self.decimal_comma, literal=self.literal
+        )
 
     def value(self, totals: Totals) -> Array:
         return totals.mean("matches")
@@ -98,9 +136,16 @@ class NumericMatch(Metric):
     def details(self, totals: Totals) -> Mapping[str, Any]:
         return {"no_number": totals["no_number"].item()}
 
+    def conventions(self) -> Mapping[str, Any]:
+        """`decimal_comma=none` changes no value. It only lifts a refusal."""
+        conventions = dict(super().conventions())
+        if self.decimal_comma == "none":
+            del conventions["decimal_comma"]
+        return conventions
+
 
 def last_numbers(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    """Each text's last number in plain digits, or null.
+    """Each text's last run of digits, or null: the reading of `literal=true`.
 
     >>> last_numbers(pa.array(["pp. 3-5", "a loss of -$1,200.50.", "none"])).to_pylist()
     ['5', '-1200.50', None]
@@ -112,6 +157,13 @@ def last_numbers(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     return (parts.field("sign").fill_null("") + digits).to_arrow().cast(pa.large_string())
 
 
-def _reference_numbers(batch: Batch) -> tuple[pa.Array, Array]:
-    references, offsets = list_buffers(batch["reference"])
-    return last_numbers(references), offsets
+def _numbers_of(batch: Batch, side: str, decimal_comma: bool, literal: bool) -> pa.Array:
+    texts = list_buffers(batch[side])[0] if side == "reference" else batch[side]
+    return last_numbers(texts) if literal else final_numbers(texts, decimal_comma)
+
+
+def _a_thousandfold(given: pa.Array, wanted: pa.Array) -> Array:
+    """A mask of the pairs in which one number is about a thousand times the other."""
+    with np.errstate(all="ignore"):
+        ratio = to_numpy(as_floats(given)) / to_numpy(as_floats(wanted))
+        return np.abs(np.abs(np.log10(ratio)) - 3) < 0.5

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.answers.kinds import ANSWER, ANSWERS_OR_NONE
+from saiten.metrics.answers.kinds import Answer, AnswersOrNone
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.jit import kernel
@@ -19,7 +19,7 @@ from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.ngrams import match_ngrams
 from saiten.metrics.text.numbering import number_words
-from saiten.metrics.text.statistic import count_unspaced, pair_up
+from saiten.metrics.text.statistic import pair_up
 from saiten.metrics.text.tokenizers import Tokenizer
 from saiten.metrics.text.tokens import Tokens
 from saiten.metrics.text.unicode import lower, rewrite
@@ -40,13 +40,13 @@ class SharedTokens(Statistic):
     """Whether a row equals one of its references once normalised, and its best F1."""
 
     normalizer: Normalizer
+    literal: bool
 
     def inputs(self) -> Mapping[str, Kind]:
-        return {"prediction": ANSWER, "reference": ANSWERS_OR_NONE}
+        return {"prediction": Answer(self.literal), "reference": AnswersOrNone(self.literal)}
 
     def measure(self, batch: Batch) -> Rows:
-        english = self.normalizer == "squad"
-        pairs = pair_up(batch, _words if english else _characters)
+        pairs = pair_up(batch, _words if self.normalizer == "squad" else _characters)
         hits = match_ngrams(pairs, 1).by_reference[:, 0]
         predicted, wanted = pairs.spread(pairs.prediction_lengths), pairs.reference_lengths
         # Silence is right where there is no answer, but not against an answer such as "the".
@@ -55,13 +55,18 @@ class SharedTokens(Statistic):
         precision, recall = hits / np.maximum(predicted, 1), hits / np.maximum(wanted, 1)
         f1 = 2 * precision * recall / np.where(hits, precision + recall, 1)
         best = pairs.best(f1)
+        matches = _equals_any(pairs.tokens.ids, pairs.tokens.offsets, pairs.references)
+        if not self.literal:
+            # As in SQuAD 2.0's script, an answer with no word left is none beside a real one.
+            silent = (pairs.prediction_lengths == 0) & (pairs.reduce(np.maximum, wanted) > 0)
+            matches &= ~silent
         columns = {
-            "matches": _equals_any(pairs.tokens.ids, pairs.tokens.offsets, pairs.references),
+            "matches": matches,
             "f1": f1[best],
             "precision": precision[best],
             "recall": recall[best],
         }
-        return Rows(columns, facts={"unspaced_answers": count_unspaced(batch)} if english else {})
+        return Rows(columns)
 
 
 def _words(texts: pa.LargeStringArray) -> Tokens:

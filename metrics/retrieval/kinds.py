@@ -39,7 +39,7 @@ class Ranking(Kind):
         return _holds_ids(dtype)
 
     def read(self, name: str, values: pa.Array) -> Column:
-        ids, offsets = _id_lists(values)
+        ids, offsets = id_lists(values)
         return Column(
             pa.LargeListArray.from_arrays(offsets, _hashed(ids)),
             [*_printed_lists(name, values), *_fractions(name, ids, offsets)],
@@ -65,7 +65,7 @@ class Judgements(Kind):
         return _holds_ids(dtype)
 
     def read(self, name: str, values: pa.Array) -> Column:
-        ids, grades, offsets = _graded_lists(values)
+        ids, grades, offsets = graded_lists(values)
         real = _is_real(ids)
         if not real.all():
             ids, grades, offsets = ids.filter(real), grades[real], offsets_of(real)[offsets]
@@ -78,7 +78,7 @@ class Judgements(Kind):
     def itemised(self, values: pa.Array) -> pa.LargeListArray:
         if not is_text(values.type):
             return as_lists(values)
-        ids, offsets = _id_lists(values)
+        ids, offsets = id_lists(values)
         return pa.LargeListArray.from_arrays(offsets, ids)
 
 
@@ -110,7 +110,7 @@ def _graded_fields(dtype: pa.DataType) -> tuple[str, str] | None:
     return next((fields for fields in _GRADED_FIELDS if names.issuperset(fields)), None)
 
 
-def _id_lists(values: pa.Array) -> tuple[pa.Array, Array]:
+def id_lists(values: pa.Array) -> tuple[pa.Array, Array]:
     """All the ids, and each row's offset among them."""
     if is_list(values.type):
         return list_buffers(values)
@@ -122,7 +122,7 @@ def _id_lists(values: pa.Array) -> tuple[pa.Array, Array]:
     return (ids, offsets) if real.all() else (ids.filter(real), offsets_of(real)[offsets])
 
 
-def _graded_lists(values: pa.Array) -> tuple[pa.Array, Array, Array]:
+def graded_lists(values: pa.Array) -> tuple[pa.Array, Array, Array]:
     """All the ids, their grades, and each row's offset among them."""
     dtype = values.type
     if pa.types.is_map(dtype):
@@ -134,7 +134,7 @@ def _graded_lists(values: pa.Array) -> tuple[pa.Array, Array, Array]:
         return ids, to_numpy(as_floats(grades)), offsets
     if pa.types.is_struct(dtype):
         return _from_objects(values)
-    ids, offsets = _id_lists(values)
+    ids, offsets = id_lists(values)
     return ids, np.ones(len(ids)), offsets
 
 

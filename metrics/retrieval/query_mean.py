@@ -21,6 +21,8 @@ from saiten.metrics.retrieval.matching import Queries, Ranked, match
 
 
 class QueryMean(Metric):
+    is_share = True
+
     k: int = Field(gt=0, le=10**9, description="How many of the top results count.")
     min_grade: int | float = Field(1, gt=0, description="The lowest grade that is relevant.")
     no_relevant: Literal["zero", "skip"] = Field(

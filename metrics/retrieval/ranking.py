@@ -6,12 +6,13 @@ or with nothing relevant scores 0, and a query without judgements is skipped. Wi
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from saiten.metrics.base.buffers import Array
+from saiten.metrics.base.metric import Context
 from saiten.metrics.retrieval.matching import Queries, Ranked
 from saiten.metrics.retrieval.query_mean import QueryMean
 
@@ -61,15 +62,18 @@ class AveragePrecisionAtK(QueryMean):
     """Mean average precision: Σ (precision at each relevant result in the top K) / denominator.
 
     Kaggle divides by min(K, relevant), so that 1 is always within reach. trec_eval divides by
-    the number of relevant documents.
+    the number of relevant documents, which is the default against a file of qrels.
     """
 
     name = "map@K"
     equals = "trec_eval -c -m map_cut, with denominator=relevant"
 
     denominator: Literal["min", "relevant"] = Field(
-        "min", description="Kaggle's min(K, relevant), or trec_eval's."
+        "min", description="Kaggle's min(K, relevant), or trec_eval's, which qrels choose."
     )
+
+    def settle(self, context: Context) -> Self:
+        return self.defaulting(denominator="relevant") if context.qrels else self
 
     def scores(self, queries: Queries) -> Array:
         hits, relevant = self.hits(queries), self.relevant(queries)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.errors import InputError
@@ -13,12 +13,13 @@ from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.speech.edits import EDITS, Edits, NormalizedEdits
 from saiten.metrics.speech.whisper import TranscriptNormalizer
-from saiten.metrics.text.cleaning import VerbatimMetric
+from saiten.metrics.text.cleaning import VerbatimMetric, literal_option
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 
 
 class ErrorRate(VerbatimMetric):
     higher_is_better = False
+    unbounded = True
 
     normalizer: TranscriptNormalizer = Field(
         "none",
@@ -26,21 +27,37 @@ class ErrorRate(VerbatimMetric):
         "ones for any language (case, punctuation, brackets).",
         exclude_if=lambda name: name == "none",
     )
+    openai_rules: bool | None = Field(
+        None,
+        description="With normalizer=whisper, false adds the rules of the whisper-normalizer "
+        "package for cause, dunno, kinda and sorta.",
+        exclude_if=lambda chosen: not chosen,
+    )
+    literal: bool = literal_option("Treat white space and the marks in numbers as jiwer does.")
+
+    @model_validator(mode="after")
+    def _rules_of_a_normalizer(self) -> Self:
+        if self.openai_rules is not None and self.normalizer != "whisper":
+            raise ValueError("openai_rules needs normalizer=whisper")
+        return self
 
     def settle(self, context: Context) -> Self:
         if self.normalizer == "whisper" and context.language not in (None, "en"):
             raise InputError(
-                f"normalizer=whisper has rules for English, and --language is {context.language}. "
-                "Use normalizer=whisper-basic."
+                f"normalizer=whisper has rules for English, and the language is "
+                f"{context.language}. Use normalizer=whisper-basic."
             )
-        return self
+        return self.defaulting(openai_rules=True) if self.normalizer == "whisper" else self
 
-    def edits_of(self, tokens: str) -> Edits:
+    def edits_of(self, tokens: str, unspaced_rows: bool = False) -> Edits:
         return (Edits if self.normalizer == "none" else NormalizedEdits)(
             tokenizer=Tokenizer(name=tokens),
             ignore_case=self.ignore_case,
             ignore_punctuation=self.ignore_punctuation,
             normalizer=self.normalizer,
+            openai_rules=self.openai_rules is not False,
+            literal=self.literal,
+            unspaced_rows=unspaced_rows,
         )
 
     def value(self, totals: Totals) -> Array:
@@ -62,7 +79,7 @@ class WordErrorRate(ErrorRate):
     equals = "jiwer"
 
     tokenize: Literal["none", "zh", "ja-mecab"] = Field(
-        "none", description="none splits at spaces. --language ja and zh choose their own."
+        "none", description="none splits at white space. --language ja and zh choose their own."
     )
 
     def settle(self, context: Context) -> Self:
@@ -76,18 +93,27 @@ class WordErrorRate(ErrorRate):
 class CharacterErrorRate(ErrorRate):
     """Character error rate: (substitutions + deletions + insertions) / reference characters.
 
-    A character is a code point. White space counts, except at either end of a text.
+    A character is a code point. White space counts, except at either end of a text and in
+    Japanese or Chinese.
     A row with several references counts against the one that needs the fewest edits.
     """
 
     name = "cer"
     equals = "jiwer"
 
-    ignore_spaces: bool = Field(
-        False,
-        description="Leave out all white space, as is usual for Japanese and Chinese.",
+    ignore_spaces: bool | Literal["auto"] = Field(
+        "auto",
+        description="Leave out all white space. auto does so in Japanese and Chinese.",
         exclude_if=lambda chosen: not chosen,
     )
 
+    def settle(self, context: Context) -> Self:
+        settled = super().settle(context)
+        if self.ignore_spaces == "auto" and (self.literal or context.language in ("ja", "zh")):
+            return settled.model_copy(update={"ignore_spaces": not self.literal})
+        return settled
+
     def statistic(self) -> Statistic:
+        if self.ignore_spaces == "auto":
+            return self.edits_of("char-and-space", unspaced_rows=True)
         return self.edits_of("char" if self.ignore_spaces else "char-and-space")

@@ -1,4 +1,4 @@
-"""jiwer's words, found only where a row's texts differ.
+"""The words of transcripts, found only where a row's texts differ.
 
 Most words of a good transcript lie before its first error or after its last. Those need
 counting but no ids, and comparing their bytes is several times faster than looking them up.
@@ -8,20 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, offsets_of, text_buffers, to_numpy
+from saiten.metrics.base.buffers import Array, offsets_of, text_buffers
 from saiten.metrics.base.jit import inlined, kernel
 from saiten.metrics.text.bits import ONE, count_ones
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.memory import octet_at, uncounted
 from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.tokens import Pairs, copy_spans
-from saiten.metrics.text.unicode import WHITE_SPACE, rewrite
+from saiten.metrics.text.unicode import rewrite
 
 _SPACE = ord(" ")
 _SPACES, _LOW = (np.uint64(int.from_bytes(byte * 8)) for byte in (b" ", b"\x7f"))
-_OTHER_BLANK = f"[{WHITE_SPACE.replace(' ', '')}]"
 
 
 @dataclass(frozen=True)
@@ -29,23 +27,19 @@ class Words:
     pairs: Pairs
     shared: Array
     """For each row, how many words were left off the ends of all its texts."""
-    joined: Array
-    """A mask of the texts in which white space stands inside a word."""
 
 
-def split_words(texts: pa.LargeStringArray, references: Array) -> Words:
-    """jiwer splits at a space or a run of white space, but not at a lone tab or line break."""
-    joined = _maybe_irregular(*text_buffers(texts))
-    texts = rewrite(texts, joined, lambda some: respaced(some, shortest_run=2))
-    if joined.any():
-        joined[joined] = to_numpy(pc.match_substring_regex(texts.filter(joined), _OTHER_BLANK))
+def split_words(texts: pa.LargeStringArray, references: Array, literal: bool) -> Words:
+    """Any white space parts words. With `literal`, as in jiwer, a lone tab or break does not."""
+    irregular = _maybe_irregular(*text_buffers(texts))
+    texts = rewrite(texts, irregular, lambda some: respaced(some, shortest_run=2 if literal else 1))
     data, offsets = text_buffers(texts)
     cuts, shared = np.empty((len(texts), 2), np.int64), np.zeros(len(references) - 1, np.int64)
     _find_shared_ends(data, offsets, references, cuts, shared)
     bounds = offsets_of(np.diff(offsets) - cuts[:, 0] - cuts[:, 1])
     middles = copy_spans(data, offsets[:-1] + cuts[:, 0], bounds)
     texts = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (bounds, middles)))
-    return Words(Pairs(number_words(texts), references), shared, joined)
+    return Words(Pairs(number_words(texts), references), shared)
 
 
 @kernel

@@ -121,7 +121,7 @@ def _find_roles(
     if settings.extract is not None:
         whole = roles.get("prediction", ())
         index.check("--extract", "prediction", TEXT, whole)
-        extraction = Extraction.parse(settings.extract, whole[0])
+        extraction = Extraction.parse(settings.extract, whole[0], "reasoning" in settings.as_is)
         index.add(extraction.name, pa.large_string(), listed=False)
         derivation, roles["prediction"] = (
             replace(derivation, extraction=extraction),

@@ -11,9 +11,11 @@ from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, is_text, plain, to_numpy
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Executor, Job, Partition
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.derivation import SYSTEM, Derivation
+from saiten.tasks.plan.extraction import Extraction
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.plan.text_types import TEXT_TYPES, TextType, types_that_hold
 from saiten.tasks.read.dataset import Split
@@ -131,13 +133,11 @@ def derive_partitions(
     if not kept:
         assert derivation.where is not None
         raise InputError(f"--where {derivation.where.text!r} keeps no row. Check its values.")
-    misses = sum(missed for _, missed in counts)
-    warning = f"Predictions in which --extract finds no match, scored as empty: {misses:,}."
-    return kept, [warning] if misses else []
+    return kept, Extraction.notes(Facts.merge([facts for _, facts in counts]))
 
 
-def _count(partition: DerivedPartition) -> tuple[int, int]:
-    """How many rows are kept, and in how many of them the pattern finds nothing."""
+def _count(partition: DerivedPartition) -> tuple[int, Facts]:
+    """How many rows are kept, and what `--extract` finds in them."""
     extraction = partition.derivation.extraction
     columns, kept = partition.derived(extraction.needs if extraction else ())
-    return len(kept), extraction.misses(columns) if extraction else 0
+    return len(kept), extraction.count(columns) if extraction else Facts()

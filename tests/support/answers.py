@@ -28,4 +28,4 @@ def plain_f1(prediction, references, tokens=squad_tokens):
 
 
 def plain_match(prediction, references, tokens=squad_tokens):
-    return any(tokens(prediction) == tokens(reference) for reference in references or [""])
+    return tokens(prediction) in (list(filter(None, map(tokens, references))) or [[]])

@@ -1,13 +1,100 @@
 """The rules about transcripts."""
 
-from saiten.tasks.shape.rules.rule import Rule, Tally
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from saiten.metrics.base.buffers import holds_between, is_text, text_bytes, to_numpy
+from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.facts import Fact, Facts
+from saiten.metrics.base.hashing import hash_rows
+from saiten.metrics.base.quoting import such_as
+from saiten.metrics.speech.error_rates import ErrorRate
+from saiten.tasks.plan.binding import Input
+from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule, Tally, labels_of, leaves
+
+
+@dataclass(frozen=True)
+class IdForm:
+    """A way in which a line of a transcript holds its utterance's id."""
+
+    pattern: str
+    format: str
+    """The `--format` that reads it."""
+    fewest_rows: int
+
+
+_ID_FORMS = {
+    # utt_001, 1089-134686-0000, 84a0101 or 0001, but neither 1st nor 1984
+    "begin with an utterance id": IdForm(
+        r"^(?P<id>(?:[A-Za-z][A-Za-z_./-]*\d|\d+[A-Za-z_-]+\d|0\d)[\w./-]*)(?:\s|$)", "kaldi", 2
+    ),
+    # A few sentences may well begin with a year or an amount.
+    "begin with a number, as if it were their id": IdForm(r"^(?P<id>\d+)\s+[^\d\s]", "kaldi", 20),
+    "end with an utterance id in brackets": IdForm(r"\((?P<id>[\w.-]*\d[\w.-]*)\)\s*$", "trn", 2),
+}
+_NEARLY_ALL = 0.9
+_HASH_BINS = 1024
+"""Ids are counted by their hashes' bins. That shows whether they vary, in bounded memory."""
+
+
+@dataclass(frozen=True)
+class UtteranceIds(Rule):
+    """Refuses transcripts in Kaldi's or sclite's format that were read as plain lines. Their ids
+    would count as speech, and their lines would be paired by position."""
+
+    name = "utterance-ids"
+    side: Input
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        if isinstance(metric.metric, ErrorRate) and not metric.plan.layout.ids:
+            yield from map(cls, metric.inputs())
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        texts, _ = leaves(partition.values(self.side))
+        counts: dict[Fact, int] = {"transcripts": len(texts)}
+        examples: dict[Fact, str] = {}
+        if not (is_text(texts.type) and holds_between(text_bytes(texts), *b"09")):
+            return Facts(counts)
+        for name, form in _ID_FORMS.items():
+            if len(ids := _ids_in(texts, form)):
+                bins = (hash_rows([ids]) % _HASH_BINS).astype(np.int64)
+                counts |= {(name, str(n)): size for n, size in enumerate(np.bincount(bins)) if size}
+                examples[name] = pc.min(ids).as_py()
+        return Facts(counts, examples)
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        for name, form in _ID_FORMS.items():
+            bins = facts.named(name).values()
+            count = sum(bins)
+            enough = count >= form.fewest_rows and count > _NEARLY_ALL * facts["transcripts"]
+            if enough and max(bins) <= count / 2:
+                raise InputError(
+                    f"{count:,} of the {facts['transcripts']:,} texts in column {self.side.quoted} "
+                    f"{name}{such_as(facts.examples[name])}, which {labels_of(metrics)} would "
+                    f"count as speech. Pass --format {form.format} to join files of lines by those "
+                    "ids, or --as-is utterance-ids if they were spoken."
+                )
+        return ()
+
+
+def _ids_in(texts: pa.LargeStringArray, form: IdForm) -> pa.Array:
+    """Finding a match is much faster than extracting it, and most texts have none."""
+    holding = to_numpy(pc.match_substring_regex(texts, form.pattern).fill_null(False))
+    if not holding.any():
+        return texts[:0]
+    return pc.extract_regex(texts.filter(holding), form.pattern).field("id")
+
 
 BEFORE_MEASURING: dict[int, list[type[Rule]]] = {}
-WHILE_MEASURING: list[type[Rule]] = []
+WHILE_MEASURING: list[type[Rule]] = [UtteranceIds]
 TALLIES = [
-    Tally(
-        "joined",
-        "Rows in which a lone tab, line break or special space joins two words, as it does in jiwer: "
-        "{count}. To count them as two words, replace it with a plain space.",
-    ),
+    Tally("spaces_ignored", "Rows of Japanese or Chinese whose spaces cer left out: {count}."),
 ]

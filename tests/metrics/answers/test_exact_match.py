@@ -15,6 +15,13 @@ from support.harness import value
         ("PARIS", "Paris", "", 0),
         ("PARIS", "Paris", ":ignore_case=true", 1),
         ("Paris , France .", "Paris, France", ":ignore_punctuation=true", 1),
+        ("-7", "7", ":ignore_punctuation=true", 0),
+        ("2.5", "25", ":ignore_punctuation=true", 0),
+        (".5", "5", ":ignore_punctuation=true", 0),
+        ("1/2", "12", ":ignore_punctuation=true", 0),
+        ("(-1,000.5)!", "-1000.5", ":ignore_punctuation=true", 1),
+        ("B-52.", "B52", ":ignore_punctuation=true", 1),
+        ("-2.5", "25", ":ignore_punctuation=true,literal=true", 1),
         (None, "", "", 1),
         (7, 7, "", 1),
         (7, [8, None, 7], "", 1),
@@ -58,3 +65,16 @@ def test_two_texts_that_differ_as_floats_do_stay_unequal_and_are_warned_of():
     result = score({"prediction": ["1.0", "2"], "reference": ["1", "2"]}, "exact_match", ci=False)
     assert result.scores["value"].item() == 0.5
     assert "scored as wrong: 1. To compare them as numbers" in result.warnings[0]
+
+
+@pytest.mark.parametrize("partition_rows", [1, 4])
+def test_a_system_whose_matches_are_mostly_printed_floats_is_refused(partition_rows):
+    table = {
+        "system": list("aabb"),
+        "prediction": ["1", "2", "1.0", "2.0"],
+        "target": ["1", "2"] * 2,
+    }
+    with pytest.raises(InputError, match=r"system 'b'.*numeric_match.*literal=true"):
+        score(table, "exact_match", partition_rows=partition_rows)
+    result = score(table, "exact_match:literal=true", ci=False)
+    assert (result.scores["value"].to_list(), list(result.warnings)) == ([1, 0], [])

@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 from saiten.metrics import InputError, score
+from saiten.metrics.answers.numerals import final_numbers
 from saiten.metrics.answers.numeric_match import last_numbers
 from support.data import real
 from support.harness import value
@@ -31,6 +32,90 @@ ENDINGS = {
     "none": None,
 }
 
+BY_VALUE = {
+    # marked answers
+    r"\boxed{84} dollars in 6 weeks": "84",
+    r"\boxed{1}, no: \boxed{x = -2.5} after 3 tries": "-2.5",
+    r"It is 7. Put it in \boxed{}.": "7",
+    r"\boxed{\textbf{18}\text{ cm}^2} of 20": "18",
+    r"\boxed{\$1,\!200}": "1200",
+    r"3 ways, so \boxed{B}": None,
+    r"\boxed{(3,4)}": None,
+    r"\boxed{x+1}": None,
+    "#### 72\nQuestion 2": "72",
+    "#### $1,072 for 3 days\nDone": "1072",
+    "#### 72 eggs in 3 days": "72",
+    r"\boxed{3 or 4}": None,
+    "#### 1. Add them\nThat makes 12.": "12",
+    "#### Step 2\nThat makes 12.": "12",
+    # fractions
+    "3/8 of it": "3/8",
+    "-1 / 3": "-1/3",
+    r"$-\dfrac{2}{7}$": "-2/7",
+    r"\frac12": "1/2",
+    "2 1/2 cups": "5/2",
+    r"2\frac{1}{2}": "5/2",
+    "2½": "5/2",
+    "3分の1です": "1/3",
+    "三分之二": "2/3",
+    "1/0": None,
+    "12/25/2020": "2020",
+    # marks between digits
+    "3,14 Meter": "3.14",
+    "0,125": "0.125",
+    "7,1234": "7.1234",
+    "1.234,5": "1234.5",
+    "1.234.567": "1234567",
+    "12\u202f500,5 €": "12500.5",
+    "reste 12 500 euros": "12500",
+    r"12\,500": "12500",
+    "1'200": "1200",
+    "1,23,456": "123456",
+    "in 2020 500 came": "500",
+    "at (3,4)": "4",
+    "٤٢": "42",
+    # scales and powers
+    "has 2.5 million people": "2500000.0",
+    "is -$3 Billion.": "-3000000000",
+    r"\boxed{2\text{ million}}": "2000000",
+    "1,5 Mio. Euro": "1500000.0",
+    "are 3 millionaires": "3",
+    r"is 3 \times 10^{5}": "300000",
+    "is 3 x 10^-2": "0.03",
+    "is 2^10": "1024",
+    "2⁻¹": "1/2",
+    "54 m^2.": "54",
+    "54 m²": "54",
+    "is 30 cm3": "30",
+    r"90^\circ": "90",
+    "101_2": "101",
+    # Japanese, Chinese and Korean
+    "3万5000円": "35000",
+    "3億円": "300000000",
+    "1億2,500万円": "125000000",
+    "1.5万": "15000.0",
+    "3万亿": "3000000000000",
+    "5千米": "5",
+    "3만5천원": "35000",
+    "3+4で、残りは七個です。": "7",
+    "二千二十六年": "2026",
+    "三万五千円": "35000",
+    "答案是一百零五。": "105",
+    "三点五": "3.5",
+    "答えは一です": "1",
+    "答えは40です。一緒に三角形を見れば十分です。": "40",
+    "答案是40。这是一个问题，答案唯一。": "40",
+    # no one number
+    r"2\sqrt{3}": None,
+    "is 14 + sqrt(29)": None,
+    "is 25π/2": None,
+    r"is 2\pi": None,
+    r"\frac{x}{2}": None,
+    "is 2^n": None,
+    "at 3:30": None,
+    r"\sqrt{16} = 4": "4",
+}
+
 
 def one(prediction, reference, metric="numeric_match"):
     return value({"prediction": [prediction], "reference": [reference]}, metric)
@@ -43,7 +128,21 @@ def test_every_flag_of_gsm8k_is_reproduced(column):
     assert (len(found), found.tolist()) == (5276, table["is_correct"].to_list())
 
 
-def test_the_last_number_is_found():
+def test_a_number_is_read_by_its_value():
+    expected = ENDINGS | BY_VALUE
+    found = final_numbers(pa.array(list(expected), pa.large_string())).to_pylist()
+    assert dict(zip(expected, found, strict=True)) == expected
+
+
+def test_the_answers_of_math_agree_with_math_verify():
+    table = pl.read_parquet(real("math_zeroeval_l5.parquet"))
+    table = table.filter(pl.col("extracted").str.contains(r"^-?[\d.,/]+$|sqrt|frac"))
+    found = row_values(table.select(prediction="extracted", references="answer"), "numeric_match")
+    assert (found != table["math_verify"].to_numpy()).mean() < 0.002
+
+
+def test_a_literal_reading_takes_the_last_run_of_digits():
+    assert one(r"\boxed{1} of 3/8", "5/8", "numeric_match:literal=true") == 1
     found = last_numbers(pa.array(list(ENDINGS), pa.large_string())).to_pylist()
     assert dict(zip(ENDINGS, found, strict=True)) == ENDINGS
 
@@ -60,8 +159,12 @@ def test_the_last_number_is_found():
         ("9" * 5000, "9" * 5000 + ".0", 1),
         ("9" * 5000, "9" * 4999 + "8", 0),
         (None, 3, 0),
+        ("3/8", "5/8", 0),
+        ("6/8", 0.75, 1),
+        ("1/3", "0.3333333333333333", 0),
+        ("3億円", "3万円", 0),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_numbers_are_compared_exactly(prediction, reference, expected):
     assert one(prediction, reference) == expected
@@ -72,12 +175,29 @@ def test_the_tolerance_is_relative_and_includes_its_bound():
     assert found == [1, 1, 0]
 
 
-def test_a_reference_without_a_number_is_invalid():
+@pytest.mark.parametrize("reference", ["four", r"5\sqrt{4}"])
+def test_a_reference_without_a_number_is_invalid(reference):
     with pytest.raises(InputError, match="has no number"):
-        one("4", "four")
+        one("4", reference)
 
 
-def test_missing_numbers_and_decimal_commas_are_warned_of():
+def test_a_fraction_is_within_the_tolerance_of_its_rounded_decimal():
+    assert one("0.333", "1/3", "numeric_match:tolerance=0.01") == 1
+
+
+def test_predictions_without_a_number_are_counted():
     result = score({"prediction": ["no idea"], "reference": ["3,14"]}, "numeric_match", ci=False)
-    assert "without any number" in str(result.warnings)
-    assert "decimal comma" in str(result.warnings)
+    assert list(result.warnings) == ["Predictions whose answer is no number, scored as wrong: 1."]
+
+
+@pytest.mark.parametrize("partition_rows", [1, 2])
+def test_a_mark_that_decides_rows_either_way_is_refused_until_it_is_named(partition_rows):
+    table = {"prediction": ["Es sind 1.200 Euro", "Also 2,125 Meter"], "reference": [1200, 2.125]}
+    with pytest.raises(InputError, match=r"one side: 2\..*decimal_comma=prediction"):
+        value(table, "numeric_match", partition_rows=partition_rows)
+    assert value(table, "numeric_match:decimal_comma=prediction") == 1
+    assert value(table, "numeric_match:decimal_comma=none") == 0
+
+
+def test_an_answer_that_is_merely_a_thousand_times_too_large_is_wrong():
+    assert one("It is 5000", 5) == 0

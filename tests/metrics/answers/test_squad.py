@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from saiten.metrics import InputError, score
+from saiten.metrics import InputError
 from support.data import real
 from support.harness import scores, value
 from support.rows import row_values
@@ -40,5 +40,10 @@ def test_a_null_reference_is_not_taken_for_no_answer():
 def test_japanese_is_compared_by_character_without_its_closing_stop():
     assert both("東京都。", ["東京都"], language="ja") == [1, 1]
     assert both("東京", ["東京都"], language="ja") == [0, pytest.approx(0.8)]
-    unset = score({"prediction": ["東京"], "reference": ["東京都"]}, "token_f1", ci=False)
-    assert any("--language ja" in warning for warning in unset.warnings)
+
+
+def test_a_reference_with_no_word_left_counts_only_where_there_is_no_other():
+    assert both("", ["the harbour", "."]) == [0, 0]
+    assert both("", ["the"]) == [1, 0]
+    table = {"prediction": [""], "references": [["the harbour", "."]]}
+    assert value(table, "exact_match:normalizer=squad,literal=true") == 1

@@ -27,7 +27,7 @@ PAIRS = tables(prediction=TEXTS, reference=TEXTS)
 SAID = ["Mr. ", "mister ", "twenty ", "one ", "21 ", "colour ", "color, ", "uh ", "[noise] ", "é"]
 SPEECH = st.lists(st.sampled_from(SAID), max_size=6).map("".join)
 SPOKEN = tables(prediction=SPEECH, reference=SPEECH)
-IGNORING = "ignore_case=true,ignore_punctuation=true"
+IGNORING = "ignore_case=true,ignore_punctuation=true,literal=true"
 
 
 def of(measure, simplify=lambda texts: texts):
@@ -43,8 +43,10 @@ def each(change):
 
 
 CASES = [
-    Case("wer", PAIRS, of(jiwer.wer)),
-    Case("cer", PAIRS, of(jiwer.cer)),
+    Case("wer", PAIRS, of(jiwer.wer, each(lambda text: " ".join(text.split())))),
+    Case("wer:literal=true", PAIRS, of(jiwer.wer), examples=10),
+    Case("cer", SPOKEN, of(jiwer.cer), examples=10),
+    Case("cer:ignore_spaces=false", PAIRS, of(jiwer.cer)),
     Case(f"wer:{IGNORING}", PAIRS, of(jiwer.wer, simplify), examples=10),
     Case(f"cer:{IGNORING}", PAIRS, of(jiwer.cer, simplify), examples=10),
     Case("cer:ignore_spaces=true", PAIRS, of(jiwer.cer, each(lambda text: "".join(text.split())))),

@@ -1,4 +1,5 @@
 import tracemalloc
+from importlib.metadata import version
 
 import jiwer
 import numpy as np
@@ -67,17 +68,39 @@ def test_a_null_prediction_deletes_everything_and_silence_counts_insertions():
     assert value({"prediction": ["uh oh", "a"], "reference": ["", "a"]}, "wer") == 2
 
 
-def test_a_lone_tab_joins_words_as_in_jiwer_and_is_warned_of():
-    result = score({"prediction": ["a\tb", "a \tb"], "reference": ["a b"] * 2}, "wer", ci=False)
-    assert result.scores["value"].item() == 0.5
-    assert "joins two words, as it does in jiwer: 1." in result.warnings[0]
+@pytest.mark.parametrize("space", ["\t", "\n", "\u00a0", "\u3000"])
+def test_any_white_space_parts_words_unless_jiwers_reading_is_asked_for(space):
+    table = row(f"we left{space}at dawn", "we left at noon")
+    assert value(table, "wer") == 1 / 4
+    assert value(table, "wer:literal=true") == jiwer.wer("we left at noon", table["prediction"])
 
 
-def test_japanese_split_at_spaces_is_warned_of_until_the_language_is_given():
+def test_ignoring_punctuation_changes_no_number():
+    table = row("it fell to -1.5, he said", "it fell to 15 he said")
+    assert value(table, "wer:ignore_punctuation=true") == 1 / 6
+    assert value(table, "wer:ignore_punctuation=true,literal=true") == 0
+
+
+@pytest.mark.parametrize("language", [None, "ja"])
+def test_spaces_in_japanese_are_no_errors_unless_they_are_asked_for(language):
+    table = row("明日 は 雨 です", "明日は雪です")
+    assert value(table, "cer", language=language) == 1 / 6
+    assert value(table, "cer:ignore_spaces=false", language=language) == 4 / 6
+
+
+@pytest.mark.parametrize("partition_rows", [1, 2])
+def test_beside_japanese_the_spaces_of_english_still_count(partition_rows):
+    table = {
+        "prediction": ["明日 は 雪 です", "we ate icecream"],
+        "reference": ["明日は雪です", "we ate ice cream"],
+    }
+    result = score(table, "cer", ci=False, partition_rows=partition_rows)
+    assert result.scores["value"].item() == 1 / 22
+    assert list(result.warnings) == ["Rows of Japanese or Chinese whose spaces cer left out: 1."]
+
+
+def test_the_language_chooses_the_words():
     table = row("猫が走る", "犬が走る")
-    assert "--language" in score(table, "wer", ci=False).warnings[0]
-    by_character = score(table, "cer", ci=False)
-    assert (by_character.scores["value"].item(), list(by_character.warnings)) == (1 / 4, [])
     assert value(table, "wer", language="ja") == 1 / 3
     assert value(row("我用 python", "我爱 python"), "wer", language="zh") == 1 / 3
 
@@ -112,9 +135,20 @@ def test_a_text_that_whispers_normaliser_cannot_read_is_an_invalid_row():
     assert (found["value"], found["skipped"]) == (1 / 2, 1)
 
 
-def test_options_at_their_defaults_leave_the_released_signatures_as_they_were():
-    wer, cer, plain = scores(row("a", "a"), ["wer", "cer", "cer:ignore_spaces=true"])
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [("cause", "because"), ("kinda", "kind of"), ("sorta", "sort of"), ("dunno", "do not know")],
+)
+def test_whispers_rules_are_openais_without_those_that_the_package_adds(said, meant):
+    metrics = ["wer:normalizer=whisper", "wer:normalizer=whisper,openai_rules=false"]
+    openai, package = scores(row(said, meant), metrics)
+    assert (openai["value"], package["value"]) == (1, 0)
+    assert "|openai_rules=true|" in openai["signature"]
+    assert f"|whisper-normalizer={version('whisper-normalizer')}|" in openai["signature"]
+
+
+def test_a_literal_reading_has_the_released_signatures():
+    wer, cer = scores(row("a", "a"), ["wer:literal=true", "cer:literal=true"])
     common = "ignore_case=false|ignore_punctuation=false"
     assert wer["signature"] == f"wer|{common}|tokenize=none|version=1"
     assert cer["signature"] == f"cer|{common}|version=1"
-    assert "|ignore_spaces=true|" in plain["signature"]
