@@ -10,11 +10,17 @@ _ECHOES = ("input", "body", "failed_generation", "flagged_input")
 _DISPENSABLE = {
     "system": r"system.{0,20}(?:not|n't) (?:support|allow)|(?:not|n't) support.{0,10}system"
     r"|developer instruction|roles must alternate|only user and assistant roles",
-    "response_format": r"response.?format|json.?schema|json mode|structured.?output|grammar",
+    # Gemini calls it response_schema, or says no more than that an argument is invalid.
+    "response_format": r"response.?(?:format|schema|mime)|json.?schema|json mode|grammar"
+    r"|structured.?output|request contains an invalid argument",
     "temperature": r"temperature",
     "max_tokens": r"max_completion_tokens.{0,10}instead",
 }
 _FLAGGED = r"moderation|flagged|guardrail|request blocked|content.?(?:policy|filter)"
+_WRONG_REGION = (
+    r"unsupported.country|(?:territory|country|region|location)(?: is)? not supported"
+    r"|(?:available|supported) (?:in|from) your (?:current )?(?:region|country|location)"
+)
 _WRONG_MODEL = (
     r"model_not_found|(?:invalid|unknown|no such|not a valid) model|pinned to"
     r"|model\b.{0,100}(?:not found|does not exist)"
@@ -47,12 +53,17 @@ class Complaint:
         return self.status in (400, 403) and self._says(_FLAGGED)
 
     @property
+    def wrong_region(self) -> bool:
+        """OpenAI and OpenRouter answer 403 to a place that they do not serve, and Gemini 400."""
+        return self.status == 451 or (self.status in (400, 403) and self._says(_WRONG_REGION))
+
+    @property
     def wrong_model(self) -> bool:
         return self.status in (404, 405) or (self._rejected and self._says(_WRONG_MODEL))
 
     @property
     def wrong_key(self) -> bool:
-        return self.status in (401, 403) or (self._rejected and self._says(r"api.?key"))
+        return self.status == 401 or (self._rejected and self._says(r"api.?key"))
 
     @property
     def no_credit(self) -> bool:

@@ -1,17 +1,21 @@
 """Gets one verdict from an OpenAI-compatible endpoint, and tries again where that can help."""
 
 import json
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
+import httpx2
 import openai
 from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
 
 from saiten.metrics.base.errors import InputError, RunError
-from saiten.metrics.judge.access import KEY_VARIABLE, Access
+from saiten.metrics.base.quoting import private
+from saiten.metrics.judge.access import Access
+from saiten.metrics.judge.client import connect
 from saiten.metrics.judge.complaints import Complaint
+from saiten.metrics.judge.completions import INTERRUPTED, Completion, lengthened, may_be_cut
 from saiten.metrics.judge.rate_limiter import RateLimiter, retry_after
 from saiten.metrics.judge.scales import VerdictScale
 from saiten.metrics.judge.verdicts import Failure, Request, Verdict
@@ -25,11 +29,7 @@ LONGEST_HOLD = 600
 """A server that asks for more has a daily quota, and the run should not sit it out."""
 
 UNREACHABLE = "no connection"
-_UNFINISHED = {
-    "length": "a reply cut short by a token limit",
-    "content_filter": "a reply stopped by a content filter",
-    "error": "an error during the reply",
-}
+_CUT_PROMPT = "a prompt that the server cut to its context length (OLLAMA_CONTEXT_LENGTH in Ollama)"
 
 
 @dataclass
@@ -41,17 +41,12 @@ class Endpoint:
     limiter: RateLimiter
     timeout: float
     retries: int
-    _refused: set[str] = field(default_factory=set)
+    _refused: frozenset[str] = frozenset()
+    """The parts of a request without which the server has answered, and not with them."""
     _last_answer: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        # The client must not retry, because each attempt has to wait for its turn.
-        self._client = openai.OpenAI(
-            base_url=self.access.url,
-            api_key=self.access.key or "none",
-            timeout=self.timeout,
-            max_retries=0,
-        )
+        self._client = connect(self.access, self.timeout)
 
     def close(self) -> None:
         self._client.close()
@@ -79,11 +74,39 @@ class Endpoint:
         return state.attempt_number > self.retries
 
     def _attempt(self, request: Request) -> Verdict | Failure:
+        answer, left_out = self._complete(request, self._refused)
+        if isinstance(answer, Failure):
+            return answer
+        self._refused |= left_out
+        if may_be_cut(request, answer.prompt_tokens, from_ollama=answer.from_ollama):
+            longer, _ = self._complete(lengthened(request), left_out)
+            # A server that refuses the longer prompt is not one that cuts them.
+            if isinstance(longer, Failure) and longer.transient:
+                return longer
+            if isinstance(longer, Completion) and longer.prompt_tokens == answer.prompt_tokens:
+                return Failure(_CUT_PROMPT, f"it read {answer.prompt_tokens:,} tokens")
+        return self._verdict(answer, temperature_dropped="temperature" in left_out)
+
+    def _complete(
+        self, request: Request, left_out: frozenset[str]
+    ) -> tuple[Completion | Failure, frozenset[str]]:
+        """Asks again without each part that the server refuses, and says which were left out."""
+        while not isinstance(response := self._post(_without(left_out, request)), Failure):
+            if (status := _status(response.status_code, response.text)) < 300:
+                self._last_answer = time.monotonic()
+                return self._read(response.text), left_out
+            complaint = Complaint.of(status, response.text)
+            sent = {"system", *request} - left_out
+            if not (refused := [part for part in complaint.refused_parts if part in sent]):
+                return self._failure(complaint, response.headers, request["model"]), left_out
+            left_out |= {refused[0]}
+        return response, left_out
+
+    def _post(self, request: Request) -> httpx2.Response | Failure:
+        """The client's errors end here, as they may hold the key."""
         self.limiter.take_turn()
-        left_out = set(self._refused)
         try:
-            completions = self._client.chat.completions.with_raw_response
-            response: Any = completions.create(**_without(left_out, request))
+            return self._client.post("/chat/completions", body=request, cast_to=httpx2.Response)
         except openai.APITimeoutError:
             return Failure("a time-out", f"no answer in {self.timeout:g} s", transient=True)
         except openai.APIConnectionError as error:
@@ -91,53 +114,60 @@ class Endpoint:
             cause = UNREACHABLE if refused else "a broken connection"
             return Failure(cause, self._brief(str(error.__cause__)), transient=True)
         except openai.APIStatusError as error:
-            response = error.response
-        # Past the handler, so that no error of ours carries the client's, which may hold the key.
-        if (status := _status(response.status_code, response.text)) < 300:
-            self._last_answer = time.monotonic()
-            return self._read(response.text)
-        complaint = Complaint.of(status, response.text)
-        sent = {"system", *request} - left_out
-        if part := next((part for part in complaint.refused_parts if part in sent), None):
-            self._refused.add(part)
-            return self._attempt(request)
-        return self._failure(complaint, response.headers, request["model"])
+            return error.response
 
-    def _read(self, body: str) -> Verdict | Failure:
-        try:
-            completion = json.loads(body)
-            choice, usage = completion["choices"][0], completion.get("usage") or {}
-            reply, refusal = _text(choice["message"], "text"), _text(choice["message"], "refusal")
-            tokens = [int(usage.get(f"{part}_tokens") or 0) for part in ("prompt", "completion")]
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return Failure("an answer that is no completion", self._brief(body), transient=True)
-        if refusal:
-            return Failure("a refusal", self._brief(refusal))
+    def _read(self, body: str) -> Completion | Failure:
+        if completion := Completion.parse(body):
+            return completion
+        return Failure("an answer that is no completion", self._brief(body), transient=True)
+
+    def _verdict(self, answer: Completion, *, temperature_dropped: bool) -> Verdict | Failure:
+        if answer.refusal:
+            return Failure("a refusal", self._brief(answer.refusal))
+        reply = self._brief(answer.reply)
         # What an unfinished reply holds may be a draft, or a verdict that it quotes from the row.
-        if (finish := str(choice.get("finish_reason"))) in _UNFINISHED:
-            return Failure(_UNFINISHED[finish], self._brief(reply), transient=finish == "error")
-        if found := self.scale.parse(reply):
-            return Verdict(found[0], self._storable(found[1]), *tokens)
-        return Failure(f"a reply without one {self.scale.key} on the scale", self._brief(reply))
+        if cause := answer.why_unfinished():
+            return Failure(cause, reply, transient=cause == INTERRUPTED)
+        if not (found := self.scale.parse(answer.reply)):
+            return Failure(f"a reply without one {self.scale.key} on the scale", reply)
+        return Verdict(
+            score=found[0],
+            reason=self._storable(found[1]),
+            prompt_tokens=answer.prompt_tokens,
+            completion_tokens=answer.completion_tokens,
+            answered_by=re.sub(r"[|=\s]", "_", self._brief(answer.model)),  # for the signature
+            temperature_dropped=temperature_dropped,
+        )
 
     def _failure(self, complaint: Complaint, headers: Mapping[str, str], model: str) -> Failure:
         """The failure of one row. Raises if no other row can succeed either."""
         place, detail = f"{self.access.url} (HTTP {complaint.status})", self._brief(complaint.text)
+        words = private(f": {detail}")
         if complaint.flagged:
             return Failure(f"flagged content (HTTP {complaint.status})", detail)
+        if complaint.wrong_region:
+            raise InputError(
+                f"{place} does not serve the region that the worker is in{words}. "
+                "Choose a model or a base_url= that is offered there."
+            )
         if complaint.wrong_model:
             raise InputError(
-                f"There is no chat model {model!r} at {place}: {detail}. "
+                f"There is no chat model {model!r} at {place}{words}. "
                 "Check model=, and base_url=, which usually ends in /v1."
             )
         if complaint.wrong_key:
             fault = "refuses the key" if self.access.key else "needs a key"
-            raise InputError(f"{place} {fault}. Set {KEY_VARIABLE} on every worker.")
+            raise InputError(f"{place} {fault}. {self.access.remedy}")
+        if complaint.status == 403:
+            raise InputError(
+                f"{place} forbids the request{words}. The account, the key or a firewall may be "
+                f"the cause. If it is the key: {self.access.remedy}"
+            )
         if complaint.no_credit:
             raise RunError(f"The account at {place} has no credit left. Add some, and run again.")
         wait = retry_after(headers) if complaint.transient else None
         if wait is None and complaint.daily_limit:
-            raise RunError(f"The day's quota at {place} is used up: {detail}. Run again later.")
+            raise RunError(f"The day's quota at {place} is used up{words}. Run again later.")
         if wait and wait > LONGEST_HOLD:
             raise RunError(f"{self.access.url} asks to wait {wait:,.0f} s. Run again then.")
         self.limiter.hold(wait or 0)
@@ -157,9 +187,9 @@ def _last_failure(state: RetryCallState) -> Failure:
     return state.outcome.result()
 
 
-def _without(parts: set[str], request: Request) -> Request:
+def _without(parts: frozenset[str], request: Request) -> Request:
     sent = {name: value for name, value in request.items() if name not in parts}
-    if "max_tokens" in parts:
+    if "max_tokens" in parts and "max_tokens" in request:
         sent["max_completion_tokens"] = request["max_tokens"]
     if "system" in parts:
         text = "\n\n".join(message["content"] for message in request["messages"])
@@ -173,11 +203,3 @@ def _status(status: int, body: str) -> int:
         return int(json.loads(body)["error"]["code"]) if status < 300 else status
     except (ValueError, LookupError, TypeError):
         return status
-
-
-def _text(message: dict[str, Any], kind: str) -> str:
-    """A message's text or its refusal. Each is a field, or some parts of a list of content."""
-    if isinstance(text := message.get("content" if kind == "text" else kind), str):
-        return text
-    parts = content if isinstance(content := message.get("content"), list) else []
-    return "".join(part[kind] for part in parts if part.get("type") == kind)

@@ -1,6 +1,7 @@
 """What the metrics that ask a language model share: their options, and their signature."""
 
 import hashlib
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Self
@@ -10,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.totals import Totals
-from saiten.metrics.judge.access import require_plain
+from saiten.metrics.judge.access import require_plain, require_variable_name
 from saiten.metrics.judge.requests import Connection
 from saiten.metrics.judge.rubrics import WITH_QUESTION, Rubric, placeholders, read_rubric
 from saiten.metrics.judge.scales import RatingScale, WinnerScale
@@ -32,6 +33,7 @@ class JudgedMetric(MeanOfRatings):
     max_tokens: PositiveInt | None = Field(None, description="The longest reply.")
     question: bool = _unsigned(True, "The default rubric shows the source, if there is one.")
     base_url: str | None = _unsigned(None, "The default is OPENAI_BASE_URL, else OpenAI's.")
+    key_env: str | None = _unsigned(None, "The variable that holds the key to base_url.")
     server: str | None = _unsigned(None, "Names a server whose address changes, for the cache.")
     concurrency: PositiveInt = _unsigned(8, "Requests at a time, in the whole run.")
     rpm: PositiveFloat | None = _unsigned(None, "Requests a minute, in the whole run.")
@@ -42,6 +44,8 @@ class JudgedMetric(MeanOfRatings):
     def settle(self, context: Context) -> Self:
         if self.base_url is not None:
             require_plain(self.base_url)
+        if self.key_env is not None:
+            require_variable_name(self.key_env)
         question = self.question and self.rubric in WITH_QUESTION and "source" in context.types
         rubric = read_rubric(self.rubric, self.rubrics)
         if self.human in placeholders(self.rubrics.get(rubric, rubric)):
@@ -51,7 +55,11 @@ class JudgedMetric(MeanOfRatings):
             )
         return self.model_copy(update={"rubric": rubric, "question": question})
 
-    def statistic_options(self, scale: RatingScale | WinnerScale) -> dict[str, Any]:
+    @abstractmethod
+    def verdict_scale(self) -> RatingScale | WinnerScale: ...
+
+    def statistic_options(self) -> dict[str, Any]:
+        scale = self.verdict_scale()
         return {
             "model": self.model,
             "rubric": Rubric(self.rubrics.get(self.rubric, self.rubric), scale, self.question),
@@ -62,6 +70,14 @@ class JudgedMetric(MeanOfRatings):
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         return {**super().details(totals), **{name: totals[name] for name in TOKEN_COUNTS}}
+
+    def skipped_bounds(self, totals: Totals, skipped: float) -> tuple[float, float] | None:
+        """With `human=` too: the estimate is of the scored rows, and people might give the others
+        any label on the scale."""
+        scale, rows = self.verdict_scale(), float(totals.rows)
+        total = float(self.value(totals)) * rows
+        low, high = ((total + skipped * end) / (rows + skipped) for end in (scale.low, scale.high))
+        return low, high
 
     def conventions(self) -> Mapping[str, Any]:
         own = f"custom-{hashlib.sha256(self.rubric.encode()).hexdigest()[:12]}"

@@ -25,8 +25,9 @@ def _scale(given: Any) -> str:
 class Judge(JudgedMetric):
     """LLM judge: the mean rating that a language model gives the rows, on the rubric's scale.
 
-    It works with any OpenAI-compatible endpoint, and takes the key from OPENAI_API_KEY. A row
-    without a usable verdict is skipped, never scored. Verdicts are kept under --out.
+    It works with any OpenAI-compatible endpoint. OpenAI's key is OPENAI_API_KEY, and key_env= names
+    the variable for another server. A row without a usable verdict is skipped, never scored.
+    Verdicts are kept under --out.
     """
 
     name = "judge"
@@ -37,9 +38,11 @@ class Judge(JudgedMetric):
     )
     scale: Annotated[str, BeforeValidator(_scale)] = "1-5"
 
+    def verdict_scale(self) -> RatingScale:
+        return RatingScale(*map(int, re.split(r"(?<=\d)-", self.scale)))
+
     def statistic(self) -> Statistic:
-        low, high = map(int, re.split(r"(?<=\d)-", self.scale))
-        return RubricRatings(**self.statistic_options(RatingScale(low, high)))
+        return RubricRatings(**self.statistic_options())
 
 
 class RubricRatings(JudgedRatings):

@@ -52,8 +52,11 @@ class Preference(JudgedMetric):
             )
         return settled
 
+    def verdict_scale(self) -> WinnerScale:
+        return WinnerScale()
+
     def statistic(self) -> Statistic:
-        return PairVerdicts(**self.statistic_options(WinnerScale()))
+        return PairVerdicts(**self.statistic_options())
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         return {

@@ -1,12 +1,13 @@
 """Gets the verdicts of one task: from the cache where it can, else several at a time."""
 
-import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from saiten.metrics.base.errors import RunError
+from saiten.metrics.base.quoting import private, revealed
+from saiten.metrics.base.redaction import values_log
 from saiten.metrics.judge.access import Access
 from saiten.metrics.judge.rate_limiter import RateLimiter, Stopped
 from saiten.metrics.judge.scales import VerdictScale
@@ -16,14 +17,13 @@ GIVE_UP_AFTER = 32
 """How many failures in a row show that the fault is not in the rows."""
 _LOOKUPS_AT_ONCE = 16
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Connection:
     """The options that say how to ask, and cannot change a verdict of a given server."""
 
     base_url: str | None
+    key_env: str | None
     server: str | None
     concurrency: int
     rpm: float | None
@@ -48,14 +48,15 @@ class CircuitBreaker:
         if isinstance(outcome, Verdict):
             self._has_verdict, self._streak = True, 0
             return
+        why = outcome.cause + private(f": {outcome.detail}")
         if outcome.cause not in self._causes:
             self._causes.add(outcome.cause)
-            log.warning("The judge gave no verdict, for %s: %s", outcome.cause, outcome.detail)
+            values_log.warning("The judge gave no verdict, for %s", revealed(why))
         self._streak += outcome.transient or not self._has_verdict
         if self._streak >= GIVE_UP_AFTER and self._enabled:
             raise RunError(
-                f"The judge failed on {GIVE_UP_AFTER} rows in a row, last for {outcome.cause}: "
-                f"{outcome.detail}. Check the server and the rubric, or set max_failed=1."
+                f"The judge failed on {GIVE_UP_AFTER} rows in a row, last for {why}. "
+                "Check the server and the rubric, or set max_failed=1."
             )
 
 
@@ -79,7 +80,8 @@ def _ask(
 ) -> list[Verdict | Failure]:
     from saiten.metrics.judge.endpoint import Endpoint
 
-    access, limiter = Access.from_environment(connection.base_url), RateLimiter(connection.rpm)
+    access = Access.from_environment(connection.base_url, connection.key_env)
+    limiter = RateLimiter(connection.rpm)
     endpoint = Endpoint(access, scale, limiter, connection.timeout, connection.retries)
 
     def ask_and_keep(request: Request) -> Verdict | Failure:

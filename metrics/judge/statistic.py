@@ -82,18 +82,20 @@ class JudgedRatings(Ratings):
             **{name: pa.array(counts, pa.int64(), mask=failed) for name, counts in tokens.items()},
             "error": _texts(f"{f.cause}: {f.detail}" if f else None for f in failures),
         }
+        verdicts = [o for own in outcomes.values() for o in own if isinstance(o, Verdict)]
         return replace(
             self.scored(batch, scores.astype(np.float64), **tokens, **columns),
             skipped=failed,
             provisional=bool(failed.any()),
-            facts=self._facts(Counter(failure.cause for failure in failures if failure)),
+            facts=self._facts([failure for failure in failures if failure], verdicts),
             details=details,
-            conventions={"question": "shown"} if self.rubric.question else {},
+            conventions=self._conventions(verdicts),
         )
 
     def fact_key(self) -> str:
         """Tells this judge's facts from those of the run's other judges."""
-        return hashlib.sha256(f"{self.identity()}{self.connection}".encode()).hexdigest()
+        server = self.connection.server or self.connection.base_url
+        return hashlib.sha256(f"{self.identity()}{server}".encode()).hexdigest()
 
     def _lookup(self) -> ServerLookup:
         how = self.connection
@@ -113,8 +115,20 @@ class JudgedRatings(Ratings):
             **({"max_tokens": self.max_tokens} if self.max_tokens else {}),
         }
 
-    def _facts(self, causes: Counter[str]) -> dict[Fact, int]:
-        return {("no_verdict", self.fact_key(), cause): count for cause, count in causes.items()}
+    def _facts(self, failures: Sequence[Failure], verdicts: Sequence[Verdict]) -> Counter[Fact]:
+        judge = self.fact_key()
+        facts: Counter[Fact] = Counter(("no_verdict", judge, each.cause) for each in failures)
+        facts.update(("answered_by", judge, v.answered_by) for v in verdicts if v.answered_by)
+        facts.update(("temperature_dropped", judge) for v in verdicts if v.temperature_dropped)
+        return facts
+
+    def _conventions(self, verdicts: Sequence[Verdict]) -> dict[str, str]:
+        conventions = {"question": "shown"} if self.rubric.question else {}
+        if models := {verdict.answered_by for verdict in verdicts if verdict.answered_by}:
+            conventions["answered_by"] = models.pop() if len(models) == 1 else "var"
+        if any(verdict.temperature_dropped for verdict in verdicts):
+            conventions["temperature"] = "default"
+        return conventions
 
 
 def numbers(outcomes: Outcomes, name: str) -> Array:

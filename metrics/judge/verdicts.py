@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 from saiten.metrics.base.executor import Store
+from saiten.metrics.judge.completions import may_be_cut
 
 Request: TypeAlias = dict[str, Any]
 """The body of a chat completion request."""
@@ -18,6 +19,10 @@ class Verdict:
     reason: str
     prompt_tokens: int
     completion_tokens: int
+    answered_by: str | None = None
+    """The model that the server named, or empty. None in a verdict of an earlier release."""
+    temperature_dropped: bool = False
+    """Whether the server refused temperature 0, and so sampled at its own."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Failure:
     cause: str
     """The same words for every row that fails in this way."""
     detail: str
+    """The server's own words, which may echo the row."""
     transient: bool = False
     """Whether the endpoint was at fault, so that the same request may yet succeed."""
     throttled: bool = False
@@ -48,16 +54,23 @@ class VerdictCache:
     scope: CacheScope
 
     def get(self, request: Request) -> Verdict | None:
-        if (verdict := self._read([self.scope.server, request])) or not self.scope.unaddressed:
-            return verdict
-        verdict, limit = self._read(request), request.get("max_tokens")
-        # Verdicts without an address include some from replies that were cut short.
-        return None if verdict and limit and verdict.completion_tokens >= limit else verdict
+        verdict = self._find(request)
+        # Earlier releases kept a verdict even if the server had cut its prompt.
+        if verdict and verdict.answered_by is None and may_be_cut(request, verdict.prompt_tokens):
+            return None
+        return verdict
 
     def put(self, request: Request, verdict: Verdict) -> None:
         if self.store is not None:
             name = _name([self.scope.server, request])
             self.store.write(name, json.dumps(asdict(verdict)).encode())
+
+    def _find(self, request: Request) -> Verdict | None:
+        if (verdict := self._read([self.scope.server, request])) or not self.scope.unaddressed:
+            return verdict
+        verdict, limit = self._read(request), request.get("max_tokens")
+        # Verdicts without an address include some from replies that were cut short.
+        return None if verdict and limit and verdict.completion_tokens >= limit else verdict
 
     def _read(self, key: object) -> Verdict | None:
         if self.store is not None:

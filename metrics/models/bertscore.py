@@ -15,6 +15,7 @@ from saiten.metrics.base.totals import Totals
 from saiten.metrics.models import defaults
 from saiten.metrics.models.baseline import Baseline, read_baseline
 from saiten.metrics.models.idf import IdfPass
+from saiten.metrics.models.layers import tuned_layer
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
 
 if TYPE_CHECKING:
@@ -35,23 +36,29 @@ class BertScore(EncoderMetric):
     name = "bertscore"
     equals = "bert-score"
 
-    layer: NonNegativeInt | None = Field(
+    layer: NonNegativeInt | Literal["last"] | None = Field(
         None, description="The default is bert-score's for a model it knows, else the last."
     )
     idf: bool = Field(False, description="Weigh tokens by their rarity in a system's references.")
     measure: Literal["f", "precision", "recall"] = "f"
     baseline: str | Baseline | None = Field(None, description="A file in bert-score's format.")
+    weightless: Literal["undefined", "zero"] = Field(
+        "undefined", description="F where IDF leaves a reference no weight. bert-score's is zero."
+    )
+
+    default_model = staticmethod(defaults.token_model)
 
     def settle(self, context: Context) -> Self:
-        model = defaults.full_name(self.model or defaults.token_model(context.language))
-        layer = defaults.tuned_layer(model) if self.layer is None else self.layer
-        baseline = self.baseline
-        if isinstance(baseline, str):
-            baseline = read_baseline(baseline, layer)
-        return self.model_copy(update={"model": model, "layer": layer, "baseline": baseline})
+        model = self.chosen_model(context.language)
+        layer = tuned_layer(model) if self.layer is None else self.layer
+        settled = self.model_copy(update={"model": model, "layer": layer})
+        if not isinstance(self.baseline, str):
+            return settled
+        baseline = read_baseline(self.baseline, settled._layer_number())
+        return settled.model_copy(update={"baseline": baseline})
 
     def statistic(self) -> Statistic:
-        return TokenMatches(layer=self.layer, idf=self.idf, **self.encoder_options())
+        return TokenMatches(layer=self._layer_number(), idf=self.idf, **self.encoder_options())
 
     def value(self, totals: Totals) -> Array:
         return self._rescaled(totals, self.measure)
@@ -63,11 +70,26 @@ class BertScore(EncoderMetric):
         return _WEIGHTLESS if self.idf else "a text holds only the model's special tokens"
 
     def conventions(self) -> Mapping[str, Any]:
-        return {**super().conventions(), "layer": "last" if self.layer is None else self.layer}
+        conventions = {
+            **super().conventions(),
+            "layer": "last" if self.layer is None else self.layer,
+        }
+        if not self._needs_weight():  # as in the stored signatures that have no such field
+            del conventions["weightless"]
+        return conventions
+
+    def _layer_number(self) -> int | None:
+        return None if self.layer == "last" else self.layer
+
+    def _needs_weight(self) -> bool:
+        return self.idf and self.weightless == "undefined"
 
     def _rescaled(self, totals: Totals, measure: str) -> Array:
+        mean = totals.mean(measure)
+        if measure == "f" and self._needs_weight():  # a weightless row adds 0 to F, and NaN to this
+            mean = np.where(np.isnan(totals["recall"]), np.nan, mean)
         floor = self.baseline[MEASURES.index(measure)] if isinstance(self.baseline, tuple) else 0
-        return (totals.mean(measure) - floor) / (1 - floor)
+        return (mean - floor) / (1 - floor)
 
 
 class TokenMatches(EncoderStatistic):
@@ -85,17 +107,11 @@ class TokenMatches(EncoderStatistic):
 
         encoder = load(TokenEncoder, self.weights(batch, self.layer))
         weights = self._idf(batch) if self.idf else [evenly(encoder.tokenizer)] * len(batch)
-        scores, facts = self.compare(batch, encoder, Greedy(weights))
-        if self.idf:
-            facts["weightless"] = int(np.isnan(scores).any(axis=1).sum())
-        if self.layer is None:
-            facts["untuned", self.model] = len(batch)
-        columns = dict(zip(MEASURES, np.ascontiguousarray(scores.T), strict=True))
-        return Rows(columns, facts=facts, conventions=self.conventions(batch))
+        return self.compare(batch, encoder, Greedy(weights), MEASURES)
 
     def _idf(self, batch: Batch) -> list["Weigh"]:
         frequencies = batch.corpus_pass(self._frequencies())
         return [frequencies[system].idf for system in batch.systems.to_pylist()]
 
     def _frequencies(self) -> IdfPass:
-        return IdfPass(model=self.model, device=self.device)
+        return IdfPass(model=self.model, device=self.device, truncate=self.long == "truncate")

@@ -47,9 +47,9 @@ Match = Callable[[Sequence[Pair], list[Tensor], list[Tensor]], Tensor]
 @dataclass(frozen=True)
 class ComparedTexts:
     scores: Array
-    """A line for each row. Each score is the best over the row's references."""
-    truncated: int
-    """How many rows had a text that was too long for the model."""
+    """A line for each row. Each score is the best over the references that give one."""
+    long_rows: int
+    """How many rows had a text with more tokens than the model takes at once."""
 
 
 def compare(
@@ -66,7 +66,7 @@ def compare(
         rows = chain.from_iterable(chunks)
         best = scorer.score(rows, batch_tokens or BATCH_TOKENS[encoder.device])
     scores = np.array([best[row] for row in range(len(predictions))], np.float64)
-    return ComparedTexts(scores, len(scorer.truncated))
+    return ComparedTexts(scores, len(scorer.long_rows))
 
 
 def _chunks(references: Sequence[Sequence[str]]) -> list[list[int]]:
@@ -114,7 +114,7 @@ class _WindowScorer:
     match: Match
     expected: set[str]
     """The texts that are likely to be needed again after their window."""
-    truncated: set[int] = field(default_factory=set)
+    long_rows: set[int] = field(default_factory=set)
 
     def score(self, rows: Iterator[list[Pair]], budget: int) -> dict[int, Array]:
         best: dict[int, Array] = {}
@@ -132,16 +132,14 @@ class _WindowScorer:
     def _score_window(self, pairs: list[Pair], budget: int) -> dict[int, Array]:
         texts = dict.fromkeys(text for p in pairs for text in (p.prediction, p.reference))
         vectors = self._embed(texts, budget)
-        self.truncated.update(
-            p.row for p in pairs if p.prediction.truncated or p.reference.truncated
-        )
+        self.long_rows.update(p.row for p in pairs if p.prediction.long or p.reference.long)
         best: dict[int, Array] = {}
         for batch in batches(pairs, lambda pair: pair.width, budget):
             predictions = [vectors[pair.prediction] for pair in batch]
             references = [vectors[pair.reference] for pair in batch]
             scores = self.match(batch, predictions, references).cpu().numpy()
             for pair, line in zip(batch, scores, strict=True):
-                best[pair.row] = np.maximum(best.get(pair.row, line), line)
+                best[pair.row] = np.fmax(best.get(pair.row, line), line)
         return best
 
     def _embed(self, texts: Iterable[TokenIds], budget: int) -> dict[TokenIds, Tensor]:

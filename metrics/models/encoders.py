@@ -9,19 +9,21 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from threading import Lock
 from typing import TypeVar, cast
 
 import torch
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.base.modules import Transformer
 from torch import Tensor
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoConfig, PreTrainedTokenizerBase, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
+from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.errors import InputError
-from saiten.metrics.models.hub import loading
+from saiten.metrics.models.architectures import SEE_PADDING, load_encoder
+from saiten.metrics.models.hub import loading, pinned
 from saiten.metrics.models.onednn import speed_up_linear_layers
 from saiten.metrics.models.tokens import ModelTokenizer, TokenIds, load_tokenizer
 from saiten.metrics.models.vector_cache import VectorCache
@@ -37,6 +39,9 @@ class Weights:
     dtype: str = "float32"
     device: str = "auto"
     revision: str = ""
+    """As `hub.revision` gave it. Empty for the newest."""
+    truncate: bool = False
+    """Whether a text that is too long loses its end, and is not encoded in windows."""
 
 
 class Encoder(ABC):
@@ -64,31 +69,39 @@ class TokenEncoder(Encoder):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
-        self.tokenizer = load_tokenizer(weights.model, weights.revision)
+        self.tokenizer = load_tokenizer(weights.model, weights.revision, weights.truncate)
         with loading(weights.model):
-            module = Transformer(
-                weights.model,
-                config_kwargs=_shortened(weights),
-                model_kwargs={"dtype": getattr(torch, weights.dtype)},
-            )
-        if hasattr(module.model, "decoder") and hasattr(module.model, "encoder"):
-            module.model = module.model.encoder
+            commit, dtype = pinned(weights.model, weights.revision), getattr(torch, weights.dtype)
+            module = load_encoder(weights.model, commit, weights.layer, dtype)
         self.module = module.to(self.device).eval()
+        self._may_pad = module.config.model_type not in SEE_PADDING
         speed_up_linear_layers(self.module)
 
     def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
+        texts = [self.tokenizer.windows(tokens) for tokens in batch]
+        windows = [window.ids for text in texts for window in text]
+        # No more windows at a time than there are texts, since those fit the budget of tokens.
+        size = len(batch) if self._may_pad else 1
+        groups = (windows[start : start + size] for start in range(0, len(windows), size))
+        vectors = chain.from_iterable(map(self._embed_ids, groups))
+        return [torch.cat([next(vectors)[window.kept] for window in text]) for text in texts]
+
+    def _embed_ids(self, windows: Sequence[Array]) -> list[Tensor]:
         # A model without special tokens has no token for an empty text, so it is given padding.
         padding = self.tokenizer.backend.pad_token_id or 0
-        rows = [torch.from_numpy(t.ids) if len(t) else torch.tensor([padding]) for t in batch]
+        rows = [torch.from_numpy(ids) if len(ids) else torch.tensor([padding]) for ids in windows]
         ids = pad_sequence(rows, batch_first=True, padding_value=padding)
         mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
         features = {"input_ids": ids.to(self.device), "attention_mask": mask.long().to(self.device)}
-        vectors = self._unit(self.module(features)["token_embeddings"])
-        return [text[: len(row)].clone() for text, row in zip(vectors, rows, strict=True)]
+        vectors = self._unit(self.module(**features, return_dict=True).last_hidden_state)
+        return [text[: len(row)] for text, row in zip(vectors, rows, strict=True)]
 
 
 class SentenceEncoder(Encoder):
-    """One vector for each text, with the model's own prompt and pooling."""
+    """One vector for each text, with the model's own prompt and pooling.
+
+    That of a long text is the mean of its pieces' vectors, weighted by their tokens.
+    """
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
@@ -96,20 +109,29 @@ class SentenceEncoder(Encoder):
             self.module = SentenceTransformer(
                 weights.model,
                 device=self.device,
+                revision=pinned(weights.model, weights.revision),
                 model_kwargs={"dtype": getattr(torch, weights.dtype)},
             )
         speed_up_linear_layers(self.module)
         backend = deepcopy(self.module.tokenizer)  # it runs while the module uses its own
         if not isinstance(backend, PreTrainedTokenizerBase):  # static embeddings
             backend = PreTrainedTokenizerFast(tokenizer_object=backend)
-        self.tokenizer = ModelTokenizer(backend, self.module.max_seq_length or math.inf)
+        limit = self.module.max_seq_length or math.inf
+        prompt = self.module.prompts.get(self.module.default_prompt_name or "") or ""
+        self.tokenizer = ModelTokenizer(backend, limit, weights.truncate, prompt)
 
     def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
-        texts = [tokens.text for tokens in batch]
+        texts = [self.tokenizer.pieces(tokens) for tokens in batch]
+        pieces = list(chain.from_iterable(texts))
         vectors = self.module.encode(
-            texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False
+            [piece.text for piece in pieces],
+            batch_size=len(batch),
+            convert_to_tensor=True,
+            show_progress_bar=False,
         )
-        return [vector.clone() for vector in self._unit(vectors)]
+        lengths = torch.tensor([len(piece) for piece in pieces], device=vectors.device)
+        weighted = (self._unit(vectors) * lengths[:, None]).split(list(map(len, texts)))
+        return [normalize(text.sum(dim=0), dim=0) for text in weighted]
 
 
 Loaded = TypeVar("Loaded", bound=Encoder)
@@ -136,17 +158,3 @@ def _device(requested: str) -> str:
             "Install a CUDA build of torch there, or use device=auto."
         )
     return "cpu"
-
-
-def _shortened(weights: Weights) -> dict[str, int]:
-    """The configuration that leaves out later layers, so that they are never read."""
-    if weights.layer is None:
-        return {}
-    config = AutoConfig.from_pretrained(weights.model)
-    # A layer that the files lack would be filled with random numbers.
-    if weights.layer > config.num_hidden_layers:
-        raise InputError(
-            f"The model {weights.model!r} has no layer {weights.layer}. "
-            f"Choose one from 0 to {config.num_hidden_layers}."
-        )
-    return {config.attribute_map.get("num_hidden_layers", "num_hidden_layers"): weights.layer}

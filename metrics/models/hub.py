@@ -8,11 +8,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from itertools import product
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from threading import RLock
 
-from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.errors import InputError, RunError
 
 _LOGGERS = ("transformers", "sentence_transformers", "huggingface_hub")
 # Neither the pooler nor a decoder is ever run.
@@ -34,10 +35,28 @@ def revision(model: str) -> str:
             if path.is_file() and not _NOT_THE_MODEL.search(name)
         ]
         return hashlib.sha256(repr(listing).encode()).hexdigest()
-    for name in ("config.json", "modules.json"):
-        with _quiet(), suppress(Exception):  # loading will say what is wrong, if anything is
-            return Path(hf_hub_download(model, name)).parent.name
-    return "unknown"
+    # sentence-transformers takes a name without an owner for one of its own.
+    names = [model] if "/" in model else [model, f"sentence-transformers/{model}"]
+    with loading(model):
+        for name, file in product(names, ("config.json", "modules.json", "adapter_config.json")):
+            with suppress(OSError):
+                return Path(hf_hub_download(name, file)).parent.name
+        return Path(hf_hub_download(model, "config.json")).parent.name  # which raises the cause
+
+
+def pinned(model: str, signed: str) -> str | None:
+    """The commit to load, so that the weights are those of the `revision` that is signed.
+
+    A folder has none, and must still hold the files that were hashed.
+    """
+    if not signed or not Path(model).is_dir():
+        return signed or None
+    if revision(model) != signed:
+        raise RunError(
+            f"The folder {model} has changed during the run, or differs between workers. "
+            "Set model= to a copy that stays as it is, and run again."
+        )
+    return None
 
 
 @lru_cache(maxsize=256)

@@ -49,12 +49,14 @@ class IdfWeights:
 class IdfPass(ModelStep, CorpusPass[Mapping[System, IdfWeights]]):
     """The vocabulary bounds a system's frequencies, so they are small enough to go with tasks."""
 
+    truncate: bool
+
     def inputs(self) -> Mapping[str, Kind]:
         return {"reference": TEXTS}
 
     def run(self, corpus: Corpus) -> Mapping[System, IdfWeights]:
         revision = RevisionLookup(model=self.model, device=self.device).run(corpus)
-        found = corpus.reduce(partial(_count, self.model, revision), _merge) or {}
+        found = corpus.reduce(partial(_count, self.model, revision, self.truncate), _merge) or {}
         # Most systems have the same references, and one object is pickled once.
         distinct: dict[str, IdfWeights] = {}
         return {system: distinct.setdefault(own.digest(), own) for system, own in found.items()}
@@ -63,10 +65,10 @@ class IdfPass(ModelStep, CorpusPass[Mapping[System, IdfWeights]]):
         return repr(sorted(repr((system, own.digest())) for system, own in outcome.items()))
 
 
-def _count(model: str, revision: str, batch: Batch) -> dict[System, IdfWeights]:
+def _count(model: str, revision: str, truncate: bool, batch: Batch) -> dict[System, IdfWeights]:
     from saiten.metrics.models.tokens import load_tokenizer
 
-    tokens = load_tokenizer(model, revision)(batch["reference"].flatten().to_pylist())
+    tokens = load_tokenizer(model, revision, truncate)(batch["reference"].flatten().to_pylist())
     documents = {text: IdfWeights.of_document(found.ids) for text, found in tokens.items()}
     rows = zip(batch.systems.to_pylist(), batch["reference"].to_pylist(), strict=True)
     return _merge([{system: documents[text]} for system, texts in rows for text in texts])

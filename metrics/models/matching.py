@@ -14,6 +14,8 @@ from saiten.metrics.models.tokens import ModelTokenizer
 
 Weigh = Callable[[Array], Array]
 """The weights of some token ids."""
+_BLOCK = 1024
+"""How many of a prediction's tokens are matched at a time, so that long texts fit in memory."""
 
 
 def cosine(pairs: Sequence[Pair], predictions: list[Tensor], references: list[Tensor]) -> Tensor:
@@ -33,12 +35,9 @@ class Greedy:
     def __call__(
         self, pairs: Sequence[Pair], predictions: list[Tensor], references: list[Tensor]
     ) -> Tensor:
-        (ours, our_padding), (theirs, their_padding) = _padded(predictions), _padded(references)
-        # Padding gets a cosine that no token can fall below.
-        padding = our_padding[:, :, None] | their_padding[:, None, :]
-        cosines = (ours @ theirs.mT).masked_fill_(padding, -1)
-        precision = _mean(cosines.amax(2), [self.weights[p.row](p.prediction.ids) for p in pairs])
-        recall = _mean(cosines.amax(1), [self.weights[p.row](p.reference.ids) for p in pairs])
+        ours, theirs = _best_cosines(predictions, references)
+        precision = _mean(ours, [self.weights[p.row](p.prediction.ids) for p in pairs])
+        recall = _mean(theirs, [self.weights[p.row](p.reference.ids) for p in pairs])
         f = (2 * precision * recall / (precision + recall)).nan_to_num(0, 0, 0)
         empty = torch.tensor([p.prediction.empty or p.reference.empty for p in pairs])
         return torch.stack([precision, recall, f], dim=1).masked_fill(
@@ -51,6 +50,18 @@ def evenly(tokenizer: ModelTokenizer) -> Weigh:
     weights = np.ones(len(tokenizer.backend), np.float32)
     weights[tokenizer.delimiters] = 0
     return weights.__getitem__
+
+
+def _best_cosines(predictions: list[Tensor], references: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """For each token of the predictions, and for each of the references."""
+    (ours, our_padding), (theirs, their_padding) = _padded(predictions), _padded(references)
+    our_best, their_best = [], []
+    for block, padding in zip(ours.split(_BLOCK, 1), our_padding.split(_BLOCK, 1), strict=True):
+        # Padding gets a cosine that no token can fall below.
+        cosines = (block @ theirs.mT).masked_fill_(padding[:, :, None] | their_padding[:, None], -1)
+        our_best.append(cosines.amax(2))
+        their_best.append(cosines.amax(1))
+    return torch.cat(our_best, 1), torch.stack(their_best).amax(0)
 
 
 def _padded(texts: list[Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,11 @@
 """What the metrics that run an encoder share. The driver imports this without torch."""
 
-from collections.abc import Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from pydantic import Field, PositiveInt
 
 from saiten.metrics.base.batch import Batch
@@ -13,17 +15,17 @@ from saiten.metrics.base.executor import Job, Placement
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.step import Extra, Step
-from saiten.metrics.models import hub
+from saiten.metrics.models import defaults, hub
 
 if TYPE_CHECKING:
-    from saiten.metrics.base.buffers import Array
     from saiten.metrics.models.comparing import Match
     from saiten.metrics.models.encoders import Encoder, Weights
 
 Device = Literal["auto", "cuda", "cpu"]
 Dtype = Literal["float32", "float16", "bfloat16"]
+Long = Literal["window", "truncate"]
 
 _PLACEMENTS = {
     "auto": Placement(gpu="preferred"),
@@ -34,13 +36,27 @@ _PLACEMENTS = {
 
 class EncoderMetric(Metric):
     model: str | None = Field(
-        None, min_length=1, description="A hub name or a folder. The default follows --language."
+        None, min_length=1, description="A hub name or a folder. The default suits the language."
     )
     dtype: Dtype = Field("float32", description="Half precision changes scores a little.")
+    long: Long = Field("window", description="What to do with a text past the model's length.")
     device: Device = Field("auto", exclude=True, description="auto takes a GPU worker if any.")
     batch_tokens: PositiveInt | None = Field(
         None, exclude=True, description="Tokens in a batch. The default suits the device."
     )
+
+    @staticmethod
+    @abstractmethod
+    def default_model(language: str | None) -> str: ...
+
+    def chosen_model(self, language: str | None) -> str:
+        return defaults.full_name(self.model or self.default_model(language))
+
+    def conventions(self) -> Mapping[str, Any]:
+        conventions = {**super().conventions()}
+        if self.long == "truncate":  # as in the stored signatures that have no such field
+            del conventions["long"]
+        return conventions
 
     def encoder_options(self) -> dict[str, Any]:
         return {option: getattr(self, option) for option in EncoderMetric.model_fields}
@@ -77,6 +93,7 @@ class EncoderStatistic(ModelStep, Statistic):
     """Compares the vectors of each prediction with those of its references."""
 
     dtype: Dtype
+    long: Long
     batch_tokens: int | None = Field(exclude=True)
 
     partition_rows = 2048
@@ -90,25 +107,26 @@ class EncoderStatistic(ModelStep, Statistic):
     def weights(self, batch: Batch, layer: int | None = None) -> "Weights":
         from saiten.metrics.models.encoders import Weights
 
-        return Weights(
-            self.model, layer, self.dtype, self.device, batch.corpus_pass(self._revision())
-        )
+        revision, truncate = batch.corpus_pass(self._revision()), self.long == "truncate"
+        return Weights(self.model, layer, self.dtype, self.device, revision, truncate)
 
     def compare(
-        self, batch: Batch, encoder: "Encoder", match: "Match"
-    ) -> tuple["Array", dict[Fact, int]]:
+        self, batch: Batch, encoder: "Encoder", match: "Match", columns: Sequence[str]
+    ) -> Rows:
+        """`columns` names the scores that `match` gives."""
         from saiten.metrics.models.comparing import compare
 
         texts = batch["prediction"].to_pylist(), batch["reference"].to_pylist()
         compared = compare(encoder, *texts, match, self.batch_tokens)
-        cut = ("truncated", str(encoder.tokenizer.limit), self.model)
-        facts: dict[Fact, int] = {cut: compared.truncated}
+        facts: dict[Fact, int] = {}
+        conventions = {"revision": batch.corpus_pass(self._revision())[:12]}
+        if compared.long_rows and self.long == "window":
+            facts["windowed", str(encoder.tokenizer.limit), self.model] = compared.long_rows
+            conventions["windowed"] = "yes"
         if self.device == "auto" and encoder.device == "cpu" and visible_gpus():
             facts["idle_gpu"] = len(batch)
-        return compared.scores, facts
-
-    def conventions(self, batch: Batch) -> dict[str, str]:
-        return {"revision": batch.corpus_pass(self._revision())[:12]}
+        scores = dict(zip(columns, np.ascontiguousarray(compared.scores.T), strict=True))
+        return Rows(scores, facts=facts, conventions=conventions)
 
     def _revision(self) -> RevisionLookup:
         return RevisionLookup(model=self.model, device=self.device)

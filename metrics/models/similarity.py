@@ -20,9 +20,10 @@ class EmbeddingSimilarity(EncoderMetric):
     name = "embedding_similarity"
     equals = "sentence-transformers' cos_sim"
 
+    default_model = staticmethod(defaults.sentence_model)
+
     def settle(self, context: Context) -> Self:
-        model = defaults.full_name(self.model or defaults.sentence_model(context.language))
-        return self.model_copy(update={"model": model})
+        return self.model_copy(update={"model": self.chosen_model(context.language)})
 
     def statistic(self) -> Statistic:
         return Cosines(**self.encoder_options())
@@ -36,5 +37,4 @@ class Cosines(EncoderStatistic):
         from saiten.metrics.models.encoders import SentenceEncoder, load
         from saiten.metrics.models.matching import cosine
 
-        scores, facts = self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine)
-        return Rows({"cosine": scores.ravel()}, facts=facts, conventions=self.conventions(batch))
+        return self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine, ["cosine"])

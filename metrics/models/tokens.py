@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 from transformers import AutoConfig, AutoTokenizer
 
 from saiten.metrics.base.buffers import Array
-from saiten.metrics.models.hub import loading
+from saiten.metrics.models.hub import loading, pinned
+from saiten.metrics.models.windows import Window, halves, token_windows
 
 # bert-score puts a space before the text for these, so that its first word is like any other.
 _SPACE_FIRST = {("roberta", "RobertaTokenizer"), ("gpt2", "GPT2Tokenizer")}
@@ -24,7 +25,8 @@ class TokenIds:
     ids: Array
     """With the model's special tokens."""
     empty: bool
-    truncated: bool
+    long: bool
+    """Whether the text has more tokens than the model takes at once."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -35,6 +37,7 @@ class ModelTokenizer:
     backend: Any
     limit: float
     """The most tokens that the model takes."""
+    truncate: bool
     prefix: str = ""
     _lock: Lock = field(default_factory=Lock)
 
@@ -47,12 +50,28 @@ class ModelTokenizer:
         with self._lock:  # the backend keeps its truncation setting between calls
             whole = self.backend(spelled, return_attention_mask=False, verbose=False)["input_ids"]
             for text, spelling, ids in zip(distinct, spelled, whole, strict=True):
-                if truncated := len(ids) > self.limit:
+                if (long := len(ids) > self.limit) and self.truncate:
                     ids = self.backend.encode(spelling, truncation=True, max_length=self.limit)
-                found[text] = TokenIds(
-                    text, np.array(ids, np.int64), len(ids) <= specials, truncated
-                )
+                found[text] = TokenIds(text, np.array(ids, np.int64), len(ids) <= specials, long)
         return found
+
+    def windows(self, tokens: TokenIds) -> list[Window]:
+        """For a model that gives each token a vector. Most texts are one window."""
+        return token_windows(tokens.ids, self.limit, *self._special_counts)
+
+    def pieces(self, tokens: TokenIds) -> list[TokenIds]:
+        """For a model that tokenises by itself: the text in shorter ones that it takes whole."""
+        if len(tokens) <= self.limit or len(tokens.text) < 2:
+            return [tokens]
+        parts = self(texts := halves(tokens.text))
+        return [piece for text in texts for piece in self.pieces(parts[text])]
+
+    @cached_property
+    def _special_counts(self) -> tuple[int, int]:
+        """How many special tokens stand before a text, and how many after it."""
+        with self._lock:
+            mask = self.backend("a", return_special_tokens_mask=True)["special_tokens_mask"]
+        return mask.index(0), mask[::-1].index(0)
 
     @property
     def delimiters(self) -> list[int]:
@@ -62,10 +81,12 @@ class ModelTokenizer:
 
 
 @lru_cache(maxsize=4)
-def load_tokenizer(model: str, revision: str) -> ModelTokenizer:
-    """Tokenises as bert-score does under transformers 4. `revision` only keys the cache."""
+def load_tokenizer(model: str, revision: str, truncate: bool) -> ModelTokenizer:
+    """Tokenises as bert-score does under transformers 4."""
     with loading(model):
-        config, backend = AutoConfig.from_pretrained(model), AutoTokenizer.from_pretrained(model)
+        commit = pinned(model, revision)
+        config = AutoConfig.from_pretrained(model, revision=commit)
+        backend = AutoTokenizer.from_pretrained(model, revision=commit)
         # In a folder without a tokenizer, transformers makes one that knows no word.
         if len(backend) <= len(backend.all_special_ids):
             raise ValueError("it has no tokenizer files")
@@ -73,4 +94,4 @@ def load_tokenizer(model: str, revision: str) -> ModelTokenizer:
     if (positions := getattr(config, "max_position_embeddings", 0)) > 0:
         limit = min(limit, positions - 2 * (config.model_type in _POSITIONS_FROM_TWO))
     space_first = (config.model_type, type(backend).__name__) in _SPACE_FIRST
-    return ModelTokenizer(backend, limit, " " if space_first else "")
+    return ModelTokenizer(backend, limit, truncate, " " if space_first else "")

@@ -4,7 +4,8 @@ import json
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Lock, Thread
 
@@ -14,10 +15,14 @@ import numpy as np
 @dataclass(frozen=True)
 class Request:
     body: dict
-    authorization: str
+    headers: Message
     time: float
     attempt: int
     """How many times the same question came before."""
+
+    @property
+    def authorization(self):
+        return self.headers["Authorization"]
 
     @property
     def question(self):
@@ -30,6 +35,12 @@ class Response:
     """None hangs up without a word."""
     body: str = ""
     headers: dict = field(default_factory=dict)
+    empty_lines: int = 0
+    """How many come before the body, twenty a second, to keep the connection alive."""
+
+    def having(self, **fields):
+        """The same with other fields in its JSON body."""
+        return replace(self, body=json.dumps({**json.loads(self.body), **fields}))
 
 
 def reply(content, finish_reason="stop", **fields):
@@ -89,10 +100,10 @@ class ScriptedJudge(ThreadingHTTPServer):
     def preference(self, **options):
         return self.metric(**{"rubric": "helpfulness", **options}).replace("judge", "preference", 1)
 
-    def answer(self, body, authorization):
+    def answer(self, body, headers):
         with self.lock:
             attempt = sum(earlier.body["messages"] == body["messages"] for earlier in self.requests)
-            self.requests.append(request := Request(body, authorization, time.monotonic(), attempt))
+            self.requests.append(request := Request(body, headers, time.monotonic(), attempt))
             self.in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
@@ -105,16 +116,20 @@ class ScriptedJudge(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        response = self.server.answer(body, self.headers["Authorization"])
+        response = self.server.answer(body, self.headers)
         if response.status is None:
             return
         data = response.body.encode()
-        headers = {"Content-Type": "application/json", "Content-Length": len(data)}
+        length = response.empty_lines + len(data)
+        headers = {"Content-Type": "application/json", "Content-Length": length}
         with suppress(ConnectionError):  # the client has given up, or was killed
             self.send_response(response.status)
             for name, value in {**headers, **response.headers}.items():
                 self.send_header(name.replace("_", "-"), value)
             self.end_headers()
+            for _ in range(response.empty_lines):
+                self.wfile.write(b"\n")
+                time.sleep(0.05)
             self.wfile.write(data)
 
     def log_message(self, *_):

@@ -9,6 +9,7 @@ import pytest
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "distilbert/distilbert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

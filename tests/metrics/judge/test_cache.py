@@ -5,6 +5,7 @@ import json
 import pytest
 
 import saiten
+from saiten.metrics import InputError
 from saiten.flows.evaluation import run_evaluation
 from saiten.tasks.settings.run import Settings
 from support.judge import ScriptedJudge, reply
@@ -57,12 +58,11 @@ def test_two_servers_with_one_model_name_share_nothing(run, server, other, monke
     assert len(server.requests) == len(other.requests) == 1
 
 
-def test_a_run_without_the_question_serves_as_a_baseline_with_a_warning(server, tmp_path):
+def test_a_run_without_the_question_is_a_baseline_only_for_another_without_it(server, tmp_path):
     table = {"prediction": ["a #4"], "reference": ["b"], "source": ["Why?"]}
     saiten.score(table, judge(server, ",question=false"), out=str(tmp_path))
-    result = saiten.score(table, judge(server), out=str(tmp_path), baseline="last")
-    assert len(server.requests) == 2 and result.comparisons["delta"].to_list() == [0]
-    assert any("question" in warning for warning in result.warnings)
+    with pytest.raises(InputError, match="question=false"):
+        saiten.score(table, judge(server), out=str(tmp_path), baseline="last")
 
 
 def test_a_named_server_keeps_its_verdicts_at_a_new_address(run, server, other):

@@ -3,12 +3,14 @@ import logging
 import pickle
 import time
 import traceback
+from dataclasses import replace
 from email.utils import formatdate
 from threading import Barrier, Event
 
 import pytest
 
 from saiten.metrics import InputError, RunError, SaitenError, score
+from saiten.metrics.base.quoting import redacted
 from saiten.metrics.judge.metric import Judge
 from saiten.metrics.judge.rate_limiter import retry_after
 from saiten.metrics.judge.requests import GIVE_UP_AFTER
@@ -42,6 +44,17 @@ def test_a_time_out_is_retried(server):
     assert value(rows(1), server.metric(timeout=0.3)) == 4
     done.set()
     assert len(server.requests) >= 2
+
+
+@pytest.mark.parametrize("late", [reply('{"score": 1}'), error(400)], ids=["reply", "error"])
+def test_empty_lines_do_not_put_off_the_time_out(server, late):
+    server.script = failing(replace(late, empty_lines=600), lambda request: not request.attempt)
+    assert value(rows(1), server.metric(timeout=0.5)) == 4
+
+
+def test_empty_lines_before_a_reply_in_time_do_no_harm(server):
+    server.script = lambda request: replace(as_marked(request), empty_lines=3)
+    assert value(rows(1), server.metric(retries=0)) == 4
 
 
 def test_retry_after_holds_back_other_rows_and_the_next_task_too(server):
@@ -117,6 +130,29 @@ def test_too_many_failures_fail_the_run(server):
         score(rows(9), server.metric(), partition_rows=4)
 
 
+def test_failures_of_all_causes_count_towards_the_limit(server):
+    faults = {"row 0 ": reply("Hm."), "row 1 ": error(400)}
+    server.script = lambda r: next((faults[f] for f in faults if f in r.question), as_marked(r))
+    with pytest.raises(RunError, match="for HTTP 400: 1; for a reply without"):
+        score(rows(15), server.metric(), partition_rows=1)
+
+
+def test_each_judge_of_a_model_is_held_to_its_own_limit(server):
+    server.script = failing(reply("Hm."), lambda r: "Rate this" in r.question and first_row(r))
+    lenient = server.metric(rubric="Rate this: {{prediction}}", max_failed=0.5)
+    assert [found["skipped"] for found in scores(rows(3), [server.metric(), lenient])] == [0, 1]
+
+
+@pytest.mark.parametrize("status", [400, 403, 404])
+def test_a_row_that_the_server_echoes_is_private(server, status, caplog):
+    server.script = lambda request: error(status, request.question[-60:])
+    with pytest.raises(SaitenError) as raised:
+        score(rows(GIVE_UP_AFTER), server.metric())
+    assert "#4" in str(raised.value)
+    logged = [record.getMessage() for record in caplog.records if record.name.startswith("saiten.")]
+    assert "#4" not in redacted(" ".join([raised.value.message, *logged]))
+
+
 @pytest.mark.parametrize("fault", [reply("Hm."), error(503)], ids=["garbage", "503"])
 def test_a_judge_that_never_answers_is_not_asked_about_every_row(server, fault):
     server.script = lambda _: fault
@@ -152,9 +188,9 @@ def test_parameters_that_a_server_refuses_are_left_out_from_then_on(server):
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
-        (error(401), "OPENAI_API_KEY"),
-        (error(403), "OPENAI_API_KEY"),
-        (error(400, "API key not valid."), "OPENAI_API_KEY"),
+        (error(401), "needs a key"),
+        (error(403, "Ask your administrator."), "forbids the request.*Ask your administrator"),
+        (error(400, "API key not valid."), "needs a key"),
         (error(404), "no chat model 'm'"),
         (error(400, "The model `m` does not exist."), "no chat model 'm'"),
     ],
@@ -172,7 +208,7 @@ def test_a_key_that_the_server_echoes_shows_up_nowhere(server, status, monkeypat
     caplog.set_level(logging.DEBUG)
     server.script = lambda request: error(status, f"{request.authorization}, or sk-te***WXYZ")
     with pytest.raises(SaitenError) as raised:
-        score(rows(GIVE_UP_AFTER), server.metric(retries=0))
+        score(rows(GIVE_UP_AFTER), server.metric(retries=0, key_env="OPENAI_API_KEY"))
     assert server.requests[0].authorization == f"Bearer {KEY}"
     assert raised.value.__context__ is None
     told = [caplog.text, traceback.format_exception(raised.value), pickle.dumps(raised.value)]

@@ -77,10 +77,11 @@ def test_on_two_workers_the_limit_holds_and_rows_are_kept_without_the_key(
         return reply(request.authorization if ROWS[0] in request.question else json.dumps(verdict))
 
     server.script = echo_the_key
-    dask = new_dask(env={"OPENAI_API_KEY": KEY})
+    dask = new_dask(env={"JUDGE_KEY": KEY})
     dask.add_workers(2)
+    metric = server.metric(concurrency=2, key_env="JUDGE_KEY")
     flags = ["--scheduler", dask.address, "--partition-rows=5", "--per-row"]
-    run = saiten(*arguments(tmp_path, server.metric(concurrency=2), ROWS, *flags))
+    run = saiten(*arguments(tmp_path, metric, ROWS, *flags))
     assert run.json["scores"][0]["value"] == 4
     assert server.most_in_flight <= 2
 

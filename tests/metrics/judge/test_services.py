@@ -6,7 +6,7 @@ import time
 import pytest
 
 import saiten
-from saiten.metrics import RunError, score
+from saiten.metrics import InputError, RunError, score
 from saiten.metrics.judge import endpoint
 from support.harness import scores, value
 from support.judge import Response, as_marked, error, failing, first_row, reply, rows
@@ -30,7 +30,10 @@ def gemini_limit(quota):
     ("fault", "told"),
     [
         (reply(VERDICT, "length"), "cut short"),
+        (reply(VERDICT, "model_length"), "cut short"),
         (reply(VERDICT, "content_filter"), "content filter"),
+        (reply(VERDICT, "repetition"), "repeating"),
+        (reply("Score: 1", "novel"), "unknown reason"),
         (reply(None, refusal="I cannot help with that."), "a refusal: I cannot help with that."),
         (reply([{"type": "refusal", "refusal": "Not this."}]), "a refusal: Not this."),
         (
@@ -45,7 +48,6 @@ def gemini_limit(quota):
         (openrouter(403, "Request blocked: prompt injection patterns detected"), "flagged content"),
         (error(429, "Request too large for m on tokens per min (TPM)"), "Request too large"),
     ],
-    ids=["length", "filter", "refusal", "refusal part", "moderation", "guardrail", "too large"],
 )
 def test_a_fault_of_one_row_fails_that_row_alone_and_the_row_says_why(server, fault, told):
     server.script = failing(fault, first_row)
@@ -56,11 +58,62 @@ def test_a_fault_of_one_row_fails_that_row_alone_and_the_row_says_why(server, fa
 
 
 @pytest.mark.parametrize(
-    "fault", [openrouter(502, "Provider returned error", status=200), reply(VERDICT, "error")]
+    "fault",
+    [
+        openrouter(502, "Provider returned error", status=200),
+        *(reply(VERDICT, end) for end in ("error", "abort", "insufficient_system_resource")),
+    ],
 )
 def test_an_error_under_the_status_200_is_retried(server, fault):
     server.script = failing(fault, lambda request: not request.attempt)
     assert value(rows(2), server.metric()) == 4
+
+
+@pytest.mark.parametrize("finish_reason", [None, "eos", "STOP", "novel"])
+def test_a_whole_verdict_counts_whatever_a_server_calls_its_end(server, finish_reason):
+    server.script = lambda _: reply(VERDICT, finish_reason)
+    assert value(rows(1), server.metric()) == 1
+
+
+def gemini(message, status="INVALID_ARGUMENT"):
+    body = {"code": 400, "message": message, "status": status}
+    return Response(400, json.dumps([{"error": body}]))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Unknown name \"additionalProperties\" at 'generation_config.response_schema'",
+        "Request contains an invalid argument.",
+    ],
+)
+def test_gemini_is_asked_without_the_schema_that_it_refuses(server, message):
+    server.script = failing(gemini(message), lambda request: "response_format" in request.body)
+    assert value(rows(3), server.metric(concurrency=1, retries=0)) == 4
+    assert len(server.requests) == 1 + 3
+
+
+def test_an_error_that_only_echoes_a_row_changes_no_other_request(server):
+    server.script = failing(error(400, "Too long: 'the temperature was'"), first_row)
+    [found] = scores(rows(10), server.metric(concurrency=1))
+    assert found["rows"] == 9 and "temperature" not in found["signature"]
+    assert server.requests[-1].body["temperature"] == 0
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        error(403, "Country, region, or territory not supported"),
+        openrouter(403, "This model is not available in your region."),
+        gemini("User location is not supported for the API use.", "FAILED_PRECONDITION"),
+    ],
+    ids=["OpenAI", "OpenRouter", "Gemini"],
+)
+def test_a_region_that_is_not_served_is_not_called_a_wrong_key(server, fault):
+    server.script = lambda _: fault
+    with pytest.raises(InputError, match="does not serve the region") as raised:
+        score(rows(5), server.metric(concurrency=1))
+    assert "key" not in str(raised.value).lower() and len(server.requests) == 1
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 import torch
 import transformers
+from huggingface_hub import constants
 
 from saiten.metrics import InputError, registry, score
 from saiten.metrics.base.metric import Context
-from saiten.metrics.models import defaults, encoders, hub
+from saiten.metrics.models import encoders, hub
 from saiten.metrics.models.comparing import compare
 from saiten.metrics.models.encoders import TokenEncoder, Weights, load
 from saiten.metrics.models.matching import Greedy, evenly
@@ -84,13 +85,11 @@ def test_each_system_is_weighed_by_its_own_references(mini):
         assert found["value"] == close(expected["f"].mean())
 
 
-def test_idf_of_a_single_reference_is_explained(mini):
-    metrics = [f"{mini},idf=true", f"{mini},idf=true,measure=recall"]
-    result = score(take(TABLE, [0]), metrics).to_dict()
-    f, recall = result["scores"]
-    assert (f["value"], recall["value"]) == (0, None)
-    assert "no weight" in recall["details"]["reason"]
-    assert "no weight" in result["warnings"][0]
+def test_idf_that_leaves_no_weight_gives_no_score_and_says_why(mini):
+    metrics = [f"{mini},idf=true{more}" for more in ("", ",measure=recall", ",weightless=zero")]
+    f, recall, as_bert_score = scores(take(TABLE, [0]), metrics)
+    assert (f["value"], recall["value"], as_bert_score["value"]) == (None, None, 0)
+    assert "no weight" in f["details"]["reason"] and f["ci_low"] is None
 
 
 def test_blank_texts_score_zero(mini):
@@ -98,14 +97,6 @@ def test_blank_texts_score_zero(mini):
     [found] = scores(table, mini)
     assert found["rows"] == 4
     assert [found["details"][measure] for measure in ("precision", "recall", "f")] == [0, 0, 0]
-
-
-def test_truncated_rows_are_counted_and_equal_bert_score(mini):
-    table = {"prediction": ["cat " * 600, "a cat"], "references": [["a dog"], ["a dog"]]}
-    result = score(table, mini, ci=False).to_dict()
-    assert result["scores"][0]["value"] == close(bert_score(table, downloaded(MINI), 2)["f"].mean())
-    [warning] = result["warnings"]
-    assert "truncated to the 512 tokens" in warning and warning.endswith(": 1.")
 
 
 def test_a_baseline_rescales_as_bert_score_does_and_is_known_by_its_content(mini, tmp_path):
@@ -142,21 +133,33 @@ def test_default_models_and_layers_are_those_of_bert_score():
     for language in (None, "en", "zh", "tr", "ja", "de"):
         metric, theirs = settled("bertscore", language), lang2model[language or "en"]
         assert metric.model.endswith(theirs) and metric.layer == model2layers[theirs]
-    for name in defaults._OWNERS:
-        full = defaults.full_name(name)
-        assert defaults.tuned_layer(full) == model2layers.get(name, model2layers.get(full))
+    assert {name: settled(f"bertscore:model={name}").layer for name in model2layers} == model2layers
+
+
+def test_a_folder_has_the_tuned_layer_of_the_model_that_it_is_named_after(tmp_path):
+    (tmp_path / "roberta-base").mkdir()
+    models = [tmp_path / "roberta-base", downloaded(ROBERTA), "someone/roberta-base"]
+    assert [settled(f"bertscore:model={model}").layer for model in models] == [10, 10, None]
+
+
+def test_layer_last_is_the_last_layer_of_any_model_without_a_note():
+    result = score(TABLE, f"bertscore:model={downloaded(BERT)},layer=last,device=cpu", ci=False)
+    assert result.scores["value"].item() == close(
+        bert_score(TABLE, downloaded(BERT), 6)["f"].mean()
+    )
+    assert not result.warnings
 
 
 def test_an_unknown_model_uses_its_last_layer_and_says_so():
     result = score(TABLE, f"bertscore:model={downloaded(MINI)},device=cpu").to_dict()
     assert result["scores"][0]["value"] == close(bert_score(TABLE, downloaded(MINI), 6)["f"].mean())
     assert "layer=last" in result["scores"][0]["signature"]
-    assert "No tuned layer" in result["warnings"][0]
+    assert "no tuned layer" in result["warnings"][0]
 
 
 def test_unused_layers_are_not_loaded():
     encoder = load(TokenEncoder, Weights(downloaded(MINI), layer=2))
-    assert len(encoder.module.model.encoder.layer) == 2
+    assert len(encoder.module.encoder.layer) == 2
 
 
 def test_half_precision_is_in_the_signature_and_the_batch_size_is_not(mini):
@@ -197,22 +200,65 @@ def test_loading_prints_nothing(mini, capfd):
 
 
 SMALL = {"vocab_size": 30522, "hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
+WITH_DECODER = SMALL | {"decoder_layers": 1, "decoder_attention_heads": 2}
+CONFIGS = {
+    "xlnet": {"vocab_size": 30522, "d_model": 32, "n_layer": 3, "n_head": 2, "d_inner": 32},
+    "longformer": SMALL | {"attention_window": [8] * 3},
+    "led": WITH_DECODER | {"attention_window": [8] * 3},
+    "pegasus": WITH_DECODER,
+    "convbert": SMALL | {"embedding_size": 32},
+}
 
 
 def save_random_model(folder, family, seed=0, dtype=torch.float32):
     torch.manual_seed(seed)
-    config = transformers.AutoConfig.for_model(family, **SMALL, pad_token_id=0)
+    config = transformers.AutoConfig.for_model(family, **CONFIGS.get(family, SMALL), pad_token_id=0)
     transformers.AutoModel.from_config(config).to(dtype).save_pretrained(folder)
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copyfile(f"{downloaded(MINI)}/{name}", folder / name)
 
 
-@pytest.mark.parametrize("family", ["albert", "bart", "deberta-v2", "electra", "t5"])
+@pytest.mark.parametrize("family", ["albert", "bart", "deberta-v2", "electra", "t5", *CONFIGS])
 def test_other_architectures_are_cut_where_bert_score_cuts_them(family, tmp_path):
     folder = tmp_path / family
     save_random_model(folder, family)
     expected = bert_score(TABLE, folder, 2, batch_size=1)["f"].mean()
     assert value(TABLE, f"bertscore:model={folder},layer=2") == close(expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_xlnet_runs_in_half_precision(dtype, tmp_path):
+    save_random_model(tmp_path, "xlnet")
+    metric = f"bertscore:model={tmp_path},layer=2"
+    assert value(TABLE, f"{metric},dtype={dtype}") == pytest.approx(value(TABLE, metric), abs=0.01)
+
+
+def test_the_commit_that_is_signed_is_loaded_though_the_branch_has_moved(tmp_path, monkeypatch):
+    """The hub's cache holds two commits of one model, and is read offline."""
+    repository, commits = tmp_path / "models--lab--moving", ["a" * 40, "b" * 40]
+    for seed, commit in enumerate(commits):
+        save_random_model(repository / "snapshots" / commit, "bert", seed)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commits[0])
+    look_up = hub.revision
+
+    def look_up_before_a_push(model):
+        commit = look_up(model)
+        (repository / "refs/main").write_text(commits[1])
+        return commit
+
+    def both_metrics(model):
+        return [f"bertscore:model={model},layer=2", f"embedding_similarity:model={model}"]
+
+    expected = scores(TABLE, both_metrics(repository / "snapshots" / commits[0]))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub, "revision", look_up_before_a_push)
+    for metric, of_first_commit in zip(both_metrics("lab/moving"), expected, strict=True):
+        (repository / "refs/main").write_text(commits[0])
+        [found] = scores(TABLE, metric)
+        assert f"|revision={commits[0][:12]}|" in found["signature"]
+        assert found["value"] == close(of_first_commit["value"])
 
 
 def test_a_model_saved_again_in_its_folder_is_loaded_again(tmp_path):
@@ -246,4 +292,4 @@ def test_weights_that_the_files_lack_are_not_made_up(tmp_path):
 
 def test_weights_saved_in_half_precision_run_in_full(tmp_path):
     save_random_model(tmp_path, "bert", dtype=torch.float16)
-    assert TokenEncoder(Weights(str(tmp_path))).module.model.dtype == torch.float32
+    assert TokenEncoder(Weights(str(tmp_path))).module.dtype == torch.float32

@@ -111,7 +111,7 @@ def test_other_errors_are_not_taken_for_lack_of_memory():
 
 def test_overflow_is_an_error_and_not_a_score_of_zero():
     encoder = RecordingEncoder()
-    encoder.module.model.embeddings.LayerNorm.bias.data = torch.full((384,), torch.inf)
+    encoder.module.embeddings.LayerNorm.bias.data = torch.full((384,), torch.inf)
     with pytest.raises(InputError, match="not finite"):
         run(encoder, 64)
 

@@ -13,9 +13,9 @@ def test_real_rows_and_a_truncated_one_equal_sentence_transformers():
     table = pl.read_parquet(real("mt_wmt22_de-en.parquet")).head(12).to_dict(as_series=False)
     table["prediction"][0] = "a long story " * 100
     expected = cosines(table, downloaded(MINI)).mean()
-    result = score(table, "embedding_similarity:device=cpu", ci=False).to_dict()
+    result = score(table, "embedding_similarity:device=cpu,long=truncate", ci=False).to_dict()
     assert result["scores"][0]["value"] == pytest.approx(expected, abs=1e-5)
-    assert result["warnings"] == [f"Rows truncated to the 256 tokens that {MINI} takes: 1."]
+    assert result["warnings"] == []
 
 
 @pytest.mark.slow
