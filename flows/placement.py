@@ -56,7 +56,8 @@ def executor_for(run: Run, settings: Executing) -> Iterator[Executor]:
                     f"Some workers cannot see {folder.url}. --out and --scratch must be URLs "
                     "that they can reach, or folders that they all share."
                 )
-            executor = replace(executor, scratch=readiness.NoScratch())
+            driver = InProcessExecutor(scratch, threads=usable_cores())
+            executor = replace(executor, scratch=readiness.NoScratch(), driver=driver)
         yield executor
 
 

@@ -66,7 +66,7 @@ def find_repeats(
     """`hashes_of` gives a uint64 for each row of an item, and the items have `rows` in all."""
     if rows <= SHARD_HASHES:  # so few need no scratch storage, which a cluster may lack
         return Repeats.among(np.concatenate(executor.map("Checking ids", hashes_of, items)))
-    count = -(-rows // SHARD_HASHES)
+    count, executor = -(-rows // SHARD_HASHES), executor.with_scratch()
     write = partial(_write_sorted, hashes_of, count, executor.scratch)
     blobs = executor.map("Checking ids", write, list(enumerate(items)))
     shards = list(filter(None, shards_of(executor.scratch, blobs, count)))

@@ -19,6 +19,7 @@ from saiten.infra.executors.workers import GPU, cluster_timeout
 from saiten.infra.progress import report_progress
 from saiten.metrics.base.errors import RunError
 from saiten.metrics.base.executor import ANYWHERE, FAN_IN, Executor, Job, Store
+from saiten.metrics.base.quoting import private
 
 _WATCH_SECONDS = 1.0
 _BATCH_SIZES = (FAN_IN**2, FAN_IN)
@@ -34,6 +35,11 @@ class DaskExecutor(Executor):
     cache: Store | None = None
     backlog: int = 0
     """How many tasks may wait beyond two for each worker. An adaptive cluster grows to fit them."""
+    driver: Executor | None = None
+    """Stands in where tasks need scratch storage, if the workers share none."""
+
+    def with_scratch(self) -> Executor:
+        return self.driver or self
 
     def has_gpu(self) -> bool:
         return bool(WorkerPool.of(self.client).gpu)
@@ -85,7 +91,7 @@ class DaskExecutor(Executor):
         if len(items) > 1:
             for suspect in suspects:
                 self._run([suspect], batched=False)
-        what = f"The task for {items[0]}" if len(items) == 1 else "This run"
+        what = private(f"The task for {items[0]}", "A task") if len(items) == 1 else "This run"
         return RunError(
             f"{what} has killed {deaths} workers in a row, probably by running out of memory. "
             "Lower --partition-rows, or give the workers more."

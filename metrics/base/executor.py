@@ -95,6 +95,10 @@ class Executor(ABC):
     def run(self, *jobs: Job[Any, Any]) -> list[Any]:
         """Run the jobs side by side, and return the merged outcome of each."""
 
+    def with_scratch(self) -> "Executor":
+        """Where to run jobs that pass data to each other and return only a small outcome."""
+        return self
+
     def map(
         self, label: str, task: Callable[[Item], Outcome], items: Sequence[Item]
     ) -> list[Outcome]:

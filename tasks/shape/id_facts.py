@@ -53,6 +53,7 @@ def count_ids(
         repeats = find_repeats(reader.keys, items, rows, executor)
         facts = Facts({"null": rows - repeats.keys})
         if repeats.rows:
+            executor = executor.with_scratch()
             shards = gather_repeats(reader.rows, items, rows, repeats, key, executor)
             [found] = executor.run(Job("Checking ids", _count_repeats, shards, Facts.merge))
             facts = Facts.merge([facts, found])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -82,7 +82,8 @@ def split_without_copies(
             "Some ids repeat, so every column was read to see if those rows are copies. "
             f"{error.message} Or remove the repeats, or pass --as-is ids."
         ) from None
-    return replace(parts, partitions=partitions, types={n: parts.types[n] for n in wanted})
+    types = {name: parts.types[name] for name in wanted}
+    return Parts(partitions, types, parts.weight, parts.warnings)
 
 
 def copies_note(copies: int) -> list[str]:
