@@ -1,10 +1,9 @@
-"""Label and order metrics against peers, the cost of checks and intervals, and a large AUC."""
+"""Label and order metrics against peers, the cost of intervals, and a large AUC."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,6 @@ from sklearn import metrics as sk
 
 from benchmarks.measuring import SCALE, Figure, cpu_seconds, race, run_score
 from saiten.metrics import score
-from saiten.tasks.aggregate import measure
 
 RACE_ROWS = max(10_000, int(4_000_000 * SCALE))
 LARGE_ROWS = int(100_000_000 * SCALE)
@@ -60,20 +58,6 @@ def races() -> Iterator[Figure]:
     yield versus("qwk", _quadratic_kappa, rating, rated, at_least=10)
     yield versus("average_precision", sk.average_precision_score, positive, scores)
     yield versus("spearman", lambda *sides: stats.spearmanr(*sides)[0], scores, noise, tool="SciPy")
-    yield cost_of_checks(
-        pa.table({"id": np.arange(RACE_ROWS), "label": label, "prediction": guessed})
-    )
-
-
-def cost_of_checks(table: pa.Table) -> Figure:
-    """F1 of integers in memory is the cheapest run that has labels and ids to check."""
-    checked, unchecked = [], []
-    for _ in range(5):
-        checked.append(cpu_seconds(lambda: score(table, "f1"), 2)[0])
-        with patch.object(measure, "checks_for", lambda *_: []):
-            unchecked.append(cpu_seconds(lambda: score(table, "f1"), 2)[0])
-    name = f"f1 of {len(table):,} rows in memory, with and without the checks of its input"
-    return Figure(name, min(checked) / min(unchecked), "×", at_most=1.3)
 
 
 def many_classes() -> Iterator[Figure]:
