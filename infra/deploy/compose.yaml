@@ -1,5 +1,6 @@
 # The whole stack on one machine. docs/operations.md says how to use it.
-# A Dask port runs any code that is sent to it, so none is published.
+# A Dask port runs any code that is sent to it, so none is published. The host's users can
+# still reach a container's own address, so Dask takes a key, and Prefect a password.
 name: saiten
 
 x-saiten: &saiten
@@ -7,6 +8,17 @@ x-saiten: &saiten
   pull_policy: never
   init: true
   restart: unless-stopped
+
+x-dask: &dask
+  <<: *saiten
+  secrets: [{ source: dask.pem, uid: "1000", mode: 0400 }]
+
+x-tls: &tls
+  DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "True"
+  DASK_DISTRIBUTED__COMM__TLS__CA_FILE: /run/secrets/dask.pem
+  DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT: /run/secrets/dask.pem
+  DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT: /run/secrets/dask.pem
+  DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: /run/secrets/dask.pem
 
 x-storage: &storage
   AWS_ENDPOINT_URL: http://s3:8333
@@ -16,7 +28,7 @@ x-storage: &storage
 
 # Workers ask the judge and fetch models. A variable that is not set here is not set there.
 x-worker: &worker
-  <<: *storage
+  <<: [*storage, *tls]
   OPENAI_API_KEY:
   OPENAI_BASE_URL:
   HF_TOKEN:
@@ -37,6 +49,7 @@ services:
     <<: *saiten
     command: prefect server start --host 0.0.0.0
     environment:
+      PREFECT_SERVER_API_AUTH_STRING: saiten:${PREFECT_SECRET:?set PREFECT_SECRET to a password}
       PREFECT_SERVER_UI_API_URL: http://127.0.0.1:4200/api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/ui
     healthcheck:
@@ -46,20 +59,23 @@ services:
     ports: ["127.0.0.1:4200:4200"]
 
   scheduler:
-    <<: *saiten
-    command: dask scheduler --host scheduler --no-dashboard --dashboard-address 127.0.0.1:8787
+    <<: *dask
+    command: >-
+      dask scheduler --protocol tls --host scheduler
+      --no-dashboard --dashboard-address 127.0.0.1:8787
+    environment: *tls
 
   cpu-worker:
-    <<: *saiten
-    command: [sh, -c, 'exec saiten worker tcp://scheduler:8786 --host "$$(hostname -i)"']
+    <<: *dask
+    command: [sh, -c, 'exec saiten worker tls://scheduler:8786 --host "$$(hostname -i)"']
     environment: *worker
     depends_on: [scheduler]
 
   gpu-worker:
-    <<: *saiten
+    <<: *dask
     image: saiten:gpu
     profiles: [gpu]
-    command: [sh, -c, 'exec saiten worker tcp://scheduler:8786 --gpu --host "$$(hostname -i)"']
+    command: [sh, -c, 'exec saiten worker tls://scheduler:8786 --gpu --host "$$(hostname -i)"']
     environment: *worker
     depends_on: [scheduler]
     deploy:
@@ -67,14 +83,15 @@ services:
         reservations:
           devices: [{ driver: nvidia, count: all, capabilities: [gpu] }]
 
-  # For one command: docker compose run --rm driver saiten score ... --scheduler tcp://scheduler:8786
+  # For one command: docker compose run --rm driver saiten score ... --scheduler tls://scheduler:8786
   driver:
-    <<: *saiten
+    <<: *dask
     profiles: [driver]
     command: saiten serve /evaluations/nightly.yaml
     environment:
       <<: *worker
       PREFECT_API_URL: http://prefect:4200/api
+      PREFECT_API_AUTH_STRING: saiten:${PREFECT_SECRET}
     volumes: ["${EVALUATIONS:-.}:/evaluations:ro"]
     depends_on:
       prefect: { condition: service_healthy }
@@ -86,6 +103,10 @@ configs:
     content: |
       {"identities": [{"name": "saiten", "actions": ["Admin", "Read", "Write", "List"],
         "credentials": [{"accessKey": "saiten", "secretKey": "${S3_SECRET}"}]}]}
+
+secrets:
+  dask.pem:
+    environment: DASK_PEM
 
 volumes:
   s3:

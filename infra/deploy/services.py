@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -79,8 +80,11 @@ class Service:
         self.stop()
 
 
-def s3(folder: Path, weed: str, key: str, secret: str) -> Service:
-    """SeaweedFS with one bucket. The key `reader` has the same secret, and cannot write."""
+def s3(folder: Path, weed: str, key: str, secret: str, pem: Path | None = None) -> Service:
+    """SeaweedFS with one bucket. The key `reader` has the same secret, and cannot write.
+
+    Only the gateway checks those keys. With `pem`, the files behind it are closed to others too.
+    """
     accounts = {key: ["Admin", "Read", "Write", "List"], "reader": ["Read", "List"]}
     identities = [
         {"name": name, "credentials": [{"accessKey": name, "secretKey": secret}], "actions": may}
@@ -116,7 +120,18 @@ def s3(folder: Path, weed: str, key: str, secret: str) -> Service:
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_ENDPOINT_URL": endpoint,
     }
-    return Service(folder, command, accepts_writes, environment=environment)
+    return Service(folder, command, accepts_writes, _weed_security(pem) if pem else {}, environment)
+
+
+def _weed_security(pem: Path) -> dict[str, str]:
+    """SeaweedFS's `security.toml` as variables: signed requests over HTTP, and TLS for gRPC."""
+    parts = ("MASTER", "VOLUME", "FILER", "S3", "CLIENT")
+    files = ["CA", *(f"{part}_{file}" for part in parts for file in ("CERT", "KEY"))]
+    signed = ("SIGNING", "SIGNING_READ", "FILER_SIGNING", "FILER_SIGNING_READ")
+    return {
+        **{f"WEED_GRPC_{file}": str(pem) for file in files},
+        **{f"WEED_JWT_{requests}_KEY": secrets.token_hex(32) for requests in signed},
+    }
 
 
 def prefect_server(folder: Path, settings: Mapping[str, str]) -> Service:

@@ -16,7 +16,12 @@ import typer
 from typer import Argument, BadParameter, Option
 
 from saiten.infra.deploy import services
+from saiten.infra.deploy.prefect_server import CLIENT_AUTH, SERVER_AUTH, new_auth_string
+from saiten.infra.executors.tls import dask_variables, write_pem
 from saiten.metrics.base.errors import RunError
+
+_NO_WEB_PAGES = {"DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES": "[]"}
+"""The scheduler's plain HTTP port would show anyone its logs and its tasks' errors."""
 
 
 def main(
@@ -28,9 +33,11 @@ def main(
     gpu: Annotated[bool, Option("--gpu", help="Also a worker for each GPU.")] = False,
     weed: Annotated[str, Option(help="The SeaweedFS program.")] = "weed",
 ) -> None:
-    """Start S3, Prefect and Dask on loopback, until Ctrl-C."""
+    """Start S3, Prefect and Dask on loopback, until Ctrl-C. Each asks for a new key."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     environment: dict[str, str] = {}
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    pem = write_pem(folder / "stack.pem")
     with ExitStack() as running:
 
         def start(service: services.Service) -> None:
@@ -40,11 +47,13 @@ def main(
             if (program := shutil.which(weed)) is None:
                 raise BadParameter(f"{weed} is not installed. Give --weed PATH, or --no-s3.")
             program = str(Path(program).absolute())
-            start(services.s3(folder / "s3", program, "saiten", secrets.token_hex(16)))
+            start(services.s3(folder / "s3", program, "saiten", secrets.token_hex(16), pem))
         if prefect:
-            start(services.prefect_server(folder / "prefect", {}))
+            auth = environment[CLIENT_AUTH] = new_auth_string()
+            start(services.prefect_server(folder / "prefect", {SERVER_AUTH: auth}))
         if dask:
-            start(services.scheduler(folder / "scheduler", {}))
+            environment.update(tls := dask_variables(pem))
+            start(services.scheduler(folder / "scheduler", tls | _NO_WEB_PAGES, "tls"))
             address = environment["SCHEDULER"]
             if workers:
                 start(

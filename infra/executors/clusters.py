@@ -10,11 +10,13 @@ from importlib import import_module
 import dask
 from distributed import Client, LocalCluster
 
+from saiten.infra.executors.tls import new_pem, security_from
 from saiten.infra.executors.workers import (
     CLUSTER_TIMEOUT_VARIABLE,
     GPU,
     LEAN_DASK,
     LOOPBACK,
+    NO_WEB_PAGES,
     Workers,
     cluster_timeout,
 )
@@ -25,7 +27,8 @@ _GOODBYE_SECONDS = 5
 
 
 class SchedulerLost(RunError):
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         return "The connection to the Dask scheduler was lost. Run again once it is back."
 
 
@@ -104,21 +107,24 @@ def _connect(address: str) -> Client:
 def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
     """A scheduler in this process, and a worker process for each entry of `gpus`.
 
+    Other users can reach loopback, so they talk over TLS with a key that is made for this run.
     All of them import the module `preload` while they wait for each other.
     """
+    pem = new_pem()
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(LEAN_DASK))
+        stack.enter_context(dask.config.set(LEAN_DASK | NO_WEB_PAGES))
         cluster = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
-            protocol="tcp://",
+            protocol="tls://",
+            security=security_from(pem),
             scheduler_port=0,
             dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         )
         stack.enter_context(cluster)
-        workers = Workers(cluster.scheduler_address, gpus, quiet=True, preload=preload)
+        workers = Workers(cluster.scheduler_address, gpus, quiet=True, preload=preload, pem=pem)
         stack.enter_context(workers.running())
         import_module(preload)
         client = stack.enter_context(_closing(Client(cluster, set_as_default=False)))

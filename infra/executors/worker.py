@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import logging
+import os
 import signal
 import sys
 from importlib import import_module
@@ -11,7 +12,8 @@ from typing import Any
 
 from saiten.infra.allocator import keep_freed_memory
 from saiten.infra.executors.children import end_with_parent
-from saiten.infra.executors.workers import CANNOT_START, LEAN_DASK, LOOPBACK
+from saiten.infra.executors.tls import PEM_VARIABLE, security_from
+from saiten.infra.executors.workers import CANNOT_START, LEAN_DASK, LOOPBACK, NO_WEB_PAGES
 
 log = logging.getLogger("saiten")
 
@@ -20,7 +22,7 @@ async def work(address: str, host: str, quiet: bool, preload: str | None, **opti
     gc.disable()  # the libraries hold no garbage worth searching for, now or later
     import dask
 
-    dask.config.set(LEAN_DASK)
+    dask.config.set(LEAN_DASK | NO_WEB_PAGES)
     if quiet:  # the driver reports what goes wrong
         dask.config.set({"logging.distributed": "critical"})
     from distributed import Worker
@@ -32,6 +34,8 @@ async def work(address: str, host: str, quiet: bool, preload: str | None, **opti
     if quiet:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
     protocol = "tls" if address.startswith("tls://") else "tcp"
+    if pem := os.environ.pop(PEM_VARIABLE, None):
+        options["security"] = security_from(pem)
     worker = Worker(
         address,
         host=host,

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from saiten.infra.executors.children import start_child, stop_child
+from saiten.infra.executors.tls import PEM_VARIABLE
 from saiten.infra.platforms import require_posix
 from saiten.metrics.base.errors import InputError
 
@@ -27,6 +28,8 @@ LEAN_DASK = {
     "distributed.worker.profile.enabled": False,
 }
 """Dask's watch on itself would keep thousands of messages, and take 5% of each core."""
+NO_WEB_PAGES = {f"distributed.{member}.http.routes": [] for member in ("scheduler", "worker")}
+"""Each member always opens a plain HTTP port too, whose pages would show anyone logs and errors."""
 
 # Left alone, each of these libraries would take every core in every worker.
 _THREAD_COUNTS = (
@@ -49,6 +52,8 @@ class Workers:
     quiet: bool = False
     preload: str | None = None
     """A module that each worker imports before it joins."""
+    pem: str = field(default="", repr=False)
+    """The key and certificate of a local cluster. Other workers use Dask's own TLS settings."""
     _processes: list[subprocess.Popen[bytes]] = field(default_factory=list, init=False)
     _stopping: threading.Event = field(default_factory=threading.Event, init=False)
 
@@ -89,6 +94,7 @@ class Workers:
         environment = {
             **dict.fromkeys(_THREAD_COUNTS, "1"),
             "CUDA_VISIBLE_DEVICES": gpu or "",
+            PEM_VARIABLE: self.pem,
         }
         return start_child("saiten.infra.executors.worker", [json.dumps(options)], environment)
 

@@ -7,7 +7,9 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
+import httpx
 import jsonschema
 import pytest
 import typer
@@ -15,9 +17,13 @@ import yaml
 from distributed.cli import dask_scheduler as scheduler_command
 
 from saiten.flows.cli.commands import app
+from saiten.infra.executors.tls import new_pem
+from saiten.infra.executors.workers import CLUSTER_TIMEOUT_VARIABLE
 from saiten.tasks.store.runs import RunStore
 from support.data import ROOT
+from support.processes import free_port, running, wait_until
 from support.s3 import TOOLS, missing, tool
+from support.stack import saiten
 
 DEPLOY = ROOT / "infra" / "deploy"
 
@@ -26,6 +32,7 @@ DEPLOY = ROOT / "infra" / "deploy"
 def compose():
     command = [tool("docker-compose", "compose"), "--profile=*", "config", "--format=json"]
     env = {**os.environ, "S3_SECRET": "chosen", "OPENAI_API_KEY": "dummy"}
+    env |= {"PREFECT_SECRET": "password", "DASK_PEM": "key and certificate"}
     env.pop("OPENAI_BASE_URL", None)
     return json.loads(subprocess.check_output(command, cwd=DEPLOY, env=env))
 
@@ -71,6 +78,19 @@ def test_compose_runs_commands_that_exist_with_a_key_that_s3_knows(compose):
         assert secret == identity["credentials"][0]["secretKey"] == "chosen"
 
 
+def test_compose_gives_dask_a_key_and_prefect_a_password(compose):
+    services = compose["services"]
+    assert options(services["scheduler"]["command"])["protocol"] == "tls"
+    for name in ("scheduler", "cpu-worker", "gpu-worker", "driver"):
+        [secret], environment = services[name]["secrets"], services[name]["environment"]
+        assert environment["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] == "True"
+        files = {value for key, value in environment.items() if "__TLS__" in key}
+        assert files == {f"/run/secrets/{secret['source']}"}
+    asked = services["prefect"]["environment"]["PREFECT_SERVER_API_AUTH_STRING"]
+    assert asked == services["driver"]["environment"]["PREFECT_API_AUTH_STRING"]
+    assert asked == "saiten:password"
+
+
 @pytest.mark.parametrize("service", ["cpu-worker", "gpu-worker", "driver"])
 def test_compose_passes_the_judge_s_key_and_no_empty_url(compose, service):
     environment = compose["services"][service]["environment"]
@@ -94,6 +114,59 @@ def test_the_manifest_keeps_dask_inside_the_cluster(kubernetes):
     assert kubernetes["DaskCluster"]["spec"]["scheduler"]["service"]["type"] == "ClusterIP"
     guarded = kubernetes["NetworkPolicy"]["spec"]["podSelector"]["matchLabels"]
     assert guarded == {"dask.org/cluster-name": kubernetes["DaskCluster"]["metadata"]["name"]}
+
+
+def as_process(pod, kubernetes, secret):
+    """A pod's command and variables, with the folder `secret` in place of its TLS volume."""
+    [container], [volume] = pod["containers"], pod["volumes"]
+    [mount], config = container["volumeMounts"], kubernetes["ConfigMap"]
+    assert mount["name"] == volume["name"] and volume["secret"]["secretName"] == "saiten-tls"
+    assert {"configMapRef": config["metadata"]} in container["envFrom"]
+    env = {key: text.replace(mount["mountPath"], secret) for key, text in config["data"].items()}
+    env |= {each["name"]: each["value"] for each in container["env"] if "value" in each}
+    program, *arguments = container["args"]
+    return [Path(sys.executable).with_name(program), *arguments], {**os.environ, **env}
+
+
+@pytest.mark.slow
+def test_the_manifest_s_pods_talk_over_tls_and_turn_a_driver_without_the_key_away(
+    kubernetes, tmp_path
+):
+    pem = new_pem()
+    for name in ("ca.crt", "tls.crt", "tls.key"):
+        (tmp_path / name).write_text(pem)
+    (tmp_path / "in.csv").write_text("prediction,target\n1,2\n3,3\n")
+    cluster = kubernetes["DaskCluster"]["spec"]
+    pods = [
+        cluster["scheduler"],
+        cluster["worker"],
+        kubernetes["DaskWorkerGroup"]["spec"]["worker"],
+    ]
+    (scheduler, scheduler_env), (worker, env), (gpu_worker, gpu_env) = (
+        as_process(pod["spec"], kubernetes, str(tmp_path)) for pod in pods
+    )
+    assert gpu_env == env and gpu_worker[:3] == worker[:3]
+
+    port, web = free_port(), f"127.0.0.1:{free_port()}"
+    scheduler += ["--host=127.0.0.1", f"--port={port}", f"--dashboard-address={web}"]
+    worker = [
+        str(part).replace("saiten-scheduler:8786", f"127.0.0.1:{port}") for part in worker[:-1]
+    ] + [worker[-1].replace("$(POD_IP)", "127.0.0.1")]
+    with (
+        running(scheduler, tmp_path / "scheduler.log", env=scheduler_env),
+        running(worker, log := tmp_path / "worker.log", env=env),
+    ):
+        wait_until(lambda: "Joined" in log.read_text(), "the worker")
+        command = ["score", tmp_path / "in.csv", "-m", "mae", "--json", "--scheduler"]
+        assert (
+            saiten(*command, f"tls://127.0.0.1:{port}", env=env).json["scores"][0]["value"] == 0.5
+        )
+        plain = saiten(*command, f"tcp://127.0.0.1:{port}", env={CLUSTER_TIMEOUT_VARIABLE: "2"})
+        assert plain.returncode == 3 and "No Dask scheduler answered" in plain.stderr
+        # The readiness probe and the operator have no key, and need these two alone.
+        assert httpx.get(f"http://{web}/health").is_success
+        assert httpx.get(f"http://{web}/api/v1/get_workers").json()["num_workers"] == 1
+        assert httpx.get(f"http://{web}/info/logs.html").status_code == 404
 
 
 def test_the_images_copy_every_package_and_have_every_extra():

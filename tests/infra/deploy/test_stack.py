@@ -1,6 +1,8 @@
 import os
+import re
 import sys
 
+import httpx
 import pytest
 
 from saiten.infra.executors.clusters import WorkerPool, existing_cluster
@@ -52,11 +54,26 @@ def test_the_script_starts_a_stack_on_loopback_that_scores_and_then_stops_whole(
         where = ["--scheduler", env["SCHEDULER"], "--out", "s3://saiten/out"]
         outcome = saiten("score", tmp_path / "in.csv", "-m", "mae", *where, "--json", env=env)
         assert outcome.json["scores"][0]["value"] == 0.5
+        assert env["SCHEDULER"].startswith("tls://")
+        assert (tmp_path / "stack/stack.pem").stat().st_mode & 0o077 == 0
         assert listening(stack) == {"127.0.0.1"}
         family = stack.children(recursive=True)
         stack.terminate()
         assert stack.wait(60) == 0
     assert not survivors(family)
+
+
+@pytest.mark.slow
+def test_the_script_s_prefect_server_takes_only_the_password_that_it_prints(tmp_path):
+    script = [sys.executable, "-m", "saiten.infra.deploy.stack", tmp_path, "--no-s3", "--no-dask"]
+    env = {**os.environ, "PREFECT_SERVER_UI_ENABLED": "false"}
+    with running(script, log := tmp_path / "log", env=env):
+        wait_until(lambda: "# Ready" in log.read_text(), "the stack", seconds=300)
+        printed = dict(re.findall(r"^export (\w+)=(.*)$", log.read_text(), re.MULTILINE))
+        url = f"{printed['PREFECT_API_URL']}/admin/version"
+        auth = tuple(printed["PREFECT_API_AUTH_STRING"].split(":"))
+        assert httpx.get(url, timeout=60).status_code == 401
+        assert httpx.get(url, auth=auth, timeout=60).is_success
 
 
 def test_the_prefect_server_answers_on_loopback_only(prefect_api, prefect_server):
