@@ -11,6 +11,7 @@ from saiten.tasks.aggregate.measure import measure
 from saiten.tasks.aggregate.passes import run_corpus_passes
 from saiten.tasks.result import Result
 from saiten.tasks.shape.stage import apply_rules, shape
+from saiten.tasks.significance.baselines import stored_labels
 from saiten.tasks.significance.findings import find_slices
 from saiten.tasks.significance.results import compute_scores
 from saiten.tasks.store.publishing import publish
@@ -33,7 +34,7 @@ def untracked(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Result:
     rows = track(run.dataset.split)(run.plan, executor)
     plan, index = track(shape)(run.plan, rows, run.baseline, run.checkpoints, executor)
-    plan = track(apply_rules)(plan, index, {}, run.checkpoints, executor)
+    plan = track(apply_rules)(plan, index, stored_labels(run.baseline), run.checkpoints, executor)
     if plan.searched:  # the search measures every row again, and a judge must not be paid twice
         executor.cache = executor.cache or executor.scratch
     passes = track(run_corpus_passes)(plan, index, executor)

@@ -58,7 +58,7 @@ def plan_run(settings: Settings, frame: Any = None, warnings: Sequence[str] = ()
     if settings.scheduler is None:
         check_this_machine(plan)
     check_targets(settings.only(Exporting), info)
-    baseline, doubts = find_baseline(scoring, store, info.name, info.date)
+    baseline, doubts = find_baseline(scoring, store, info.name, info.date, settings.window)
     warnings = (*warnings, *doubts)
     if store is None:
         return Run(dataset, plan, baseline, warnings)

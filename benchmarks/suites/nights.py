@@ -27,6 +27,8 @@ def run() -> Iterator[Figure]:
     random = np.random.default_rng(0)
     for memory in (0, 0.5):
         yield from _years(memory, random)
+    for days in (2, 3, 4):
+        yield _first_nights(days, random)
     for metric in ("mae", "accuracy", "auc"):
         yield _unpaired(metric, random)
 
@@ -52,6 +54,18 @@ def _years(memory: float, random: np.random.Generator) -> Iterator[Figure]:
     )
     note = f"{len(caught):,} drops of five times the spread"
     yield Figure(f"Drops caught by last:14, {how}", 100 * np.mean(caught), "%", 95, note=note)
+
+
+def _first_nights(days: int, random: np.random.Generator) -> Figure:
+    """A new series, with so few earlier days that their spread is little known."""
+    pool = [_night(2 + SPREAD * random.normal(), [], random) for _ in range(NIGHTS)]
+    alarms = []
+    for _ in range(NIGHTS):
+        chosen = random.choice(len(pool), days, replace=False)
+        passed = [_scores(pool[index], day) for day, index in enumerate(chosen)]
+        alarms.append(not _night(2 + SPREAD * random.normal(), passed, random).passed)
+    title, note = f"False alarms of last:14 after {days} days", f"{NIGHTS:,} series"
+    return Figure(title, 100 * np.mean(alarms), "%", at_most=6, note=note)
 
 
 def _night(level: float, passed: list[pl.DataFrame], random: np.random.Generator) -> Result:

@@ -45,7 +45,8 @@ class _Board:
 
     @cached_property
     def _best(self) -> dict[tuple[str, str], float]:
-        rivals = grouped(self.overview.entries, lambda entry: (_slice(entry), entry.score.metric))
+        directed = (entry for entry in self.overview.entries if entry.goal.has_direction)
+        rivals = grouped(directed, lambda entry: (_slice(entry), entry.score.metric))
         return {key: max(e.merit for e in some) for key, some in rivals.items() if len(some) > 1}
 
     def is_best(self, entry: Entry) -> bool:
@@ -68,7 +69,8 @@ class _Board:
 
     def legend(self, escape: Callable[[str], str], markup: Mapping[str, str]) -> str:
         notes = ["The best value is bold."] if self._best else []
-        if (baseline := self.overview.baseline) is not None:
+        directed = any(entry.goal.has_direction for entry in self.overview.overall)
+        if directed and (baseline := self.overview.baseline) is not None:
             notes.append(
                 f"{markup['better']} and {markup['worse']}: significantly better and worse than "
                 f"{escape(baseline)} (Holm's adjusted p below 0.05)."
@@ -102,8 +104,10 @@ def _csv(board: _Board) -> str:
     """Values are plain numbers, so their marks have columns of their own."""
     overview = board.overview
     marks: dict[str, Callable[[Entry], object]] = {}
-    if len(overview.systems) > 1:
-        marks["best"] = lambda entry: str(board.is_best(entry)).lower()
+    if len(overview.systems) > 1 and any(entry.goal.has_direction for entry in overview.overall):
+        marks["best"] = lambda entry: (
+            str(board.is_best(entry)).lower() if entry.goal.has_direction else None
+        )
     if overview.baseline is not None:
         marks["significantly"] = lambda entry: entry.change
     if overview.result.ranking_list:

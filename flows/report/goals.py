@@ -14,18 +14,25 @@ _UNBOUNDED_FRACTIONS = frozenset({"wer", "cer", "ter", "mape", "wape", "r2"})
 
 @dataclass(frozen=True)
 class Goal:
-    higher_is_better: bool
+    higher_is_better: bool | None
+    """None if nothing says. Values then stand highest first, and none is called better."""
     best_value: float | None = None
+
+    @property
+    def has_direction(self) -> bool:
+        return self.higher_is_better is not None
 
     def merit(self, value: float) -> float:
         """The value on a scale where more is better. It also takes arrays."""
         if self.best_value is not None:
             return -abs(value - self.best_value)
-        return value if self.higher_is_better else -value
+        return -value if self.higher_is_better is False else value
 
     def __str__(self) -> str:
         if self.best_value is not None:
             return f"best at {self.best_value:g}"
+        if not self.has_direction:
+            return "no direction is given"
         return f"{'higher' if self.higher_is_better else 'lower'} is better"
 
 

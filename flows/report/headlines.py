@@ -24,6 +24,8 @@ def summary(overview: Overview) -> Iterator[str]:
     whole = overview.overall[0]
     score, rows = whole.score, counted(whole.score.rows, "row")
     yield f"{_subject(overview, whole)} is {_value(overview, whole)} on {rows}."
+    if not whole.goal.has_direction:
+        return
     sliced = [e for e in overview.entries if e.score.slice and e.score.metric == score.metric]
     # A slice without an interval has too few rows to be called the worst.
     usable = [e for e in sliced if e.score.ci_low is not None and e.merit < whole.merit]
@@ -33,7 +35,8 @@ def summary(overview: Overview) -> Iterator[str]:
 
 
 def _winners(overview: Overview) -> Iterator[str]:
-    for metric in overview.metrics[:METRICS]:
+    directed = [name for name, some in overview.standings.items() if some[0].goal.has_direction]
+    for metric in directed[:METRICS]:
         scored = [entry for entry in overview.standings[metric] if entry.score.value is not None]
         if len(scored) < 2:
             continue
@@ -59,7 +62,8 @@ def _changes(overview: Overview) -> Iterator[str]:
         return
     baseline = _name_baseline(overview)
     # A gate corrects over fewer tests than the run, so it may fail on a fall that is not marked.
-    fallen = (e for e in overview.entries if e.change == "worse" or (e.failed and e.gain < 0))
+    directed = [entry for entry in overview.entries if entry.goal.has_direction]
+    fallen = (e for e in directed if e.change == "worse" or (e.failed and e.gain < 0))
     worse = sorted(fallen, key=lambda entry: entry.concern)
     better = sorted(overview.changes("better"), key=lambda entry: bool(entry.score.slice))
     compared = overview.result.comparison_list
@@ -72,6 +76,9 @@ def _changes(overview: Overview) -> Iterator[str]:
         yield from (_change(overview, entry, baseline) for entry in changed[:CHANGES])
         if (more := len(changed) - CHANGES) > 0:
             yield f"Also {'worse' if worse else 'better'}: {counted(more, 'other score')}."
+    elif differing := [entry for entry in overview.entries if entry.differs]:
+        differing.sort(key=lambda entry: bool(entry.score.slice))
+        yield from (_change(overview, entry, baseline) for entry in differing[:CHANGES])
     elif any(comparison.p_value is not None for comparison in compared):
         yield f"No score differs significantly from {baseline}."
     else:
@@ -85,9 +92,10 @@ def _change(overview: Overview, entry: Entry, baseline: str) -> str:
     size = overview.number(score.metric, abs(comparison.delta))
     p = comparison.p_adjusted
     evidence = counted(score.rows, "row") + ("" if p is None else f", {p_clause(p)}")
+    up, down = ("better", "worse") if entry.goal.has_direction else ("higher", "lower")
     return (
         f"{where}{_subject(overview, entry)} is {_value(overview, entry)}, "
-        f"{'better' if entry.gain > 0 else 'worse'} by {size} than {baseline} ({evidence})."
+        f"{up if entry.gain > 0 else down} by {size} than {baseline} ({evidence})."
     )
 
 

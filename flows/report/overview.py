@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 
 from saiten.flows.report.goals import Goal, are_fractions
 from saiten.tasks.result import Comparison, GateResult, Result, Score, SystemRank
+from saiten.tasks.significance.directions import NO_DIRECTION
 from saiten.tasks.significance.resampling import SIGNIFICANCE
 from saiten.tasks.slices import name_slice
 
@@ -39,10 +40,14 @@ class Entry:
         return self.merit - self.goal.merit(self.score.value - delta)
 
     @property
-    def change(self) -> Literal["better", "worse", ""]:
+    def differs(self) -> bool:
         """Only a difference that is significant after the correction counts as one."""
         p = self.comparison.p_adjusted if self.comparison else None
-        if p is None or p >= SIGNIFICANCE or not self.gain:
+        return p is not None and p < SIGNIFICANCE and self.gain != 0
+
+    @property
+    def change(self) -> Literal["better", "worse", ""]:
+        if not (self.differs and self.goal.has_direction):
             return ""
         return "better" if self.gain > 0 else "worse"
 
@@ -71,7 +76,7 @@ class Overview:
         ranks = {_place(each): each for each in self.result.ranking_list}
         failed = {_place(verdict) for verdict in self.failures}
         return [
-            Entry(s, self.goals[s.metric], comparisons.get(key), ranks.get(key), key in failed)
+            Entry(s, self._goal(s), comparisons.get(key), ranks.get(key), key in failed)
             for s in self.result.score_list
             for key in [_place(s)]
         ]
@@ -92,8 +97,10 @@ class Overview:
 
     @cached_property
     def systems(self) -> list[str | None]:
-        """Best first, by the first metric."""
-        return [entry.score.system for entry in self.standings[self.metrics[0]]]
+        """Best first, by the first metric that has a direction."""
+        standings = list(self.standings.values())
+        first = next((some for some in standings if some[0].goal.has_direction), standings[0])
+        return [entry.score.system for entry in first]
 
     @cached_property
     def systems_by_concern(self) -> list[str | None]:
@@ -118,6 +125,9 @@ class Overview:
         """The metrics that are shown times 100."""
         scores = grouped(self.result.score_list if self.percent else (), lambda s: s.metric)
         return frozenset(metric for metric, some in scores.items() if are_fractions(some))
+
+    def _goal(self, score: Score) -> Goal:
+        return Goal(None) if NO_DIRECTION in score.details else self.goals[score.metric]
 
     def title(self, metric: str) -> str:
         return f"{metric} (%)" if metric in self.in_percent else metric

@@ -1,17 +1,19 @@
 """The mean of a column that is already a score, such as a pass flag, a rating or a latency."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.means.direction import ColumnSummary, flag_facts
 from saiten.metrics.means.human import MeanOfRatings, NumberOrBoolean, Ratings
 
 
-class Mean(MeanOfRatings):
+class Mean(ColumnSummary, MeanOfRatings):
     """The mean of a numeric or boolean column. A null is invalid.
 
     Where the column holds a model's ratings, human= corrects their bias with people's labels.
@@ -19,11 +21,9 @@ class Mean(MeanOfRatings):
 
     name = "mean"
     equals = "NumPy's mean; with human=, ppi_py's ppi_mean_pointestimate and ppi_mean_ci"
+    unbounded = True
 
     of: str = Field("prediction", min_length=1, description="The column.")
-    better: Literal["higher", "lower"] = Field(
-        "higher", exclude=True, description="The direction for gates, tests and ranks."
-    )
 
     @model_validator(mode="after")
     def _two_columns(self) -> Self:
@@ -34,9 +34,6 @@ class Mean(MeanOfRatings):
     def statistic(self) -> Statistic:
         return ColumnValues(of=self.of, human=self.human)
 
-    def higher_wins(self) -> bool:
-        return self.better == "higher"
-
 
 class ColumnValues(Ratings):
     of: str
@@ -45,4 +42,5 @@ class ColumnValues(Ratings):
         return {self.of: NumberOrBoolean(), **self.label_input()}
 
     def measure(self, batch: Batch) -> Rows:
-        return self.scored(batch, batch.numbers(self.of))
+        values = batch.numbers(self.of)
+        return replace(self.scored(batch, values), facts=flag_facts(values))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +10,12 @@ from pydantic import Field
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced
 from saiten.metrics.base.score_table import ScoredRows
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.base.totals import Totals
+from saiten.metrics.means.direction import ColumnSummary, flag_facts
 from saiten.metrics.means.human import NumberOrBoolean
 from saiten.metrics.ranks import grid
 
@@ -24,7 +23,7 @@ _TAIL_ROWS = 5
 """With fewer rows beyond the quantile, the sample may well not reach the true one."""
 
 
-class Quantile(Metric):
+class Quantile(ColumnSummary):
     """The least value of a column that has a share `q` of the rows at or below it.
 
     It is exact, and always one of the values: the median of 1, 2, 3 and 4 is 2.
@@ -35,13 +34,6 @@ class Quantile(Metric):
 
     of: str = Field("prediction", description="The column: numbers, or true and false.")
     q: float = Field(0.5, ge=0, le=1)
-    better: Literal["higher", "lower"] = "higher"
-
-    def higher_wins(self) -> bool:
-        return self.better == "higher"
-
-    def conventions(self) -> Mapping[str, object]:
-        return self.model_dump(exclude={"better"})
 
     def statistic(self) -> Statistic:
         return Histogram(of=self.of, q=self.q)
@@ -54,6 +46,10 @@ class Quantile(Metric):
         reached = (up_to >= self.q * total * np.where(whole, 1, 1 - 1e-12)) & (up_to > 0)
         values = to_numpy(totals.keys["up_to"])[reached.argmax(axis=-1)]
         return np.where(reached.any(axis=-1), values, np.nan)
+
+    def exchangeable(self) -> bool:
+        """A quantile moves in steps, so swapping one bucket shows nothing of even a large fall."""
+        return False
 
     def why_no_interval(self, totals: Totals) -> str | None:
         if totals.facts.get("rows", np.inf) * min(self.q, 1 - self.q) >= _TAIL_ROWS:
@@ -74,7 +70,8 @@ class Histogram(OrderStatistic):
 
     def measure(self, batch: Batch) -> Rows:
         values = batch.numbers(self.of)[:, None]
-        return Rows({"score": values, "truth": np.zeros(values.shape, np.int8)})
+        columns = {"score": values, "truth": np.zeros(values.shape, np.int8)}
+        return Rows(columns, facts=flag_facts(values))
 
     def reduce(self, records: Records) -> Reduced:
         exact = np.clip([self.q * (1 - 1e-11), self.q, self.q * (1 + 1e-11), 1], 0, 1)

@@ -10,6 +10,9 @@ from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import ANYTHING, Kind
 from saiten.metrics.base.statistic import Rows, Statistic
 
+HASH_BITS = 24
+"""The top bits of each hash that are summed. Those of 500 billion rows still fit in int64."""
+
 
 class RowFingerprints(Statistic):
     """Sums of hashes of the ids, and of the ids with their references."""
@@ -22,12 +25,7 @@ class RowFingerprints(Statistic):
     def measure(self, batch: Batch) -> Rows:
         assert batch.ids is not None
         hashes = {"ids": batch.ids}
-        conventions = {}
         if self.with_references:
-            # References that are all the same do not show that two runs have the same rows.
-            some = hash_rows([batch["reference"][:256]])
-            conventions["reference"] = str(some[0]) if (some == some[0]).all() else "var"
             hashes["references"] = hash_rows([pa.array(batch.ids), batch["reference"]])
-        # The top 24 bits of 500 billion rows still add up within int64.
-        sums = {name: (hashed >> 40).astype(np.int64) for name, hashed in hashes.items()}
-        return Rows(sums, conventions=conventions)
+        dropped = 64 - HASH_BITS
+        return Rows({name: (hashed >> dropped).astype(np.int64) for name, hashed in hashes.items()})

@@ -38,6 +38,14 @@ class Gate:
     def needs_baseline(self) -> bool:
         return self.test[0] not in "<>"
 
+    @property
+    def guards_against_falls(self) -> bool:
+        return self.test in ("no-regression", "non-inferior")
+
+    def tolerates(self, drop: float, value: float) -> bool:
+        """Whether a drop to `value` is within the margin. Rounding errors do not decide that."""
+        return drop <= self.number * (1 + 1e-9) + 1e-12 * abs(value)
+
     def covers(self, values: Mapping[str, str | None]) -> bool:
         """Whether the gate applies to this slice, where `{}` is the corpus."""
         return any(

@@ -1,8 +1,8 @@
-"""Sets a group against its partner, in this run or a stored one, and notes what is amiss."""
+"""Sets a group against its partner, in this run or a stored one, if they have the same rows."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Metric
@@ -12,9 +12,19 @@ from saiten.tasks.settings.deciding import Deciding
 from saiten.tasks.significance.baselines import START_AFRESH
 from saiten.tasks.significance.differences import Difference, compare_estimates
 from saiten.tasks.significance.estimates import Estimate, estimate, method_name
-from saiten.tasks.significance.pairing import Fingerprint, skipped_apart
+from saiten.tasks.significance.pairing import MAX_UNPAIRED, Fingerprint, skipped_apart
 from saiten.tasks.significance.scores import Estimates
+from saiten.tasks.significance.skipped_rows import HiddenLoss, SkippedRows
 from saiten.tasks.slices import SliceKey, name_slice
+
+_NAMES_SHOWN = 5
+# Each note is given once a run, followed by all that it is true of.
+_NOT_STORED = "Not compared, because the baseline lacks them"
+_NOT_SCORED = "Systems of the baseline that this run lacks"
+_OTHER_SLICES = "Slices that are not compared, because one side lacks them or has other rows"
+_OTHER_REFERENCES = "A few rows have other references than those they are paired with, in"
+_OTHER_SKIPS = "The two sides of a comparison skipped different rows of"
+_UNTESTED = "There are too few rows for a p-value of"
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,10 @@ class Compared:
 
     comparison: Comparison
     gain: Difference | None = None
+    hidden_loss: HiddenLoss = field(default_factory=HiddenLoss)
+    """How much less the gain may be, for the rows that the metric failed on."""
+    second_night: bool = False
+    """Whether the baseline is the only earlier day, which cannot show how much days differ."""
 
     @staticmethod
     def of(
@@ -44,7 +58,6 @@ class Side:
         found = measured.fingerprints if settings.pairs_rows else None
         sliced = found.by_slice() if found else {}
         self.fingerprints = {group: Fingerprint.of(sums) for group, sums in sliced.items()}
-        self.varied_references = not found or found.conventions.get("reference", "var") == "var"
 
 
 class Comparer:
@@ -52,19 +65,28 @@ class Comparer:
         self, metrics: Mapping[str, Metric], settings: Deciding, ours: Side, has_ids: bool
     ) -> None:
         self.metrics, self.settings, self.ours, self._has_ids = metrics, settings, ours, has_ids
-        self.warnings: list[str] = []
-        self._unpaired: dict[str, None] = {}
+        self._notes: dict[str, dict[str, None]] = {}
 
     def compare(
-        self, group: SliceKey, theirs: Side, partner: SliceKey, name: str, p_only: bool = False
+        self,
+        group: SliceKey,
+        theirs: Side,
+        partner: SliceKey,
+        name: str,
+        ranked: Collection[str] | None = None,
     ) -> list[Compared]:
-        """A comparison for each metric that both have. `name` is what to call the partner."""
+        """A comparison for each metric that both have. `name` is what to call the partner.
+
+        For ranks, only the metrics that are `ranked` are compared, and only for their p-values.
+        """
         if partner not in theirs.estimates:
-            self._unpaired[name_slice(dict(group.slice))] = None
+            self._note(_OTHER_SLICES, name_slice(dict(group.slice)))
             return []
         same_rows = not self.settings.pairs_rows or self._same_rows(group, theirs, partner, name)
-        compared = []
+        stored, compared = theirs is not self.ours, []
         for label, their in theirs.estimates[partner].items():
+            if ranked is not None and label not in ranked:
+                continue
             found = Comparison(
                 system=group.system, baseline=name, slice=dict(group.slice), metric=label
             )
@@ -72,17 +94,22 @@ class Comparer:
                 why = "the baseline has other rows in this slice"
                 compared.append(Compared(replace(found, unpaired=why)))
             elif own := self.ours.estimates[group].get(label):
-                compared.append(self._test(found, own, their, theirs is not self.ours, p_only))
+                compared.append(self._test(found, own, their, stored, ranked is not None))
         return compared
 
-    def uncompared_slices(self, baseline: str) -> list[str]:
-        """A warning about the slices that could not be compared since the last call, if any."""
-        slices, self._unpaired = list(self._unpaired), {}
-        warning = (
-            f"Slices that are not compared, because {baseline} lacks them or has other "
-            f"rows in them: {'; '.join(slices[:5])}{'; ...' if len(slices) > 5 else '.'}"
-        )
-        return [warning] if slices else []
+    def note_missing(self, not_stored: Collection[str], not_scored: Collection[str]) -> None:
+        """The metrics and systems that only this run has, and those that only a stored one has."""
+        self._note(_NOT_STORED, *not_stored)
+        self._note(_NOT_SCORED, *not_scored)
+
+    def notes(self) -> Iterator[str]:
+        for note, names in self._notes.items():
+            end = "; ..." if len(names) > _NAMES_SHOWN else "."
+            yield f"{note}: {'; '.join(list(names)[:_NAMES_SHOWN])}{end}"
+
+    def _note(self, note: str, *names: str) -> None:
+        for name in names:
+            self._notes.setdefault(note, {})[name] = None
 
     def _test(
         self, found: Comparison, own: Estimate, their: Estimate, stored: bool, p_only: bool
@@ -96,46 +123,48 @@ class Comparer:
             their = estimate(metric, their.sums.folded(span), settings, stored=True)
         differ, why = skipped_apart(own.sums, their.sums) if paired else (False, None)
         if differ:
-            self.warnings.append(f"For {label}, a system and its baseline skipped different rows.")
+            self._note(_OTHER_SKIPS, label)
         if why or math.isnan(own.value - their.value):
             return Compared(replace(found, unpaired=why))
         difference, gain = compare_estimates(
             metric, own, their, settings.seed, paired=paired, p_only=p_only
         )
-        if difference.p_value is None:
-            self.warnings.append(f"Some differences in {label} have too few rows for a p-value.")
-        return Compared.of(found, difference, gain, settings)
+        if difference.p_value is None and not found.slice:  # small slices are usual
+            self._note(_UNTESTED, label)
+        compared = Compared.of(found, difference, gain, settings)
+        if p_only or not settings.gate:
+            return compared
+        hidden = SkippedRows.of(metric, own).at_worst + SkippedRows.of(metric, their).at_best
+        return replace(compared, hidden_loss=hidden)
 
     def _same_rows(self, group: SliceKey, theirs: Side, partner: SliceKey, name: str) -> bool:
+        """False for a slice that has other rows. A corpus that has other rows is refused."""
         own, their = self.ours.fingerprints.get(group), theirs.fingerprints.get(partner)
-        who = "this run" if group.system is None else f"system {group.system!r}"
         if own is None or their is None:
             return True
-        if own.agrees(their, "ids") is False:
-            if group.slice:
-                self._unpaired[name_slice(dict(group.slice))] = None
-                return False
+        if group.slice:
+            if not (same := own.has_ids_of(their)):
+                self._note(_OTHER_SLICES, name_slice(dict(group.slice)))
+            return same
+        who = "this run" if group.system is None else f"system {group.system!r}"
+        afresh = f" {START_AFRESH}" if theirs is not self.ours else ""
+        if not own.has_ids_of(their):
             raise InputError(
                 f"The ids of {who} ({own.rows:,} rows) are not those of the baseline {name} "
                 f"({their.rows:,} rows), and a comparison pairs rows by id. Score both on the same "
-                "rows or, if they are meant to differ, pass --unpaired."
-                + (f" {START_AFRESH}" if theirs is not self.ours else "")
+                f"rows or, if they are meant to differ, pass --unpaired.{afresh}"
             )
-        if group.slice:
-            return True
-        references = own.agrees(their, "references")
-        if not self._has_ids and not (references and self.ours.varied_references):
-            doubt = "nothing shows that they are the same"
-            if references is False:
-                doubt = "one side has other references"
-            self.warnings.append(
-                f"Rows are paired by position, and {doubt}. Name the column that identifies a row "
-                "with --id or, if the rows differ, pass --unpaired."
+        changed = own.changed_references(their)
+        if changed > MAX_UNPAIRED * own.rows:
+            paired_by, remedy = "Under the same ids", "Score both against the same references"
+            if not self._has_ids:
+                paired_by = "At the same positions"
+                remedy = "Name the column that identifies a row with --id"
+            raise InputError(
+                f"{paired_by}, {who} has other references than the baseline {name} in about "
+                f"{changed:,} of {own.rows:,} rows or more, so a difference would not be due to "
+                f"the predictions. {remedy} or, if these are other rows, pass --unpaired.{afresh}"
             )
-        elif references is False:
-            self.warnings.append(
-                f"Under the same ids, {who} has other references than the baseline {name}: "
-                "the difference is not due to the predictions alone. If these are other rows, "
-                "pass --unpaired."
-            )
+        if changed:
+            self._note(_OTHER_REFERENCES, who)
         return True

@@ -17,8 +17,8 @@ from saiten.tasks.aggregate.slice_search import REST, SearchedMeasurements, Slic
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Finding, Result
 from saiten.tasks.shape.indexing import PartitionIndex
-from saiten.tasks.significance.baselines import Baseline, EarlierDays, StoredRun
-from saiten.tasks.significance.comparisons import namesakes
+from saiten.tasks.significance.baselines import Baseline, EarlierDays, StoredRun, match_systems
+from saiten.tasks.significance.directions import undirected_metrics
 from saiten.tasks.significance.slice_scores import SliceScores
 from saiten.tasks.significance.slice_tests import SliceTests
 from saiten.tasks.slices import SliceKey
@@ -51,22 +51,25 @@ def find_slices(
         searches |= dict.fromkeys(own_plan.bindings, search)
 
     tests: list[tuple[str, SliceTests]] = []
-    warnings = list(_limits(searches))
-    for label in (label for label in plan.metrics if label in sums and sums[label].sums):
+    undirected, uncompared = undirected_metrics(plan, measured), []
+    directed = [label for label in plan.metrics if label not in undirected]
+    for label in (label for label in directed if label in sums and sums[label].sums):
         ours, systems = SliceScores(plan.metrics[label], sums[label]), measured.systems
         if isinstance(run, str):
             tests += [(label, SliceTests(ours, own, ours, run)) for own in systems if own != run]
         elif isinstance(run, StoredRun) and label in stored:
             theirs = SliceScores(plan.metrics[label], stored[label], stored=True)
-            partners = namesakes(systems, run.measured.systems).items()
+            partners = match_systems(systems, run.measured.systems).items()
             tests += [(label, SliceTests(ours, own, theirs, other)) for own, other in partners]
         else:
             tests += [(label, SliceTests(ours, own)) for own in systems]
-            if run:
-                warnings.append(
-                    f"Run {run.run_id} has no slices of {label} to compare with, so --find-slices "
-                    "shows where the score is worst, not where it fell. This run's are kept."
-                )
+            uncompared.append(label)
+    warnings = list(_limits(searches))
+    if isinstance(run, StoredRun) and uncompared:
+        warnings.append(
+            f"Run {run.run_id} has no slices of {', '.join(uncompared)} to compare with, so "
+            "--find-slices shows where the score is worst, not where it fell. This run's are kept."
+        )
     tried = sum(len(own.candidates()) for _, own in tests)
     findings = [
         finding
@@ -127,17 +130,21 @@ def _findings(label: str, tests: SliceTests, tried: int, search: SliceSearch) ->
 
 
 def _limits(searches: Mapping[str, SliceSearch]) -> Iterator[str]:
-    """Warnings about what the search could not look at."""
+    """Notes on what the search could not look at."""
+    unused: dict[str, None] = {}
+    sampled = []
     for search in dict.fromkeys(searches.values()):
         used = {name for values in search.grid.slices for name, _ in values}
-        for name in (name for name in search.grid.columns if name not in used):
-            yield (
-                f"--find-slices cannot search {name!r}: it has one value, or none with "
-                f"{MIN_ROWS} rows. Make a coarser column with --column."
-            )
-        for label, share in search.listed.items():
-            if share < 1:
-                yield (
-                    f"--find-slices searched {share:.1%} of the rows for {label}, and may have "
-                    "missed small slices. With fewer columns it searches more."
-                )
+        unused |= {repr(name): None for name in search.grid.columns if name not in used}
+        shares = search.listed.items()
+        sampled += [f"{share:.1%} of the rows for {label}" for label, share in shares if share < 1]
+    if unused:
+        yield (
+            f"--find-slices cannot search {', '.join(unused)}: a column needs several values, and "
+            f"one with {MIN_ROWS} rows. Make a coarser column with --column."
+        )
+    if sampled:
+        yield (
+            f"--find-slices searched {' and '.join(sampled)}, and may have missed small slices. "
+            "With fewer columns it searches more."
+        )

@@ -15,12 +15,13 @@ from saiten.tasks.slices import Slice, SliceKey
 MAX_TESTS = 100_000
 
 
-def rank_systems(comparer: Comparer) -> list[SystemRank]:
+def rank_systems(comparer: Comparer, labels: Collection[str]) -> list[SystemRank]:
+    """By each of the metrics that have these labels."""
     estimates = comparer.ours.estimates
     rivals: dict[Slice, list[SliceKey]] = defaultdict(list)
     for group in estimates:
         rivals[group.slice].append(group)
-    tests = len(comparer.metrics) * sum(math.comb(len(groups), 2) for groups in rivals.values())
+    tests = len(labels) * sum(math.comb(len(groups), 2) for groups in rivals.values())
     if tests > MAX_TESTS:
         raise InputError(
             f"--rank would need {tests:,} tests, one for each pair of systems, slice and metric, "
@@ -29,15 +30,15 @@ def rank_systems(comparer: Comparer) -> list[SystemRank]:
     wins: dict[tuple[Slice, str], set[tuple[SliceKey, SliceKey]]] = defaultdict(set)
     pairs = [pair for groups in rivals.values() for pair in combinations(groups, 2)]
     for one, other in with_progress("Ranking", pairs):
-        for found in comparer.compare(other, comparer.ours, one, str(one.system), p_only=True):
+        for found in comparer.compare(other, comparer.ours, one, str(one.system), labels):
             gain = found.gain
             if gain and gain.p_value is not None and gain.p_value < SIGNIFICANCE:
                 won = (other, one) if gain.delta > 0 else (one, other)
                 wins[one.slice, found.comparison.metric].add(won)
-    comparer.warnings += comparer.uncompared_slices("another system")
     ranking: list[SystemRank] = []
     for values, groups in rivals.items():
-        for label, metric in comparer.metrics.items():
+        for label in labels:
+            metric = comparer.metrics[label]
             scores = {group: estimates[group].get(label) for group in groups}
             merits = {
                 g: metric.merit(s.value) for g, s in scores.items() if s and not math.isnan(s.value)

@@ -1,49 +1,177 @@
-"""Whether a stored score was measured as this run's is, judging by the two signatures."""
+"""Whether a stored score was measured as this run's is, and which setting would make it so."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args
 
 from saiten.metrics.base.metric import Metric
+from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.registry import format_options
 
-_DESCRIPTIVE = {"nrefs", "dictionary", "revision", "read"}
+_DESCRIPTIVE = {"nrefs", "dictionary", "revision"}
 """These describe what was there all along, and older signatures lack them."""
-_ONLY_WHEN_USED = {"weight", "per", "group", "item", "extract", "normalize", "labels"}
+_EFFECTS = {"windowed", "reread", "rules"}
+"""These show that an option's default, such as `long=window`, made a difference to some row."""
+_FLAGS = {"normalize": "none", "weight": "''", "group": None, "item": None, "labels": None}
+"""The fields that come from a flag of the same name, with the value that switches it off."""
 
 
-def comparable(metric: Metric, ours: str, theirs: str, found: Collection[str] | None) -> bool:
-    """Shared fields must agree, and a field that one side lacks must not change the measure.
+@dataclass(frozen=True)
+class Signature:
+    text: str
+    settings: Mapping[str, Any]
+    """Those of its run, as a manifest has them."""
 
-    `found` names the fields that measuring has added to `ours`. Before the run it is None, and
-    their fields that measuring may yet add get the benefit of the doubt.
-    """
-    if ours == theirs:
-        return True
-    (name, own), (their_name, their) = _parse(ours), _parse(theirs)
-    if name != their_name or any(own[key] != their[key] for key in own.keys() & their.keys()):
-        return False
-    options = type(metric).model_fields
-    defaults = format_options({key: option.default for key, option in options.items()})
-    gained = {key for key in own.keys() - their.keys() if own[key] not in defaults}
-    lost = their.keys() - own.keys()
-    if found is None:
-        lost &= options.keys() | _ONLY_WHEN_USED
-    return (gained | lost) <= _DESCRIPTIVE.union(found or ())
+    @property
+    def name(self) -> str:
+        return self.text.partition("|")[0]
+
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        """Each value by its field. A value may hold a bar."""
+        _, *parts = re.split(r"\|(?=[-\w]+=)", self.text)
+        return dict(part.split("=", 1) for part in parts)
+
+    def rewrites_not_open_to(self, other: "Signature") -> list[str]:
+        """The rewrites in the field `read` that the other's run would not have made.
+
+        A run that would have made one, and did not, had rows that needed none. A run whose settings
+        lack `as_is` comes from a version that rewrote nothing.
+        """
+
+        def would_make(rewrite: str) -> bool:
+            if "as_is" not in other.settings:
+                return False
+            kept = rewrite == "nfc" and other.settings.get("normalize") == "none"
+            return not kept and rewrite not in other.settings["as_is"]
+
+        made = filter(None, self.fields.get("read", "").split("+"))
+        return [rewrite for rewrite in made if not would_make(rewrite)]
 
 
-def changed_prompts(ours: Mapping[str, str], theirs: Iterable[str]) -> Iterator[str]:
-    """A judge that now sees the question is still compared with runs in which it did not."""
-    unasked = {name for name, fields in map(_parse, theirs) if "question" not in fields}
-    for label, signature in ours.items():
-        name, fields = _parse(signature)
-        if "question" in fields and name in unasked:
-            yield (
-                f"{label} shows the judge the question, and the baseline did not, which may "
-                "explain a difference. To judge as the baseline did, add question=false."
+@dataclass(frozen=True)
+class SignedMetric:
+    """A metric of this run, with its signature."""
+
+    label: str
+    metric: Metric
+    signature: Signature
+    found: Collection[str]
+    """The fields that measuring has added to the signature."""
+
+    def matches(self, theirs: Signature) -> bool:
+        """Shared fields must agree, and a field that one side lacks must not change the measure."""
+        return self.signature.name == theirs.name and not self._differences(theirs)
+
+    def settings_for(self, theirs: Signature) -> list[str]:
+        """What to type so that this metric is measured as `theirs` was: its name with options,
+        and flags. There are none if no setting can do that."""
+        differences = self._differences(theirs)
+        if theirs.name != self.signature.name or "version" in differences:
+            return []
+        options, flags = {}, []
+        for field in differences:
+            value, flag = theirs.fields.get(field), field.removeprefix("--")
+            if field in type(self._bare).model_fields:
+                options[field] = self._meaning_of_absent(field) if value is None else value
+            elif field in ("per", "per_weight"):
+                options[field] = value
+            elif flag in _FLAGS and (value := value or _FLAGS[flag]):
+                flags.append(f"--{flag} {value.replace('/', ',') if flag == 'labels' else value}")
+        if "normalize" not in differences:
+            flags += map(_setting_aside, self.signature.rewrites_not_open_to(theirs))
+            flags += (
+                f"no {_setting_aside(r)}" for r in theirs.rewrites_not_open_to(self.signature)
             )
+        known = {option: value for option, value in options.items() if value is not None}
+        return [self._typed_with(known), *flags] if known else flags
+
+    @property
+    def _bare(self) -> Metric:
+        return self.metric.metric if isinstance(self.metric, PerValue) else self.metric
+
+    def _differences(self, theirs: Signature) -> list[str]:
+        """The fields that keep two signatures of one metric from being compared."""
+        ours, options = self.signature, type(self._bare).model_fields
+        own, their = ours.fields, theirs.fields
+        defaults = format_options({key: option.default for key, option in options.items()})
+        # A judge's `question` is signed by measuring, but unlike a description it changes scores.
+        may_be_absent = _DESCRIPTIVE.union(_EFFECTS, self.found) - {"question"}
+        had_effect = not _EFFECTS.isdisjoint(own)
+
+        def differs(field: str) -> bool:
+            if field == "read":
+                return bool(ours.rewrites_not_open_to(theirs) or theirs.rewrites_not_open_to(ours))
+            if field in own and field in their:
+                return own[field] != their[field]
+            if field in may_be_absent:
+                return False
+            if field in own and f"{field}={own[field]}" in defaults:
+                return had_effect and any(True for _ in self._unsigned_values(field))
+            return True
+
+        return [field for field in own | their if differs(field)]
+
+    def _meaning_of_absent(self, option: str) -> object:
+        """The option's value in a signature that lacks it."""
+        if option == "question":
+            return "question" not in self.found
+        return next(self._unsigned_values(option), type(self._bare).model_fields[option].default)
+
+    def _unsigned_values(self, option: str) -> Iterator[object]:
+        """The values of an option that its metric leaves out of the signature."""
+        field = type(self._bare).model_fields[option]
+        for value in [field.default, *_choices(field.annotation)]:
+            changed = self._bare.model_copy(update={option: value})
+            if value is not None and option not in changed.conventions():
+                yield value
+
+    def _typed_with(self, options: Mapping[str, object]) -> str:
+        """The metric as the user typed it, with these options in place of its own."""
+        head, _, typed = self.label.partition(":")
+        if head.partition("@")[0].lower() != self.signature.name.lower():  # an alias
+            head, typed = self.signature.name, ""
+            options = {**self._chosen_options(), **options, "as": self.label}
+        if "k" in options:
+            head = head.partition("@")[0]
+        parts = filter(None, re.split(r",\s*(?=[-\w]+=)", typed))
+        kept = [part for part in parts if part.partition("=")[0].replace("-", "_") not in options]
+        return f"{head}:{','.join([*kept, *format_options(options)])}"
+
+    def _chosen_options(self) -> dict[str, Any]:
+        return self._bare.model_dump(mode="json", exclude_defaults=True)
 
 
-def _parse(signature: str) -> tuple[str, dict[str, str]]:
-    """The metric's name, and each `field=value` by its field. A value may hold a bar."""
-    name, *fields = re.split(r"\|(?=[-\w]+=)", signature)
-    return name, {field.partition("=")[0]: field for field in fields}
+def match_metrics(
+    ours: Collection[SignedMetric], stored: Mapping[str, Signature]
+) -> tuple[dict[str, str], dict[str, Signature]]:
+    """By this run's labels: the stored label of each metric that was measured alike, and the
+    stored signature of each that was measured in another way. `stored` is by label."""
+    matched: dict[str, str] = {}
+    for own in ours:
+        for label in sorted(stored, key=own.label.__ne__):
+            if own.matches(stored[label]):
+                matched.setdefault(own.label, label)
+    unused = {label: theirs for label, theirs in stored.items() if label not in matched.values()}
+    by_name = {theirs.name: theirs for theirs in unused.values()}
+    changed = {}
+    for own in ours:
+        theirs = unused.get(own.label, by_name.get(own.signature.name))
+        if theirs and own.label not in matched:
+            changed[own.label] = theirs
+    return matched, changed
+
+
+def _setting_aside(rewrite: str) -> str:
+    return "--normalize none" if rewrite == "nfc" else f"--as-is {rewrite}"
+
+
+def _choices(annotation: Any) -> list[object]:
+    """The values that a type lists: those of `bool` and of each `Literal` in it."""
+    if annotation is bool:
+        return [False, True]
+    if isinstance(annotation, str):
+        return [annotation]
+    return [value for part in get_args(annotation) for value in _choices(part)]

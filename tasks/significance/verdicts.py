@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,10 +14,12 @@ from saiten.tasks.significance.comparer import Compared
 from saiten.tasks.significance.differences import Difference
 from saiten.tasks.significance.p_values import holm
 from saiten.tasks.significance.resampling import SIGNIFICANCE
+from saiten.tasks.significance.skipped_rows import SkippedRows
 from saiten.tasks.significance.student import Z_95
 from saiten.tasks.slices import SliceKey
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_COUNTS = ("rows", "skipped")
 _Z_POWER, _Z_ONE_SIDED = map(NormalDist().inv_cdf, [0.8, 1 - SIGNIFICANCE])
 
 
@@ -31,6 +34,7 @@ def apply_gate(
     gate: Gate,
     scores: Sequence[Score],
     compared: Sequence[Compared],
+    skipped: Mapping[SliceKey, SkippedRows],
     uncompared: GateOutcome,
     too_few: str,
 ) -> Iterator[GateResult]:
@@ -39,26 +43,30 @@ def apply_gate(
     A score without a comparison gets `uncompared`. `too_few` says what a test may be short of.
     """
     gated = [score for score in scores if _covers(gate, score)]
-    by_group = {_group(c.comparison): c for c in compared if _covers(gate, c.comparison)}
-    # The correction is over this gate's own tests, so that reporting more never changes a verdict.
+    by_group = {group_of(c.comparison): c for c in compared if _covers(gate, c.comparison)}
     gains = {group: found.gain for group, found in by_group.items() if found.gain}
-    adjusted = dict(zip(gains, holm([gain.p_value for gain in gains.values()]), strict=True))
-    tests = sum(p is not None for p in adjusted.values())
+    lowest_gains = {group: by_group[group].hidden_loss.taken_from(gains[group]) for group in gains}
+    gains, lowest_gains = _adjusted(gains), _adjusted(lowest_gains)
+    tests = sum(gain.p_value is not None for gain in gains.values())
     for score in gated:
-        group = _group(score)
-        if score.value is None and gate.field not in ("rows", "skipped"):
+        group = group_of(score)
+        if score.value is None and gate.field not in _COUNTS:
             reason = f"the score is undefined: {score.details['reason']}"
             verdict = GateOutcome(False, reason, gate.field == "value" and not gate.needs_baseline)
         elif not gate.needs_baseline:
-            verdict = _meets(gate, score)
+            at_ends = [_meets(gate, end) for end in skipped[group].ends(score)]
+            verdict = _despite_skips(_meets(gate, score), at_ends, skipped[group].rows)
         elif group in by_group and (why := by_group[group].comparison.unpaired):
             verdict = GateOutcome(False, why, tested=False)
         elif group not in gains:
             verdict = uncompared
         else:
-            verdict = _judge(gate, replace(gains[group], p_value=adjusted[group]), tests, too_few)
+            found = by_group[group]
+            judge = partial(_judge, gate, score, found.second_night, tests, too_few)
+            at_worst = [judge(lowest_gains[group])] if found.hidden_loss.rows else []
+            verdict = _despite_skips(judge(gains[group]), at_worst, found.hidden_loss.rows)
         yield _result(gate, group, verdict)
-    present = set(map(_group, gated))
+    present = set(map(group_of, gated))
     for system in dict.fromkeys(score.system for score in scores):
         for choice in gate.slices:
             if not isinstance(choice, Mapping):
@@ -67,6 +75,23 @@ def apply_gate(
                 yield _result(
                     gate, group, GateOutcome(False, "the slice has no rows", tested=False)
                 )
+
+
+def _adjusted(gains: Mapping[SliceKey, Difference]) -> dict[SliceKey, Difference]:
+    """Corrected over one gate's own tests, so that reporting more never changes a verdict."""
+    p_values = holm([gain.p_value for gain in gains.values()])
+    both = zip(gains.items(), p_values, strict=True)
+    return {group: replace(gain, p_value=p_value) for (group, gain), p_value in both}
+
+
+def _despite_skips(verdict: GateOutcome, at_ends: Sequence[GateOutcome], rows: int) -> GateOutcome:
+    """A gate that holds must also hold with the skipped rows at either end of the scale."""
+    failed = next((other for other in at_ends if not other.passed), None)
+    if failed is None or not verdict.passed:
+        return verdict
+    unscored = f"the {rows:,} rows" if rows > 1 else "the row"
+    reason = f"with {unscored} that could not be scored at the worst end of the scale"
+    return failed._replace(reason=f"{reason}, {failed.reason}")
 
 
 def _meets(gate: Gate, score: Score) -> GateOutcome:
@@ -84,7 +109,10 @@ def _meets(gate: Gate, score: Score) -> GateOutcome:
     )
 
 
-def _judge(gate: Gate, gain: Difference, tests: int, too_few: str) -> GateOutcome:
+def _judge(
+    gate: Gate, score: Score, second_night: bool, tests: int, too_few: str, gain: Difference
+) -> GateOutcome:
+    tolerated = gate.tolerates(-gain.delta, score.value or 0)
     size, p = abs(gain.delta), gain.p_value
     change = f"{'worse' if gain.delta < 0 else 'better'} by {size:.4g}" if size else "no different"
     untested = f"{change}, but there are too few {too_few} to test that"
@@ -93,7 +121,10 @@ def _judge(gate: Gate, gain: Difference, tests: int, too_few: str) -> GateOutcom
             return GateOutcome(False, untested, tested=False)
         return _non_inferior(gate.number, gain.delta, gain.interval.below / Z_95, change)
     if p is None or gain.least_p_value * tests >= SIGNIFICANCE:
-        return GateOutcome(gate.test == "no-regression", untested, tested=False)
+        passed = gate.test == "no-regression" and (tolerated or second_night)
+        if gate.test == "no-regression" and not passed:
+            untested += f", and the tolerated drop is {gate.number:g}"
+        return GateOutcome(passed, untested, tested=False)
     critical = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2 / tests)
     needed = max(critical * gain.error, gate.number) + _Z_POWER * gain.error
     evidence = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
@@ -104,7 +135,7 @@ def _judge(gate: Gate, gain: Difference, tests: int, too_few: str) -> GateOutcom
         passed, reason = True, f"no worse than the baseline ({change})"
     elif p >= SIGNIFICANCE:
         passed, reason = True, f"{change}, which may be noise ({evidence})"
-    elif size <= gate.number:
+    elif tolerated:
         passed, reason = True, f"{change}, within the tolerated {gate.number:g}"
     else:
         passed, reason = False, f"worse than the baseline by {size:.4g} ({evidence})"
@@ -127,7 +158,7 @@ def _covers(gate: Gate, row: Score | Comparison) -> bool:
     return row.metric == gate.metric and gate.covers(row.slice)
 
 
-def _group(row: Score | Comparison) -> SliceKey:
+def group_of(row: Score | Comparison | GateResult) -> SliceKey:
     return SliceKey(row.system, tuple(row.slice.items()))
 
 

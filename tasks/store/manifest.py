@@ -10,6 +10,7 @@ from typing import Any
 
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result
+from saiten.tasks.significance.directions import NO_DIRECTION
 
 FORMAT_VERSION = 2
 _LIBRARIES = (
@@ -33,6 +34,7 @@ class RunInfo:
 
 def make_manifest(info: RunInfo, plan: Plan, result: Result) -> dict[str, Any]:
     metrics = plan.metrics.items()
+    undirected = {score.metric for score in result.score_list if NO_DIRECTION in score.details}
     return {
         "format_version": FORMAT_VERSION,
         "run_id": result.run_id,
@@ -42,7 +44,10 @@ def make_manifest(info: RunInfo, plan: Plan, result: Result) -> dict[str, Any]:
         "passed": result.passed,
         "settings": {**info.settings, "metrics": list(plan.metrics)},
         "signatures": {score.metric: score.signature for score in result.score_list},
-        "higher_is_better": {label: metric.higher_wins() for label, metric in metrics},
+        "higher_is_better": {
+            label: None if label in undirected else metric.higher_wins()
+            for label, metric in metrics
+        },
         "best_value": {label: m.best_value for label, m in metrics if m.best_value is not None},
         "inputs": list(info.inputs),
         "tables": list(info.tables),

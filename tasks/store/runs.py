@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError, RunError, SaitenError, suggest
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import StoredRun
+from saiten.tasks.significance.signatures import Signature
 from saiten.tasks.store.manifest import FORMAT_VERSION
 from saiten.tasks.store.parquet import from_parquet
 from saiten.tasks.store.statistics import read_statistics
@@ -30,6 +31,7 @@ CACHE, SCRATCH = "_cache", "_scratch"
 PUBLISHING = ".publishing"
 """`_scratch/RUN.publishing` exists while a run may have files that `scores/` does not name."""
 
+_PARALLEL_READS = 16
 _RUN_COLUMNS = {"run_id": str, "name": str, "date": date, "passed": bool}
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 
@@ -106,7 +108,7 @@ class RunStore:
                     warn(f"{damage} It is left out, as its name cannot be read either.")
                 return None
 
-        with ThreadPoolExecutor(16) as pool:
+        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
             runs = [scores for scores in pool.map(read, self.run_ids()) if scores is not None]
         if not runs:
             no_scores = Result(run_id="", warnings=(), score_list=()).scores.drop("details")
@@ -123,6 +125,18 @@ class RunStore:
                 )
         return manifest
 
+    def settings(self, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """What each run was told. One whose manifest cannot be read is left out."""
+
+        def read(run_id: str) -> dict[str, Any] | None:
+            with suppress(DamagedRun, InputError), self._reading(run_id):
+                return self.manifest(run_id)["settings"]
+            return None
+
+        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+            found = zip(run_ids, pool.map(read, run_ids), strict=True)
+            return {run_id: settings for run_id, settings in found if settings}
+
     def result(self, run_id: str) -> Result:
         per_row = self.manifest(run_id)["settings"]["per_row"]
         with self._reading(run_id):
@@ -133,8 +147,16 @@ class RunStore:
         manifest = self.manifest(run_id)
         with self._reading(run_id):
             measured = read_statistics(self.root / RUNS / run_id, manifest["statistics"])
-        cluster_by = manifest["settings"]["cluster_by"]
-        return StoredRun(run_id, measured, manifest["signatures"], cluster_by)
+        settings, texts = manifest["settings"], manifest["signatures"]
+        signatures = {label: Signature(text, settings) for label, text in texts.items()}
+        return StoredRun(run_id, measured, signatures, settings["cluster_by"])
+
+    def classes(self, run_id: str, label: str) -> set[str]:
+        """Those that a metric of labels lists in the details of its scores of the corpus."""
+        with self._reading(run_id):
+            scores = pl.DataFrame(from_parquet(self.root.read(f"{SCORES}/{run_id}.parquet")))
+            details = map(json.loads, scores.filter(metric=label, slice="{}")["details"])
+            return {name for own in details for name in own.get("labels", ()) if name}
 
     @contextmanager
     def rows(self, run_id: str) -> Iterator[pq.ParquetFile | None]:

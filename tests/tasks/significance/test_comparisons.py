@@ -65,16 +65,40 @@ def test_other_ids_are_refused_even_in_equal_number():
         run(table)
 
 
-def test_a_repeated_id_is_refused_with_its_row():
+def test_a_repeated_id_is_refused():
     table = {**EIGHT_WORSE, "id": [*range(99), 5] * 2}
-    with pytest.raises(InputError, match=r"Row 99.*the id 5 has occurred before.*--id"):
+    with pytest.raises(InputError, match=r"has occurred before.*--id"):
         run(table, partition_rows=30)
 
 
-def test_changed_references_are_pointed_out():
-    assert run(EIGHT_WORSE)["warnings"] == []
-    [warning] = run({**EIGHT_WORSE, "target": [0.0] * 199 + [1.0]})["warnings"]
-    assert "system 'b' has other references than the baseline a" in warning
+@pytest.mark.parametrize(
+    ("rows", "changed", "refused"),
+    [(100, 1, False), (100, 2, True), (300_000, 2_400, False), (300_000, 3_900, True)],
+)
+def test_other_references_are_refused_in_over_one_row_of_a_hundred(rows, changed, refused):
+    table = with_errors(a=np.zeros(rows), b=np.zeros(rows))
+    table["target"] = np.r_[np.zeros(2 * rows - changed), np.ones(changed)]
+    if refused:
+        with pytest.raises(InputError, match=r"system 'b' has other references.*--unpaired"):
+            run(table)
+        assert run(table, unpaired=True)["comparisons"][0]["delta"] == pytest.approx(changed / rows)
+    else:
+        [note] = run(table)["warnings"]
+        assert "A few rows have other references" in note
+
+
+def test_other_references_are_seen_in_a_few_large_clusters():
+    table = two_systems([0] * 3000, [0] * 3000, document=np.arange(3000) % 3)
+    with pytest.raises(InputError, match="other references"):
+        run({**table, "target": [0.0] * 3000 + [1.0] * 3000}, cluster_by="document")
+
+
+def test_each_note_is_given_once_for_all_pairs_and_metrics():
+    errors = {name: np.where(np.arange(500) == n, np.nan, 1) for n, name in enumerate("abcd")}
+    found = run(with_errors(**errors), ["mae", "rmse"], rank=True, on_invalid="skip")
+    assert [note for note in found["warnings"] if "different rows" in note] == [
+        "The two sides of a comparison skipped different rows of: mae; rmse."
+    ]
 
 
 def test_a_slice_with_other_rows_is_unpaired_and_fails_its_gate_while_a_new_one_passes():
@@ -216,18 +240,12 @@ def test_unpaired_without_anything_to_compare_is_refused():
         score(EIGHT_WORSE, "mae", unpaired=True)
 
 
-@pytest.mark.parametrize(
-    ("targets", "warning"),
-    [
-        ([*range(100)] * 2, None),
-        ([*range(200)], "one side has other references"),
-        ([0] * 200, "nothing shows that they are the same"),
-    ],
-)
-def test_pairing_by_position_warns_unless_the_references_show_the_same_rows(targets, warning):
+@pytest.mark.parametrize("targets", [[*range(100)] * 2, [0] * 200])
+def test_rows_without_ids_pair_by_position_unless_their_references_differ(targets):
     table = {"system": EIGHT_WORSE["system"], "target": targets, "prediction": [*range(100)] * 2}
-    warnings = [text for text in run(table)["warnings"] if "paired by position" in text]
-    assert [warning in text and "--id" in text for text in warnings] == [True] * bool(warning)
+    assert run(table)["warnings"] == []
+    with pytest.raises(InputError, match=r"At the same positions.*--id.*--unpaired"):
+        run({**table, "target": [*range(200)]})
 
 
 def test_many_classes_are_compared_by_the_jackknife_as_the_bootstrap_would(monkeypatch):

@@ -32,9 +32,7 @@ def night(tmp_path, monkeypatch):
 
 
 def test_today_is_judged_by_the_prediction_interval_of_the_days_that_passed(night):
-    for level in [2, *LEVELS]:
-        early = night(level, baseline="last:5", gate="mae:no-regression" if level != 0.95 else ())
-        assert early.passed and not early.gates["tested"].any()
+    assert all(night(level, baseline="last:5").passed for level in [2, *LEVELS])
     bad, ordinary = night(1.5, baseline="last:5"), night(1.15, baseline="last:5")
     assert (bad.passed, ordinary.passed, ordinary.verdict_list[0].tested) == (False, True, True)
     [found], error = ordinary.comparison_list, 1.15 * np.std(LEVELS, ddof=1) * 1.2**0.5
@@ -43,11 +41,49 @@ def test_today_is_judged_by_the_prediction_interval_of_the_days_that_passed(nigh
     assert found.ci_high == pytest.approx(0.15 + stats.t.isf(0.025, 4) * error, rel=1e-3)
 
 
-def test_too_few_days_are_pointed_out_and_a_noisy_day_is_given_room(night):
-    warnings = [night(level, baseline="last:7").warnings for level in LEVELS]
-    assert "needs 5 earlier days" in warnings[-1][-1] and "there are 4" in warnings[-1][-1]
+@pytest.mark.parametrize("days", [2, 3, 4])
+def test_a_few_days_are_tested_by_students_t(night, days):
+    for level in LEVELS[:days]:
+        night(level, baseline="last:14")
+    bad, ordinary = night(10, baseline="last:14"), night(1.2, baseline="last:14")
+    assert [r.verdict_list[0].outcome for r in (bad, ordinary)] == ["failed", "passed"]
+    [found] = ordinary.comparison_list
+    error = 1.15 * np.std(LEVELS[:days], ddof=1) * (1 + 1 / days) ** 0.5
+    assert found.p_value == pytest.approx(2 * stats.t.sf(found.delta / error, days - 1), rel=0.01)
+    assert found.ci_high - found.delta == pytest.approx(stats.t.isf(0.025, days - 1) * error, 0.01)
+    assert ordinary.warnings == []
+
+
+def test_the_second_night_passes_untested_but_last_1_does_not_pass_every_night(night):
+    found = [night(level, baseline="last:1") for level in (1, 2, 3)]
+    assert [r.verdict_list[0].outcome for r in found] == ["not tested", "not tested", "failed"]
+
+
+def test_too_few_days_are_noted_once_for_all_metrics_and_slices(night):
+    settings = {"metrics": ["mae", "rmse"], "column": "half=id % 2", "slice": "half"}
+    [note] = night(1, baseline="last:7", **settings).warnings
+    assert "needs 2 earlier days" in note and "mae, rmse" in note
+
+
+def test_a_noisy_day_is_given_room(night):
+    for level in LEVELS:
+        night(level, baseline="last:7")
     assert not night(1.3, baseline="last:7").passed
     assert night(1.3, rows=24, noise=1.3, baseline="last:7").passed
+
+
+def test_days_with_another_signature_are_refused_until_the_series_goes_on_or_restarts(night):
+    def pinball(level, metric, baseline="last:7"):
+        return night(level, metrics=metric, gate="pinball:no-regression", baseline=baseline)
+
+    for level in LEVELS[:3]:
+        pinball(level, "pinball:q=0.9")
+    with pytest.raises(InputError, match=r"To continue the series, use pinball:q=0\.9\."):
+        pinball(9, "pinball")
+    assert not pinball(9, "pinball:q=0.9").passed
+    pinball(1, "pinball", baseline="")
+    after = pinball(1, "pinball")
+    assert after.passed and "because they have another signature: 3" in after.warnings[0]
 
 
 def test_a_night_that_cannot_be_paired_is_stored_as_failed_and_names_the_flag(night, tmp_path):
@@ -70,14 +106,30 @@ def test_a_gate_that_needs_evidence_fails_without_a_baseline_unless_that_is_set_
     assert [r.verdict_list[0].outcome for r in found] == ["failed", "not tested", "passed"]
 
 
-def test_passing_nights_that_creep_past_the_margin_show_how_to_pin_the_baseline(night):
-    settings = {"baseline": "last", "gate": "mae:no-regression=0.1", "same_ids": True}
-    nights = [night(level, **settings) for level in (1, 1.04, 1.08, 1.16)]
-    assert all(result.passed for result in nights) and nights[2].warnings == []
-    [warning] = nights[-1].warnings
-    assert "drifted from 1 on 2026-01-01 to 1.16" in warning
-    assert warning.endswith(f"--baseline {nights[0].run_id}.")
-    assert not night(1.16, **settings | {"baseline": nights[0].run_id}).passed
+CREEPING = {"baseline": "last", "same_ids": True}
+
+
+@pytest.mark.parametrize("gate", ["mae:no-regression=0.1", "mae:non-inferior=0.1"])
+def test_small_falls_that_add_up_fail_until_they_are_accepted(night, gate):
+    first = night(1, gate=gate, **CREEPING | {"baseline": ""})
+    nights = [night(level, gate=gate, **CREEPING) for level in (1.04, 1.08, 1.16, 1.16, 1.1)]
+    assert [result.passed for result in nights] == [True, True, False, False, True]
+    reason = nights[2].verdict_list[0].reason
+    assert f"drifted from 1 on 2026-01-01 (run {first.run_id}) to 1.16" in reason
+    night(1.16, gate=gate, **CREEPING | {"baseline": ""})
+    assert [night(level, gate=gate, **CREEPING).passed for level in (1.24, 1.32)] == [True, False]
+
+
+def test_small_falls_within_one_day_add_up_too(night):
+    settings = {**CREEPING, "gate": "mae:no-regression=0.1", "date": "2026-02-01"}
+    assert [night(level, **settings).passed for level in (1, 1.08, 1.16)] == [True, True, False]
+
+
+def test_no_drift_is_counted_from_an_earlier_test_set(night):
+    settings = {**CREEPING, "gate": "mae:no-regression=0.1"}
+    night(1, rows=50, same_ids=True, gate=())
+    night(2, same_ids=True, gate=())
+    assert [night(2, **settings).passed for _ in range(2)] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -85,4 +137,11 @@ def test_passing_nights_that_creep_past_the_margin_show_how_to_pin_the_baseline(
 )
 def test_on_other_rows_only_a_steady_trend_is_a_drift(night, levels, drifted):
     *_, last = (night(level, noise=0.9, baseline="last", unpaired=True) for level in levels)
-    assert last.passed and any("has drifted" in text for text in last.warnings) == drifted
+    assert (last.passed, "has drifted" in last.verdict_list[0].reason) == (not drifted, drifted)
+
+
+def test_under_last_n_a_trend_within_the_spread_is_one_note(night):
+    settings = {"noise": 0.9, "baseline": "last:7", "gate": ["mae:no-regression=0.1"]}
+    *_, last = (night(level, **settings) for level in (1, 1.05, 1.1, 1.16, 1.2))
+    [note] = last.warnings
+    assert last.passed and "has drifted from 1 on 2026-01-01" in note

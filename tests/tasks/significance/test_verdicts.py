@@ -19,19 +19,33 @@ def shifted(by):
 
 
 @pytest.mark.parametrize(
-    ("gate", "passed"), [("no-regression", True), ("non-inferior=9", False), ("improves", False)]
+    ("gate", "change", "passed"),
+    [
+        *(("no-regression", -1, True), ("no-regression", 0, True), ("no-regression", 1, False)),
+        *(("no-regression=1", 1, True), ("no-regression=1", 1.01, False)),
+        *(("non-inferior=9", -1, False), ("improves", -1, False)),
+    ],
 )
-@pytest.mark.parametrize("change", [-1, 1])
-def test_with_too_few_rows_nothing_is_tested_and_only_no_regression_passes(gate, passed, change):
+def test_with_too_few_rows_only_no_regression_passes_and_only_within_its_margin(
+    gate, change, passed
+):
     found = verdict(f"mae:{gate}", with_errors(old=OLD[:4], new=OLD[:4] + change))
     assert (found.passed, found.tested, found.detectable) == (passed, False, None)
     assert ("not tested" if passed else "failed") in str(found)
 
 
-def test_a_gate_over_so_many_slices_that_none_could_fail_is_not_tested():
+def test_a_fall_fails_in_a_gate_over_so_many_slices_that_none_can_be_tested():
     table = with_errors(old=OLD[:140], new=OLD[:140] + 1) | {"part": np.arange(280) % 20}
     found = verdict({"gate": "mae:no-regression", "slices": "part"}, table, slice="part")
-    assert (found.passed, found.tested) == (True, False)
+    assert (found.passed, found.tested) == (False, False)
+
+
+def test_an_auc_that_fell_to_zero_fails_although_its_positives_are_too_few_to_test():
+    labels = np.arange(200) < 2
+    table = with_errors(old=labels, new=~labels) | {"target": np.tile(labels, 2)}
+    table["score"] = table.pop("prediction")
+    found = verdict("auc:no-regression", table, "auc")
+    assert (found.passed, found.tested) == (False, False)
 
 
 @pytest.mark.parametrize("ci", [True, False])
@@ -46,7 +60,8 @@ def test_non_inferior_needs_the_one_sided_bound_within_the_margin(ci):
 
 def test_agreement_on_a_few_rows_does_not_show_a_small_margin():
     table = with_errors(old=np.arange(50) < 5, new=np.arange(50) < 5)
-    assert [verdict(f"mae:non-inferior={m}", table).passed for m in (0.01, 0.1)] == [False, True]
+    found = [verdict(f"accuracy:non-inferior={m}", table, "accuracy") for m in (0.01, 0.1)]
+    assert [each.passed for each in found] == [False, True]
 
 
 def test_improves_needs_a_significant_gain():
@@ -84,3 +99,11 @@ def test_a_gate_on_an_interval_fails_or_is_refused_without_one():
     assert (found.passed, found.tested) == (False, False)
     with pytest.raises(InputError, match="Leave out --no-ci"):
         verdict("mae:ci_high<9", shifted(0), ci=False)
+
+
+@pytest.mark.parametrize("q", [0.5, 0.9])
+@pytest.mark.parametrize(("change", "passed"), [(0, True), (0.3, False), (50, False)])
+def test_a_quantile_that_fell_fails_however_far_it_fell(q, change, passed):
+    table = with_errors(old=OLD + NOISE[::-1], new=OLD + NOISE + change)
+    found = verdict("quantile:no-regression", table, f"quantile:q={q},better=lower")
+    assert (found.passed, found.tested) == (passed, True)

@@ -4,8 +4,9 @@ import datetime as dt
 
 import pytest
 
-from saiten.flows.api import history, load
+from saiten.flows.api import history, load, score
 from saiten.metrics import InputError, RunError
+from support.systems import with_errors
 
 LAST = {"baseline": "last", "unpaired": True}
 
@@ -46,11 +47,49 @@ def test_repeating_a_failed_run_does_not_make_it_pass(nights, retried_on):
     assert not again.passed and baseline_of(again) == good.run_id
 
 
-def test_a_creep_over_passing_nights_is_pointed_out(nights):
-    gated = {**LAST, "gate": "mae:no-regression=0.1"}
-    results = [nights.run(day, 1 + 0.07 * day, **gated) for day in range(1, 6)]
-    assert all(result.passed for result in results)
-    assert f"--baseline {results[0].run_id}" in " ".join(results[-1].warnings)
+@pytest.mark.parametrize("baseline", [LAST, {"baseline": "last:7"}])
+def test_a_run_without_gates_is_no_baseline_once_a_gated_series_has_begun(nights, baseline):
+    gated = {**baseline, "gate": "mae:no-regression"}
+    nights.run(1), nights.run(2, **gated)
+    nights.run(2, 3), nights.run(3, 3)
+    fallen = nights.run(4, 3, **gated)
+    assert not fallen.passed and fallen.comparison_list[0].delta == pytest.approx(2)
+    assert fallen.verdict_list[0].tested and fallen.warnings == []
+
+
+def test_a_run_without_gates_is_a_baseline_if_it_was_stored_as_one(nights):
+    gated = {**LAST, "gate": "mae:no-regression"}
+    nights.run(1, **gated)
+    accepted = nights.run(2, 3, baseline="")
+    assert baseline_of(nights.run(3, 3, **gated)) == accepted.run_id
+
+
+@pytest.mark.parametrize("baseline", ["last", "last:7"])
+def test_a_gated_run_that_lost_a_system_is_refused_until_that_is_accepted(tmp_path, baseline):
+    def run(day, names, **more):
+        table = with_errors(**dict.fromkeys(names, range(30)))
+        settings = {"baseline": baseline, "gate": "mae:no-regression", **more}
+        return score(table, "mae", out=tmp_path, date=f"2026-12-0{day}", **settings)
+
+    run(1, ["small", "large"])
+    with pytest.raises(InputError, match=r"lacks systems.*'large'.*--baseline ''"):
+        run(2, ["small"])
+    assert run(2, ["small"], gate=()).passed
+    assert run(3, ["small", "large", "huge"]).passed
+    run(4, ["small"], baseline="")
+    assert run(5, ["small"]).passed
+
+
+@pytest.mark.parametrize("baseline", [LAST, {"baseline": "last:7"}])
+def test_windows_are_compared_only_where_they_do_not_overlap(nights, baseline):
+    for day in range(1, 7):
+        nights.write(day)
+    with pytest.raises(InputError, match="Leave out --window"):
+        nights.score(3, window=3, **baseline)
+    nights.score(3, window=3, baseline="")
+    with pytest.raises(InputError, match="Leave out --window"):
+        nights.score(5, window=3, **baseline)
+    assert nights.score(6, window=3, **baseline).comparison_list[0].delta == pytest.approx(0)
 
 
 def test_a_night_that_cannot_be_compared_is_stored_but_is_no_baseline(nights):
