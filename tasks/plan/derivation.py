@@ -112,12 +112,16 @@ def derive(
     if readings is None:
         readings = {name: _POSSIBLE for name, dtype in index.types.items() if is_text(dtype)}
     readings, expressions = dict(readings), []
+    unread: dict[str, str] = {}
     for definition in settings.column:
         name, equals, sql = (part.strip() for part in definition.partition("="))
         if not (name and equals):
             raise InputError(f"Write --column {definition!r} as NAME=SQL, as in 'miss=ABS(a - b)'.")
         name = index.find(name) or name
         parsed = Expression.parse(name, f"--column {name}", sql, index, settings.timezone)
+        unread = {column: text for column, text in unread.items() if column not in parsed.needs}
+        if unread.setdefault(name, sql) != sql:
+            raise InputError(f"--column defines {name!r} twice, so the first is lost. Keep one.")
         expression, dtype = parsed.typed(index, readings)
         expressions.append(expression)
         index.add(name, dtype)

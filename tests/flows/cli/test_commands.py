@@ -174,6 +174,14 @@ def test_a_flag_that_can_change_a_value_is_refused_with_two(name, message):
         read_flags({name: ["a", "b"]})
 
 
+def test_a_column_may_be_defined_again_only_from_its_earlier_definition():
+    frame = {"target": [1, 2], "raw": [1, 2]}
+    chained = ["prediction=raw + 1", "prediction=prediction * 2"]
+    assert score(frame, "mae", column=chained)["mae"].value == 3.5
+    with pytest.raises(InputError, match="--column defines 'prediction' twice"):
+        score(frame, "mae", column=["prediction=raw + 1", "prediction=raw * 2"])
+
+
 def test_the_version_is_printed():
     assert CliRunner().invoke(app, ["--version"]).output == f"saiten {version('saiten')}\n"
 
