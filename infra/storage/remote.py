@@ -1,6 +1,7 @@
 """Files behind a URL, through fsspec."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ Value = TypeVar("Value")
 # File systems agree on `name`, `type` and `size` alone.
 _TIMES = ("LastModified", "last_modified", "mtime", "Last-Modified", "modify", "created")
 _VERSIONS = ("ETag", "generation", "etag", "blob_id", "xet_hash", "sha")
+_STEM = re.compile(r"(?P<folder>[^*?[]*/)[^*?[/]+(?=[*?[])")
+"""What comes before a glob's first wildcard, if that stands within a name."""
 
 
 class RemotePath:
@@ -42,16 +45,30 @@ class RemotePath:
         return {}
 
     def matching(self) -> dict[str, FileInfo | None]:
+        """A directory bucket on S3 lists only whole folders, and fsspec asks for `part-`.
+
+        So after a refusal the name's first character is left open, and the matches are sifted.
+        """
+        try:
+            return self._glob(self.path)
+        except InputError:
+            stem = _STEM.match(self.path)
+            if not (stem and self.url.startswith("s3:")):
+                raise
+        matches = self._glob(f"{stem['folder']}?{self.path[stem.end('folder') + 1 :]}")
+        return {url: entry for url, entry in matches.items() if url.startswith(f"s3://{stem[0]}")}
+
+    def _glob(self, path: str) -> dict[str, FileInfo | None]:
         def glob(pattern: str, **how: bool) -> dict[str, FileInfo | None]:
             match = partial(self.filesystem.glob, pattern, detail=True, **how)
             return self._entries(attempt("list", self.url, match))
 
         try:
-            return glob(self.path, **self._provider.fresh)
+            return glob(path, **self._provider.fresh)
         except FileNotFoundError:
             return {}
         except Refused:  # asking about folders can take a role beyond the prefix that it may read
-            return glob(self.path, withdirs=False) | glob(f"{self.path}/**", withdirs=False)
+            return glob(path, withdirs=False) | glob(f"{path}/**", withdirs=False)
 
     def open(self, size: int) -> BinaryIO:
         return cast(BinaryIO, _RangeReader(self, size))

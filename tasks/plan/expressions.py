@@ -12,6 +12,7 @@ import pyarrow as pa
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.errors import InputError, suggest
+from saiten.metrics.base.quoting import private
 from saiten.tasks.plan.layout import ColumnIndex
 from saiten.tasks.plan.sql_syntax import names_in, tokens_of
 from saiten.tasks.plan.text_types import DAY, TextType, read_as
@@ -79,7 +80,7 @@ class Expression:
             if texts
             else ""
         )
-        raise InputError(f"{self._failure(errors[0])}{hint}")
+        raise InputError(f"{self._failure}: {_reason(errors[0])}.{hint}")
 
     def compute(
         self, columns: Mapping[str, pa.Array], rows: int, locate: Callable[[int], str]
@@ -87,9 +88,9 @@ class Expression:
         try:
             return plain(self.evaluate(columns, rows).to_arrow())
         except pl.exceptions.PolarsError as error:
-            raise InputError(
-                f"{locate(self._first_failing(columns, rows))}: {self._failure(error)}"
-            ) from None
+            where = locate(self._first_failing(columns, rows))
+            reason = private(f": {_reason(error)}")  # Polars quotes the values that it failed on
+            raise InputError(f"{where}: {self._failure}{reason}.") from None
 
     def evaluate(self, columns: Mapping[str, pa.Array], rows: int) -> pl.Series:
         series = {column: self._series(column, columns[column]) for column in self.needs}
@@ -119,6 +120,10 @@ class Expression:
                 high = middle
         return low
 
-    def _failure(self, error: Exception) -> str:
-        reason = re.sub(r" at Line: .*", "", str(error).strip().partition("\n")[0]).rstrip(".")
-        return f"{self.flag} {self.text!r} cannot be evaluated: {reason}."
+    @property
+    def _failure(self) -> str:
+        return f"{self.flag} {self.text!r} cannot be evaluated"
+
+
+def _reason(error: Exception) -> str:
+    return re.sub(r" at Line: .*", "", str(error).strip().partition("\n")[0]).rstrip(".")

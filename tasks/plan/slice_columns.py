@@ -13,6 +13,7 @@ import pyarrow as pa
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import is_number, is_text
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import quote
 from saiten.tasks.plan.layout import ColumnIndex, describe
 from saiten.tasks.plan.text_types import TextType, read_as, types_that_hold
 
@@ -96,8 +97,9 @@ class SliceColumn:
             for row in unread.arg_true().head(1):
                 what = "a number" if self.reads == "float" else "a time such as 2026-12-01T03:00Z"
                 raise InputError(
-                    f"{locate(row)}: column {self.column!r} holds {given[row][:60]!r}, and --slice "
-                    f"{self.name} needs {what}. Correct it, or convert the column with --column."
+                    f"{locate(row)}: column {self.column!r} holds "
+                    f"{quote(given[row], 'other text')}, and --slice {self.name} needs {what}. "
+                    "Correct it, or convert the column with --column."
                 )
             return values
         if self.reads == "float":

@@ -10,7 +10,7 @@ from saiten.infra.executors.threads import map_waiting
 from saiten.infra.storage.files import File
 from saiten.metrics.base.buffers import is_text
 from saiten.metrics.base.executor import ANYWHERE, Executor, Partition
-from saiten.metrics.base.kinds import ANYTHING, NUMBER
+from saiten.metrics.base.kinds import ANYTHING, NUMBER, TEXT
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.formats.limits import MIB
 from saiten.tasks.read.formats.source import Wanted, is_prose, shown
@@ -20,10 +20,10 @@ from saiten.tasks.read.tables.classes import with_classes
 from saiten.tasks.read.tables.collection import Collection
 from saiten.tasks.read.tables.copies import day_of, split_without_copies
 from saiten.tasks.read.tables.decoding import has_stored_form
-from saiten.tasks.read.tables.list_doubts import doubts_about_lists
 from saiten.tasks.read.tables.listing import Listing, list_files
 from saiten.tasks.read.tables.pruning import Pruner
 from saiten.tasks.read.tables.sizing import Size
+from saiten.tasks.read.tables.spelled_lists import RULE, references_that_are_texts
 from saiten.tasks.read.tables.splitting import Parts, Unspelled, split_collection
 
 _LIGHT_TEXT_BYTES = 48 * MIB
@@ -59,7 +59,6 @@ class Dataset:
     """Of the predictions, unless they are in memory, and of the truth."""
     snapshots: Sequence[Mapping[str, str]]
     """Of the Delta and Iceberg tables that are read, for the manifest."""
-    warnings: Sequence[str]
     days: Sequence[Sequence[str]] = ()
     """Under `--window`, each day's locations of the predictions."""
 
@@ -98,17 +97,24 @@ class Dataset:
         origins = {name: rows.origins(name) for name in wanted}
         pruner = Pruner.of(plan.row_filter, self.schema, origins) if plan.row_filter else None
         parts, days = self._cut(plan, wanted, pruner, executor, copies)
+        if unlisted := references_that_are_texts(plan, self.schema, parts, wanted, executor):
+            wanted = {**wanted, **{name: wanted[name] | {TEXT} for name in unlisted}}
+            parts, days = self._cut(plan, wanted, pruner, executor, copies)
+        notes = [
+            f"Column {name!r} and the predictions spell lists, which were compared as texts."
+            for name in unlisted
+            if RULE not in plan.settings.as_is
+        ]
         parts = with_classes(parts, plan, origins)
         added = [name for name in parts.types if name not in wanted]
         fields = [*self.schema, *(pa.field(name, pa.null()) for name in added)]
         schema = pa.schema((f.name, parts.types.get(f.name, f.type)) for f in fields)
         texts = (name for name in wanted if is_text(parts.types[name]))
         untyped = frozenset(name for name in texts if any(o.untyped for o in origins[name]))
-        doubts = doubts_about_lists(self.schema, parts, wanted, executor)
         return Split(
             parts.partitions,
             schema,
-            [*self.warnings, *parts.warnings, *doubts],
+            [*parts.warnings, *notes],
             untyped,
             qrels=isinstance(rows, Join) and isinstance(rows.truth.itemised, Qrels),
             days={part.key: day for part, day in zip(parts.partitions, days, strict=False)},

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 
 _UNREADABLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 _EXPORTS = ("toArrow", "to_pyarrow", "compute")
@@ -34,9 +35,10 @@ def as_table(frame: Any) -> tuple[pa.Table, dict[str, str]]:
         return pa.table(columns, names), faults
     except _UNREADABLE as error:
         raise InputError(
-            f"The data cannot be read as a table: {error}. Pass a frame, a list of dicts, or a "
-            'dict of equally long lists, arrays or tensors, as in {"prediction": p, "target": t}.'
-        ) from error
+            f"The data cannot be read as a table{private(f': {error}')}. Pass a frame, a list of "
+            "dicts, or a dict of equally long lists, arrays or tensors, as in "
+            '{"prediction": p, "target": t}.'
+        ) from None
 
 
 def _columns(frame: Any) -> pa.Table | Iterable[tuple[Any, Any]]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from saiten.infra.storage.files import File
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.digest import digest
 from saiten.tasks.read.dataset import Dataset
 from saiten.tasks.read.formats.columnar import Columnar, annotated, columns_of
@@ -80,9 +81,8 @@ class Frame(Columnar):
 
     def _stored(self, wanted: Iterable[str]) -> pa.Table:
         for name in self.faults.keys() & wanted:
-            raise InputError(
-                f"Column {name!r} cannot be read: {self.faults[name]}. Give it one type."
-            )
+            reason = private(f": {self.faults[name]}")
+            raise InputError(f"Column {name!r} cannot be read{reason}. Give it one type.")
         own = self.table.column_names
         needed = [n for n in own if any(f"{name}.".startswith(f"{n}.") for name in wanted)]
         # Without a column, a table would forget its length on the way to a worker.

@@ -35,7 +35,7 @@ def open_files(
     listing, named = list_files(settings.input), scoring.named_columns if scoring else []
     alone = not (settings.truth or settings.system_per_file)
     skipped = ruled_out(listing, scoring) if scoring and alone else set()
-    inputs = InputOpener(settings, named, days)
+    inputs = InputOpener(settings, named, days, bool(scoring and _matches_verbatim(scoring)))
     dataset = inputs.of_files(listing, skipped)
     # A sparse JSON field may first come after the head. Looking for it beats refusing the run.
     absent = _absent(scoring, dataset.schema) if scoring else ()
@@ -51,6 +51,7 @@ class InputOpener:
     named: Sequence[str]
     """The columns that the settings may mention."""
     days: Sequence[Reading] = ()
+    matches_verbatim: bool = False
     sought: Sequence[str] = ()
     snapshots: Snapshots = field(default_factory=Snapshots)
 
@@ -81,11 +82,11 @@ class InputOpener:
         if settings.truth_snapshot is not None and not (settings.truth and listings[-1].tables):
             raise InputError("--truth-snapshot needs a Delta or Iceberg table as --truth.")
         days = [day.input for day in self.days]
-        return Dataset(rows.name + hint, rows, listings, records, self.snapshots.warnings, days)
+        return Dataset(rows.name + hint, rows, listings, records, days)
 
     def _opener(self, side: str, truth_of: Source | None) -> Opener:
         named, sought = (without_side(names, side) for names in (self.named, self.sought))
-        return Opener(self.settings, truth_of, named, sought)
+        return Opener(self.settings, truth_of, named, sought, self.matches_verbatim)
 
     def _joined(self, predictions: Collection, truth: Collection) -> Collection | Join:
         aligned = predictions.is_lines or truth.is_lines
@@ -97,6 +98,12 @@ class InputOpener:
             predictions = _as_coco_results(predictions)
         predictions = with_systems(predictions, self.settings, aligned, self.days)
         return Join.of(predictions, truth, self.settings, self.named, self.days)
+
+
+def _matches_verbatim(scoring: Scoring) -> bool:
+    metrics = scoring.chosen_metrics.values()
+    plain = any(own.name == "exact_match" and not own.model_fields_set for own in metrics)
+    return plain and not (scoring.extract or scoring.unicode_form)
 
 
 def _absent(scoring: Scoring, schema: pa.Schema) -> list[str]:

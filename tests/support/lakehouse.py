@@ -69,28 +69,15 @@ class _DeleteManifest(ManifestWriterV2):
 
 
 def add_delete_file(table, positions, form):
-    """Amends the latest snapshot, for its one data file. `form`: position, vector or equality."""
-    [task], snapshot = table.scan().plan_files(), table.current_snapshot()
-    target, folder = task.file.file_path, Path(table.location().removeprefix("file://"))
-    path = folder / "data" / f"deletes.{'puffin' if form == 'vector' else 'parquet'}"
-    if form == "vector":
-        path.write_bytes(_puffin(target, positions))
-    else:
-        pq.write_table(pa.table({"file_path": [target] * len(positions), "pos": positions}), path)
-    contents = {"equality": DataFileContent.EQUALITY_DELETES}
-    file = DataFile.from_args(
-        content=contents.get(form, DataFileContent.POSITION_DELETES),
-        file_path=path.as_uri(),
-        file_format=FileFormat.PUFFIN if form == "vector" else FileFormat.PARQUET,
-        partition=task.file.partition,
-        record_count=len(positions),
-        file_size_in_bytes=path.stat().st_size,
-    )
+    """Amends the latest snapshot, with one for each data file: position, vector or equality."""
+    snapshot = table.current_snapshot()
+    files = [_delete_file(task.file, positions, form) for task in table.scan().plan_files()]
     number, manifests = snapshot.snapshot_id, snapshot.manifests(table.io)
     output = table.io.new_output(f"{table.location()}/metadata/deletes.avro")
     with _DeleteManifest(table.spec(), table.schema(), output, number, "null") as writer:
         status = ManifestEntryStatus.ADDED
-        writer.add(ManifestEntry.from_args(status=status, snapshot_id=number, data_file=file))
+        for file in files:
+            writer.add(ManifestEntry.from_args(status=status, snapshot_id=number, data_file=file))
     metadata = Path(table.metadata_location.removeprefix("file://"))
     amended = f"{table.location()}/metadata/amended.avro"
     with write_manifest_list(
@@ -98,6 +85,25 @@ def add_delete_file(table, positions, form):
     ) as listing:
         listing.add_manifests([*manifests, writer.to_manifest_file()])
     metadata.write_text(metadata.read_text().replace(snapshot.manifest_list, amended))
+
+
+def _delete_file(data_file, positions, form):
+    target = data_file.file_path
+    ending = "puffin" if form == "vector" else "parquet"
+    path = Path(f"{target.removeprefix('file://')}-deletes.{ending}")
+    if form == "vector":
+        path.write_bytes(_puffin(target, positions))
+    else:
+        pq.write_table(pa.table({"file_path": [target] * len(positions), "pos": positions}), path)
+    contents = {"equality": DataFileContent.EQUALITY_DELETES}
+    return DataFile.from_args(
+        content=contents.get(form, DataFileContent.POSITION_DELETES),
+        file_path=path.as_uri(),
+        file_format=FileFormat.PUFFIN if form == "vector" else FileFormat.PARQUET,
+        partition=data_file.partition,
+        record_count=len(positions),
+        file_size_in_bytes=path.stat().st_size,
+    )
 
 
 def _puffin(target, positions):

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import pyarrow as pa
 
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.records import JsonRecords, Record, Run
 from saiten.tasks.read.formats.source import ItemSource, Wanted
@@ -35,7 +36,7 @@ class Reshaped(JsonRecords):
                 except (LookupError, TypeError, AttributeError, ValueError) as error:
                     raise InputError(
                         f"{self.locate(position)}: this is not laid out like {self.title} "
-                        f"({type(error).__name__}: {error}). Correct or remove it."
+                        f"({type(error).__name__}{private(f': {error}')}). Correct or remove it."
                     ) from None
             yield rows
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from saiten.metrics.base.buffers import plain, text_buffers
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import Kind, Text, Texts
+from saiten.metrics.base.quoting import quote
 from saiten.tasks.read.formats.clues import Clues
 from saiten.tasks.read.formats.lists import read_lists, read_path
 from saiten.tasks.read.formats.source import POSITION, Source, Wanted, read_as
@@ -95,8 +96,8 @@ class Untyped(Source):
             if not self.decimal and (unclear := _match(cells, _EITHER % other)).true_count:
                 row = pc.index(unclear, True).as_py()
                 raise InputError(
-                    f"{where(row)}: column {name!r} holds {cells[row].as_py()!r}, in which "
-                    f"{other!r} may mark the decimals or the thousands. "
+                    f"{where(row)}: column {name!r} holds {quote(cells[row].as_py(), 'a number')}, "
+                    f"in which {other!r} may mark the decimals or the thousands. "
                     "Pass --decimal , or --decimal . to say."
                 )
             grouped = _match(cells, _GROUPED[other])

@@ -11,14 +11,16 @@ import pyarrow as pa
 
 from saiten.infra.storage.files import File
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import quote
 from saiten.tasks.plan.layout import ROLES, folded
 from saiten.tasks.read.formats import trec
 from saiten.tasks.read.formats.annotations import CocoCaptions, KarpathySplits, Reshaped, Squad
 from saiten.tasks.read.formats.arrow import FILE_MAGIC, STREAM_MAGIC, Arrow
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.delimited import Delimited
-from saiten.tasks.read.formats.eval_logs import HarnessSamples, InspectArchive, InspectSamples
+from saiten.tasks.read.formats.harness_logs import HarnessSamples
 from saiten.tasks.read.formats.header import has_header
+from saiten.tasks.read.formats.inspect_logs import InspectArchive, InspectSamples, require_finished
 from saiten.tasks.read.formats.json_document import JsonDocument
 from saiten.tasks.read.formats.jsonl import JsonLines
 from saiten.tasks.read.formats.lines import Lines
@@ -68,6 +70,8 @@ class Opener:
     """The columns that the settings mention."""
     sought: tuple[str, ...] = ()
     """Those of them for which a JSON file is searched beyond its head."""
+    matches_verbatim: bool = False
+    """Whether `exact_match` is asked for, with nothing to say how answers are compared."""
 
     def __call__(self, file: File) -> Source:
         source = self._open(file)
@@ -120,10 +124,19 @@ class Opener:
         fields, parts = set(records.schema.names), (records.file, records.schema, records)
         if fields >= HarnessSamples.marks:
             unnamed = self.settings.system is None and not self.settings.system_per_file
-            return HarnessSamples(*parts, unnamed).described(self.sought)
-        within = _BENCHMARKS if self.truth_of else {}
-        layout = within.get(getattr(records, "key_of_rows", ""), InspectSamples)
-        return layout(*parts).described(self.sought) if fields >= layout.marks else records
+            checked = "reference" not in map(folded, self.named)
+            samples = HarnessSamples(*parts, unnamed, checked, self.matches_verbatim)
+            return samples.described(self.sought)
+        if fields >= InspectSamples.marks or isinstance(records, InspectArchive):
+            missing = self.settings.missing
+            # Only the truth can supply the samples that a log lacks, to be scored as empty.
+            if missing == "error" or (missing == "empty" and not self.settings.truth):
+                require_finished(records)
+            return InspectSamples(*parts, missing).described(self.sought)
+        layout = _BENCHMARKS.get(getattr(records, "key_of_rows", "")) if self.truth_of else None
+        if layout and fields >= layout.marks:
+            return layout(*parts).described(self.sought)
+        return records
 
     def _declared(self, file: File) -> str | None:
         """`--format` is about the input, and about truth whose name ends in the same way."""
@@ -152,7 +165,7 @@ class Opener:
         first = head.partition(b"\n")[0].decode().strip()
         if not self.truth_of and folded(first) == folded(self.settings.prediction or "prediction"):
             raise InputError(
-                f"{stream.locate(1)}: {first!r} may be a header or a row. "
+                f"{stream.locate(1)}: {quote(first, 'the line')} may be a header or a row. "
                 "Remove the headers of files that are matched by line, or pass --format text."
             )
         return "csv" if is_table else "text"

@@ -65,14 +65,18 @@ class Cursor:
             yield from rows or [self.value()]
 
     def members(self) -> Iterator[tuple[str, Iterator[Any]]]:
-        """The arrays of the object that comes next, by key. What is left unread is skipped."""
+        """The arrays of the object that comes next, by key."""
+        return ((key, value) for key, value in self.fields() if isinstance(value, Iterator))
+
+    def fields(self) -> Iterator[tuple[str, Any]]:
+        """Of the object that comes next. An array is an iterator, whose unread rest is skipped."""
         for _ in self._between("{", "}"):
-            key = self.value()
+            key = str(self.value())
             self._expect(":")
             if self.peek() != "[":
-                self.value()
+                yield key, self.value()
                 continue
-            yield str(key), (elements := self.elements())
+            yield key, (elements := self.elements())
             for _ in elements:
                 pass
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.formats.json_cursor import Cursor
 from saiten.tasks.read.formats.records import JsonRecords, Run
@@ -70,9 +71,9 @@ class JsonDocument(JsonRecords, TextSource):
                     fields = fields or (isinstance(row, dict) and row.keys())
                     yield row
             elif isinstance(row := next(rows, None), dict) and row.keys() == fields:
+                keys = private(f"both {self.key_of_rows!r} and {key!r}", "two keys")  # or ids
                 raise InputError(
-                    f"{self} has rows under both {self.key_of_rows!r} and {key!r}. "
-                    "Save those to score as a file of their own."
+                    f"{self} has rows under {keys}. Save those to score as a file of their own."
                 )
 
     def _rows_of_frame(self, frame: dict[str, Any]) -> list[Any]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import quote
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.columns import TEXT
@@ -50,7 +51,7 @@ def parsed_lines(
         parsed = kept.with_columns(parts).collect()
         for wrong in parsed.filter(pl.any_horizontal(pl.all().is_null())).head(1).rows(named=True):
             raise InputError(
-                f"{stream.locate(wrong[POSITION])}: {wrong['line'][:80]!r} is not of the form "
-                f"'{form}'. Correct or remove the line."
+                f"{stream.locate(wrong[POSITION])}: {quote(wrong['line'], 'the line')} is not of "
+                f"the form '{form}'. Correct or remove the line."
             )
         yield parsed

@@ -23,7 +23,7 @@ _ITEM = re.compile(rf"(?:np\.\w+\(|tensor\(|np\.)?({_ATOM})(?:\)(?!\Z)|_)?")
 _ITEMS = rf"\s*+(?:{_ITEM.pattern}(?:\s*+,\s*+|\s++|(?=.\Z)))*+"
 _PRINTED = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=.*,|\)){_ITEMS}\)", re.DOTALL)
 _ARRAY = re.compile(r"(?:array|tensor)\((\[.*\])(?:,[^\]]*)?\)", re.DOTALL)
-_OPENING = r"^\s*(?:[\[({]|set\(\)|array\(|tensor\(\[)"
+OPENING = r"^\s*(?:[\[({]|set\(\)|array\(|tensor\(\[)"
 
 
 def read_lists(
@@ -32,13 +32,15 @@ def read_lists(
     """Lists, if every kind takes them and a cell spells one. Other cells become lists of one."""
     if not kinds or not all(kind.plural for kind in kinds):
         return cells
-    rows = pc.indices_nonzero(pc.match_substring_regex(cells, _OPENING).fill_null(False))
+    rows = pc.indices_nonzero(pc.match_substring_regex(cells, OPENING).fill_null(False))
     maps, only_text, lists = takes_maps(kinds), read_as(kinds, Texts), {}
+    numeric = all(kind.numeric for kind in kinds)
     for row, cell in zip(rows.to_pylist(), cells.take(rows).to_pylist(), strict=True):
         items = parse_cell(cell.strip())
         if only_text and isinstance(items, list) and not _are_texts(items, cell):
             continue
-        if isinstance(items, list) or (maps and isinstance(items, dict)):
+        is_vector = numeric and isinstance(items, dict) and "values" in items  # Spark's, as JSON
+        if isinstance(items, list) or is_vector or (maps and isinstance(items, dict)):
             lists[row] = items
     if not lists:
         return cells
@@ -60,6 +62,16 @@ def read_path(
             )
         values.append(value_at(cell or None, rest))
     return column_of(values, name, kinds, locate)
+
+
+def texts_in(cell: str | None) -> list[str | None] | None:
+    """The texts that a cell lists, or None if it is a text itself.
+
+    >>> texts_in("['Oslo', 'Christiania']"), texts_in("[1] Oslo")
+    (['Oslo', 'Christiania'], None)
+    """
+    items = parse_cell(cell.strip()) if cell and re.match(OPENING, cell) else None
+    return items if isinstance(items, list) and _are_texts(items, cell or "") else None
 
 
 def _are_texts(items: list[Any], cell: str) -> bool:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from saiten.metrics.base.buffers import offsets_of
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import Kind
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats import limits, streams
 from saiten.tasks.read.formats.columns import TEXT, Incompatible
 from saiten.tasks.read.formats.paths import addressable, value_at
@@ -79,7 +80,7 @@ def not_json(where: str, error: ValueError | RecursionError, before: str) -> Inp
         return InputError(f"{where}: values are {_TOO_DEEP}")
     problem = getattr(error, "msg", "A number is too long").removesuffix(" at")
     return InputError(
-        f"{where}: this is not valid JSON ({problem} at {before[:20]!r}). "
+        f"{where}: this is not valid JSON ({problem}{private(f' at {before[:20]!r}')}). "
         "Correct it or, if the file is cut off, write it again."
     )
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from saiten.infra.storage.files import File
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.source import Source, Wanted, shown
 
@@ -32,7 +33,7 @@ def damage_reported(file: File, format_name: str) -> Iterator[None]:
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
-            f"{shown(file)} cannot be read as {format_name}: {reason}. "
+            f"{shown(file)} cannot be read as {format_name}{private(f': {reason}')}. "
             "It may be cut off or damaged: write or copy it again."
         ) from None
 

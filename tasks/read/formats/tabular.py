@@ -13,6 +13,7 @@ from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import is_text, plain, to_numpy
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import as_floats
+from saiten.metrics.base.quoting import quote
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.header import Header
@@ -68,6 +69,7 @@ class Tabular(Untyped):
             sum_or_mean = np.isclose(numbers, [sums, sums / count], rtol=0.02).any(axis=0)
             if np.logical_or(sum_or_mean, blank).all():
                 raise InputError(
-                    f"{self.locate(position)}: the row begins with {caption!r}, and seems to sum "
-                    "up the others. Remove it or, if it is data, give it another first cell."
+                    f"{self.locate(position)}: the row begins with {quote(caption, 'a caption')}, "
+                    "and seems to sum up the others. Remove it or, if it is data, give it another "
+                    "first cell."
                 )

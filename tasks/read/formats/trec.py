@@ -15,6 +15,7 @@ import pyarrow as pa
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.lines import parsed_lines
 from saiten.tasks.read.formats.source import POSITION, ItemSource, Wanted
@@ -113,8 +114,9 @@ class Qrels(_Trec):
         items = items.filter(pl.struct("group", document, number).is_first_distinct())
         again = items.filter(~pl.struct("group", document).is_first_distinct())
         for row, item in again.select("row", "item").head(1).rows():
+            named = private(f" {item['id']!r}")
             raise InputError(
-                f"{locate(row)}: document {item['id']!r} already has another grade for this query. "
-                "Keep one of the two lines."
+                f"{locate(row)}: the document{named} already has another grade "
+                "for this query. Keep one of the two lines."
             )
         return items.with_columns(item=pl.struct(id=document, grade=number)).sort("group", document)

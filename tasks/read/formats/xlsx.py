@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from saiten.infra.storage.files import File
 from saiten.metrics.base.errors import InputError, suggest
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.header import Header, Row
 from saiten.tasks.read.formats.source import Wanted, shown
@@ -100,10 +101,12 @@ class Xlsx(Tabular):
 def _workbook(file: File) -> Iterator[Any]:
     try:
         yield _loaded(file)
-    except (zipfile.BadZipFile, zlib.error, KeyError, OSError, ParseError) as error:
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, OSError, ParseError) as error:
         raise InputError(
-            f"{shown(file)} cannot be read as an xlsx workbook ({error}). If it is a zip archive, "
-            "unpack it; otherwise save it again as xlsx or CSV."
+            f"{shown(file)} cannot be read as an xlsx workbook{private(f' ({error})')}. "
+            "If it is a zip archive, unpack it; otherwise save it again as xlsx or CSV."
         ) from None
 
 

@@ -1,6 +1,5 @@
 """A version of a Delta table, from its log (github.com/delta-io/delta, PROTOCOL.md)."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -13,8 +12,10 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from saiten.infra.storage.files import File
+from saiten.infra.storage.s3_settings import object_store_options
 from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.errors import InputError, RunError
+from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats.paths import addressable
 from saiten.tasks.read.lakehouse.live_files import FIELD_ID, LiveFile, Snapshot, url_of
 
@@ -25,8 +26,7 @@ _READER_FEATURES = {
 
 
 def open_snapshot(root: str, version: int | None) -> Snapshot:
-    plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http:")
-    options = {"allow_http": "true"} if plain_http and root.startswith("s3:") else None
+    options = object_store_options(root) if root.startswith("s3:") else None
     try:
         table = DeltaTable(root, storage_options=options)
         if version is not None and not 0 <= version <= table.version():
@@ -43,7 +43,8 @@ def open_snapshot(root: str, version: int | None) -> Snapshot:
         remedy = (
             "Check its log" if version is None else "Choose a --snapshot that its log still has"
         )
-        raise InputError(f"Cannot read the Delta table {root}: {error}. {remedy}.") from error
+        reason = private(str(error), type(error).__name__)  # it may quote the log's least values
+        raise InputError(f"Cannot read the Delta table {root}: {reason}. {remedy}.") from None
     except OSError as error:
         raise RunError(f"Cannot read the log of {root}: {error}. Check the storage.") from error
 

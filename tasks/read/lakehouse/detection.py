@@ -13,9 +13,11 @@ from saiten.infra.storage.filesystems import is_local
 from saiten.metrics.base.errors import InputError
 
 CATALOG = "iceberg://"
-ICEBERG_METADATA = re.compile(
-    r"/metadata/(v(?P<hadoop>\d+)|(?P<number>\d+)-[0-9a-f-]{36})(\.gz)?\.metadata\.json$"
+ICEBERG_METADATA = re.compile(r"/metadata/[^/]+\.metadata\.json(\.gz)?$")
+_ICEBERG_LOG = re.compile(
+    r"/metadata/((v?\d+|(v?\d+-)?[0-9a-f-]{32,36})(\.gz)?\.metadata\.json(\.gz)?|snap-[^/]+\.avro)$"
 )
+"""A metadata file under one of the usual names or, as any name is allowed, a list of manifests."""
 _DELTA_LOG = re.compile(r"/_delta_log/[^/]+\.(json|parquet)$")
 
 
@@ -52,7 +54,7 @@ class TableFinder:
             self._logs |= zip(new, pool.map(_listing, new), strict=True)
         urls += [url for log in logs for url in self._logs[log]]
         # A Delta table may keep Iceberg metadata too, which lags behind its log.
-        tables = {root: LakeTable(root, "iceberg") for root in _roots(ICEBERG_METADATA, urls)}
+        tables = {root: LakeTable(root, "iceberg") for root in _roots(_ICEBERG_LOG, urls)}
         return tables | {root: LakeTable(root, "delta") for root in _roots(_DELTA_LOG, urls)}
 
 

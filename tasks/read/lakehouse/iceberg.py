@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,32 +10,36 @@ from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
-from pyiceberg.catalog import load_catalog
 from pyiceberg.conversions import from_bytes
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFileContent, FileFormat
-from pyiceberg.serializers import FromInputFile
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.types import ListType, StructType
 
 from saiten.infra.storage import files
 from saiten.metrics.base.buffers import plain_type
 from saiten.metrics.base.errors import InputError, SaitenError
-from saiten.tasks.read.formats.paths import addressable
+from saiten.metrics.base.quoting import private
+from saiten.tasks.read.formats.paths import addressable, pick
+from saiten.tasks.read.lakehouse.defaults import Default
 from saiten.tasks.read.lakehouse.detection import CATALOG, ICEBERG_METADATA
 from saiten.tasks.read.lakehouse.iceberg_deletes import Deletes
+from saiten.tasks.read.lakehouse.iceberg_metadata import (
+    current_metadata,
+    metadata_in_catalog,
+    read_metadata,
+)
 from saiten.tasks.read.lakehouse.live_files import FIELD_ID, LiveFile, Snapshot, found, url_of
 
 
 def open_snapshot(location: str, snapshot_id: int | None) -> Snapshot:
     """`location` is a name in a catalog, a metadata file or the table's folder."""
-    warnings: list[str] = []
     try:
         if location.startswith(CATALOG):
-            catalog, _, name = location.removeprefix(CATALOG).partition("/")
-            metadata, storage = load_catalog(catalog).load_table(name).metadata, TableStorage()
+            metadata, storage = metadata_in_catalog(location), TableStorage()
         else:
-            url = location if ICEBERG_METADATA.search(location) else _newest(location, warnings)
-            metadata = FromInputFile.table_metadata(TableStorage().new_input(url))
+            url = location if ICEBERG_METADATA.search(location) else current_metadata(location)
+            metadata = read_metadata(url)
             storage = TableStorage(url_of(metadata.location), url.rpartition("/metadata/")[0])
         snapshot, schema = _chosen(location, metadata, snapshot_id)
         if snapshot is None:
@@ -43,30 +47,17 @@ def open_snapshot(location: str, snapshot_id: int | None) -> Snapshot:
         manifests = snapshot.manifests(storage)
         entries = [entry for m in manifests for entry in m.fetch_manifest_entry(storage)]
         live = list(_live_files(location, metadata, schema, entries, storage))
-        return Snapshot(snapshot.snapshot_id, live, warnings)
+        return Snapshot(snapshot.snapshot_id, live)
     except SaitenError:
         raise
     except Exception as error:  # each kind of catalog has errors of its own
-        named = location.startswith(CATALOG)
-        remedy = f"Write {CATALOG}CATALOG/NAMESPACE.TABLE, for a catalog in .pyiceberg.yaml"
-        raise InputError(
-            f"Cannot read the Iceberg table {location}: {str(error).rstrip('.')}. "
-            f"{remedy if named else 'Check its metadata'}."
-        ) from error
-
-
-def _newest(root: str, warnings: list[str]) -> str:
-    versions: dict[int, list[str]] = {}
-    for file in files.find(f"{root}/metadata"):
-        if match := ICEBERG_METADATA.search(file.url):
-            versions.setdefault(int(match["number"] or match["hadoop"]), []).append(file.url)
-    remedy = f"Its catalog is the authority: name the table as {CATALOG}CATALOG/NAMESPACE.TABLE."
-    newest, *rivals = versions[max(versions)]
-    if rivals or len(versions.get(0, ())) > 1:  # a commit has failed, or the table was made anew
-        raise InputError(f"Several metadata files of {root} could be the current one. {remedy}")
-    if not (name := newest.rpartition("/")[2]).startswith("v"):
-        warnings.append(f"{root} was read as of its newest metadata file, {name}. {remedy}")
-    return newest
+        remedy = "Check its metadata"
+        if location.startswith(CATALOG):
+            remedy = f"Write {CATALOG}CATALOG/NAMESPACE.TABLE, for a catalog in .pyiceberg.yaml"
+        if "Unsupported field type" in str(error):  # a REST catalog's answer, which is parsed as is
+            remedy = "If that is a variant, name the table's folder or metadata file instead"
+        reason = private(str(error).rstrip("."), type(error).__name__)  # it may quote a partition
+        raise InputError(f"Cannot read the Iceberg table {location}: {reason}. {remedy}.") from None
 
 
 def _chosen(location: str, metadata: Any, snapshot_id: int | None) -> tuple[Any, Any]:
@@ -87,11 +78,9 @@ def _live_files(
     schema, specs, deletes = addressable(fields), metadata.specs(), Deletes(entries, storage.url)
     own = {f.field_id: (f, plain_type(fields.field(f.name).type)) for f in table_schema.fields}
     by_name = {field.name: (field, dtype) for field, dtype in own.values()}
-    defaults = {
-        f.name: _scalar(f.initial_default, dtype)
-        for f, dtype in own.values()
-        if f.initial_default is not None
-    }
+    defaults = list(_defaults(table_schema.as_struct(), pa.struct(fields), ()))
+    outermost = dict(_by_dotted_name(own for own in defaults if len(own.path) == 1))
+    nested = [own for own in defaults if len(own.path) > 1]
     is_stored_as = partial(_is_stored_as, dict(_aliases(metadata.name_mapping() or [])))
     data = (entry for entry in entries if entry.data_file.content == DataFileContent.DATA)
     for entry in sorted(data, key=lambda e: (e.sequence_number or 0, e.data_file.file_path)):
@@ -109,8 +98,36 @@ def _live_files(
             partition,
             partial(_bounds, by_name, [file.lower_bounds or {}, file.upper_bounds or {}]),
             deletes.of(entry),
-            defaults,
+            outermost,
+            nested,
         )
+
+
+def _defaults(kind: Any, dtype: pa.DataType, path: tuple[str, ...]) -> Iterator[Default]:
+    """Of the fields at any depth within one type, as Iceberg and as Arrow have it."""
+    if isinstance(kind, ListType):
+        yield from _defaults(kind.element_type, dtype.value_type, path)
+    elif isinstance(kind, StructType):
+        for field, own in zip(kind.fields, dtype, strict=True):
+            if (value := _initial_default(field)) is not None:
+                yield Default((*path, field.name), pa.scalar(value, plain_type(own.type)))
+            yield from _defaults(field.field_type, own.type, (*path, field.name))
+
+
+def _by_dotted_name(defaults: Iterable[Default]) -> Iterator[tuple[str, pa.Scalar]]:
+    """Each column's default, and that of each field within it."""
+    for default in defaults:
+        row = pa.table({default.path[0]: pa.repeat(default.value, 1)})
+        for name, column in pick(row, addressable(row.schema).names).items():
+            yield name, column[0]
+
+
+def _initial_default(field: Any) -> Any:
+    if isinstance(field.field_type, StructType) and field.required:
+        values = {inner.name: _initial_default(inner) for inner in field.field_type.fields}
+        return values if any(value is not None for value in values.values()) else None
+    default = field.initial_default
+    return default.bytes if isinstance(default, UUID) else default
 
 
 def _refuse_unreadable(location: str, listed: Sequence[Any]) -> None:

@@ -16,6 +16,7 @@ from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.parquet import Parquet, read_footer
 from saiten.tasks.read.formats.paths import addressable, pick, with_paths
 from saiten.tasks.read.formats.source import Source, Wanted, shown
+from saiten.tasks.read.lakehouse.defaults import Default, with_defaults
 
 FIELD_ID = b"PARQUET:field_id"
 IsStoredAs: TypeAlias = Callable[[pa.Field, pa.Field], bool]
@@ -28,7 +29,6 @@ class Snapshot:
     """None for a table that nothing was ever written to."""
     files: Sequence["LiveFile"]
     """Oldest first, so that an append moves no row."""
-    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class LiveFile(Source):
     """Gives the positions of the deleted rows, from 0."""
     defaults: Mapping[str, pa.Scalar] = field(default_factory=dict)
     """Of columns that may have been added after the file was written."""
+    nested_defaults: Sequence[Default] = ()
+    """The same, of the fields within columns."""
     table: str = ""
     """Its table's location."""
 
@@ -63,11 +65,21 @@ class LiveFile(Source):
             if (positions := self.deleted()).max(initial=0) >= max(parquet.rows, 1):
                 raise InputError(f"The table deletes rows that {self} lacks. Repair the table.")
             deleted[positions] = True
+        older = {old.name: own for old in renamed if (own := self._older(old))}
+        for name, column in older.items():
+            schema = _with_column(schema, pa.field(name, column.new_type))
         own = vars(parquet) | {"schema": with_paths(schema, self.schema.names)}
-        return LiveRows(**own, physical=physical, deleted=_packed(deleted))
+        return LiveRows(**own, physical=physical, deleted=_packed(deleted), older=older)
 
     def batches(self, wanted: Wanted) -> NoReturn:
         raise AssertionError("a table's file is opened before it is read")
+
+    def _older(self, stored: pa.Field) -> "_OlderColumn | None":
+        defaults = [default for default in self.nested_defaults if default.path[0] == stored.name]
+        if not defaults:
+            return None
+        column = _OlderColumn(plain_type(stored.type), defaults)
+        return column if _field_count(column.new_type) > _field_count(stored.type) else None
 
     def _renamed(self, stored: Iterable[pa.Field], fields: Iterable[pa.Field]) -> list[pa.Field]:
         """A file's fields under the table's names. A dropped column's name may be in use again."""
@@ -91,11 +103,25 @@ class LiveFile(Source):
 
 
 @dataclass(frozen=True)
+class _OlderColumn:
+    """A file's column that lacks fields for which the table has defaults. It is read whole."""
+
+    stored_type: pa.DataType
+    """With the table's names."""
+    defaults: Sequence[Default]
+
+    @property
+    def new_type(self) -> pa.DataType:
+        return with_defaults(pa.array([], self.stored_type), self.defaults).type
+
+
+@dataclass(frozen=True)
 class LiveRows(Parquet):
     physical: Mapping[str, str] = field(default_factory=dict)
     """The file's name for each column that the table has renamed, itself or within."""
     deleted: bytes = b""
     """A bit for each row of these row groups. Empty if all are live."""
+    older: Mapping[str, _OlderColumn] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -106,18 +132,26 @@ class LiveRows(Parquet):
         return digest(super().key, [str(self.schema.field(name).type) for name in self.physical])
 
     def _stored(self, names: Iterable[str]) -> list[str]:
-        return [self.physical.get(name, name) for name in super()._stored(names)]
+        return [self.physical.get(name, name) for name in self._needed(names)]
+
+    def _needed(self, names: Iterable[str]) -> list[str]:
+        """What to ask the file for, under the table's names."""
+        needed = (
+            next((column for column in self.older if name.startswith(f"{column}.")), name)
+            for name in super()._stored(names)
+        )
+        return list(dict.fromkeys(needed))
 
     def _columns(self, stored: pa.Table, names: Sequence[str], before: int) -> pa.Table:
-        if self.physical and self._stored(names):
-            own = zip(
-                super()._stored(names), pick(stored, self._stored(names)).values(), strict=True
-            )
+        if (self.physical or self.older) and self._stored(names):
+            own = zip(self._needed(names), pick(stored, self._stored(names)).values(), strict=True)
             stored = pa.table({name: self._renamed(name, column) for name, column in own})
         table = super()._columns(stored, names, before)
         return table.filter(~self._is_deleted(before, len(table))) if self.deleted else table
 
     def _renamed(self, name: str, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if older := self.older.get(name):
+            return with_defaults(plain(column).view(older.stored_type), older.defaults)
         if name in self.physical and pa.types.is_nested(column.type):
             return plain(column).view(plain_type(self.schema.field(name).type))
         return column
@@ -151,6 +185,19 @@ def found(url: str) -> files.File:
             "old files were vacuumed or expired, choose a later --snapshot; else repair the table."
         )
     return file
+
+
+def _with_column(schema: pa.Schema, column: pa.Field) -> pa.Schema:
+    """With the column's structs and new fields. The others keep the types that they are read in."""
+    fields = {own.name: own for own in schema}
+    for new in addressable([column]):
+        if new.name not in fields or pa.types.is_nested(new.type):
+            fields[new.name] = new
+    return pa.schema(fields.values())
+
+
+def _field_count(dtype: pa.DataType) -> int:
+    return sum(1 + _field_count(dtype.field(place).type) for place in range(dtype.num_fields))
 
 
 def _packed(deleted: Array) -> bytes:

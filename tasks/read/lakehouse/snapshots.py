@@ -33,7 +33,3 @@ class Snapshots:
             {"location": table.location, "format": table.format, "snapshot": str(snapshot.id)}
             for (table, _), snapshot in self._opened.items()
         ]
-
-    @property
-    def warnings(self) -> list[str]:
-        return list(dict.fromkeys(w for s in self._opened.values() for w in s.warnings))

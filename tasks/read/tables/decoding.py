@@ -16,12 +16,14 @@ from saiten.metrics.base.buffers import (
     plain_type,
     to_numpy,
 )
-from saiten.metrics.base.kinds import ANYTHING, Kind
+from saiten.metrics.base.kinds import ANYTHING, Kind, as_floats
 from saiten.tasks.read.formats.columnar import INT96
 from saiten.tasks.read.formats.columns import TEXT
+from saiten.tasks.read.formats.limits import CELL_BYTES
 
 UUID = pa.binary(16)
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
+"""The fields of Spark ML's `VectorUDT`, whose type is 0 for a sparse vector and 1 for a dense."""
 _UUID_DIGITS = [place for place in range(36) if place not in (8, 13, 18, 23)]
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
@@ -73,7 +75,7 @@ def as_id_text(ids: Values) -> Values:
 def _decoded_type(dtype: pa.DataType, kinds: frozenset[Kind]) -> pa.DataType:
     if is_list(dtype):
         return pa.large_list(_decoded_type(dtype.value_type, kinds))
-    if pa.types.is_struct(dtype) and dtype.names == _SPARK_VECTOR:
+    if pa.types.is_struct(dtype) and _is_spark_vector(dtype, kinds):
         return pa.large_list(pa.float64())
     if pa.types.is_decimal(dtype) and not all(kind.numeric for kind in kinds):
         # As labels or as the ids in a ranking, 1.000 must be 1.
@@ -81,6 +83,16 @@ def _decoded_type(dtype: pa.DataType, kinds: frozenset[Kind]) -> pa.DataType:
             return TEXT
         return pa.float64() if dtype.scale or dtype.precision > 18 else pa.int64()
     return {UUID: TEXT, pa.float16(): pa.float64()}.get(dtype, dtype)
+
+
+def _is_spark_vector(dtype: pa.StructType, kinds: frozenset[Kind]) -> bool:
+    """Spark's JSON leaves out the null fields. Such objects stay objects for a metric of JSON."""
+    if dtype.names == _SPARK_VECTOR:
+        return True
+    if not {"type", "values"} <= set(dtype.names) <= set(_SPARK_VECTOR):
+        return False
+    shaped = pa.types.is_integer(dtype["type"].type) and is_list(dtype["values"].type)
+    return shaped and all(kind.numeric for kind in kinds)
 
 
 def _is_ready(own: pa.DataType, dtype: pa.DataType) -> bool:
@@ -106,16 +118,33 @@ def _cast(column: Values, dtype: pa.DataType) -> pa.Array:
 
 
 def _dense(vectors: pa.StructArray) -> pa.LargeListArray:
-    """Spark ML's vectors. A sparse one has a size, and the indices of its values."""
-    _, sizes, indices, values = map(plain, vectors.flatten())
-    items, offsets = list_buffers(values)
-    counts, sparse = np.diff(offsets), to_numpy(indices.is_valid())
-    starts = offsets_of(np.where(sparse, to_numpy(sizes.fill_null(0)), counts))
-    places = np.arange(len(items)) - np.repeat(offsets[:-1], counts)
-    places[np.repeat(sparse, counts)] = to_numpy(indices.flatten())
+    """A sparse vector has a size, and the indices of its values. One that is malformed is null."""
+    fields = dict(zip(vectors.type.names, map(plain, vectors.flatten()), strict=True))
+    absent = pa.nulls(len(vectors))
+    kinds, sizes = (to_numpy(as_floats(fields.get(n, absent))) for n in ("type", "size"))
+    values, offsets = _numbers_in(fields["values"])
+    indices, index_offsets = _numbers_in(fields.get("indices", absent))
+    counts, index_counts, sparse = np.diff(offsets), np.diff(index_offsets), kinds == 0
+    fits = (index_counts == counts) & (sizes >= 0) & (sizes <= CELL_BYTES // 8)
+    sound = np.where(sparse, fits, kinds == 1) & to_numpy(fields["values"].is_valid())
+    rows_of_indices = np.repeat(np.arange(len(vectors)), index_counts)
+    sound[rows_of_indices[~((indices >= 0) & (indices < sizes[rows_of_indices]))]] = False
+
+    starts = offsets_of(np.where(sound, np.where(sparse, sizes, counts), 0).astype(np.int64))
+    rows = np.repeat(np.arange(len(vectors)), counts)
+    places = np.arange(len(values)) - offsets[rows]
+    places[(sparse & sound)[rows]] = indices[(sparse & sound)[rows_of_indices]]
     dense = np.zeros(starts[-1])
-    dense[np.repeat(starts[:-1], counts) + places] = to_numpy(items)
-    return pa.LargeListArray.from_arrays(starts, dense, mask=values.is_null())
+    dense[(starts[rows] + places)[sound[rows]]] = values[sound[rows]]
+    return pa.LargeListArray.from_arrays(starts, dense, mask=pa.array(~sound))
+
+
+def _numbers_in(lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The items as floats, and the offsets of the lists. What is no list of numbers has none."""
+    if not is_list(lists.type) or pa.types.is_nested(lists.type.value_type):
+        return np.zeros(0), np.zeros(len(lists) + 1, np.int64)
+    items, offsets = list_buffers(lists)
+    return to_numpy(as_floats(items)), offsets
 
 
 def _spelled_uuids(uuids: pa.FixedSizeBinaryArray) -> pa.Array:

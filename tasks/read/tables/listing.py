@@ -27,6 +27,8 @@ _COMPANIONS = re.compile(
     re.IGNORECASE,
 )
 """What Hugging Face, Spark, Excel and Windows leave beside the data."""
+_HUDI = re.compile(r"\.hoodie|[\w-]+_\d+-\d+-\d+_\d{14,17}\.parquet$")
+"""Its own files and, as a glob leaves those out, its data: FILE-ID_WRITE-TOKEN_INSTANT.parquet."""
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -144,7 +146,7 @@ def _is_data(parts: Sequence[str]) -> bool:
 
 
 def _refuse_hudi(location: str, paths: Collection[tuple[str, ...]]) -> None:
-    if any(part.startswith(".hoodie") for parts in paths for part in parts):
+    if any(_HUDI.match(part) for parts in paths for part in parts):
         raise InputError(
             f"{location} is in a Hudi table, whose files can hold deleted rows. "
             "Export its current version as Parquet, and score that."

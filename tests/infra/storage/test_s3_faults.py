@@ -146,3 +146,19 @@ def test_anonymous_and_requester_pays_access(bucket, monkeypatch, option, header
     [file] = files.find(ROOT.locate("in"))
     with file.open() as stream:
         assert stream.read() == b"content"
+
+
+def test_a_glob_within_a_name_works_on_a_directory_bucket(bucket):
+    def only_whole_folders(request, key):
+        """There, ListObjectsV2 takes only prefixes that end in a slash."""
+        prefix = request.query.get("prefix", "/")
+        return not prefix.endswith("/") and s3_error(400, "InvalidRequest")
+
+    names = "part-0.csv", "part-1.csv", "cart-2.csv", "part-3.txt"
+    bucket.objects = {f"in/day=1/{name}": b"x" for name in names}
+    bucket.fault = only_whole_folders
+    for pattern in ("in/day=1/part-*.csv", "in/day=*/part-?.csv"):
+        assert found(pattern) == ["in/day=1/part-0.csv", "in/day=1/part-1.csv"]
+    assert len(found("in")) == len(found("in/day=1")) == len(found("in/day=*")) == 4
+    assert found("in/day=1/part-0.csv") == ["in/day=1/part-0.csv"]
+    assert found("in/day=1/absent-*") == found("in/absent") == []

@@ -175,9 +175,9 @@ def test_a_class_label_in_the_truth_meets_names_by_id_and_by_line(value, write):
         assert value(name, "accuracy", truth="t.parquet") == 0.5
 
 
-def test_class_names_that_are_numerals_get_a_warning(scored):
-    result = scored(class_labels(["1", "2"], label=[0, 1], prediction=["1", "2"]), "accuracy")
-    assert any("names are numerals" in warning for warning in result.warnings)
+def test_text_meets_class_names_that_are_numerals(scored):
+    table = class_labels(["1", "2", "3"], label=[0, 1, 2, 1], prediction=["1", "2", "2", "2"])
+    assert values(scored(table, "accuracy")) == [0.75]
 
 
 def test_spark_vectors_are_lists_of_numbers(scored):
@@ -188,3 +188,25 @@ def test_spark_vectors_are_lists_of_numbers(scored):
     vectors = [dense(0.5, 0.25, 0.25), sparse, dense(0.25, 0.5, 0.25), None]
     table = {"label": [0, 2, 1, 0], "probability": vectors}
     assert values(scored(table, "log_loss", on_invalid="skip")) == [pytest.approx(np.log(2))]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+@pytest.mark.parametrize("partition_rows", [None, 1])
+def test_spark_vectors_may_be_saved_as_json(name, partition_rows, value):
+    vectors = [
+        {"type": 1, "values": [0.5, 0.25, 0.25]},
+        {"type": 0, "size": 3, "indices": [0, 2], "values": [0.5, 0.5]},
+    ]
+    rows = pd.DataFrame({"label": [0, 2], "probability": vectors})
+    if name == "a.csv":
+        rows.assign(probability=list(map(json.dumps, vectors))).to_csv(name)
+    else:
+        rows.to_json(name, orient="records", lines=True)
+    assert value(name, "log_loss", partition_rows=partition_rows) == pytest.approx(np.log(2))
+
+
+def test_a_sparse_vector_with_an_index_past_its_size_is_invalid(refusal, write):
+    good = {"label": 0, "probability": {"type": 1, "values": [0.5, 0.5]}}
+    bad = {"label": 1, "probability": {"type": 0, "size": 2, "indices": [2], "values": [1.0]}}
+    path = write("a.jsonl", f"{json.dumps(good)}\n{json.dumps(bad)}\n")
+    assert "line 2: column 'probability'" in refusal(path, "log_loss")

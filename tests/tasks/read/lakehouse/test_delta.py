@@ -1,6 +1,8 @@
 import datetime as dt
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,8 +12,10 @@ from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 from saiten.metrics.base.step import Extra
 from support.lakehouse import delete_with_vector, delta_actions, delta_commit
+from support.scripted import ScriptedS3, s3_error, serving
 
 MONDAY, TUESDAY = dt.date(2026, 11, 30), dt.date(2026, 12, 1)
+DENIED = s3_error(403, "AccessDenied")
 
 
 def rows(day, errors, first=0):
@@ -160,3 +164,44 @@ def test_workers_read_a_table_on_s3(table, value, s3, monkeypatch):
     s3.files.put(table, url := s3.new_folder(), recursive=True)
     assert value(f"{url}/dt={MONDAY}", "mae") == 0
     assert value(url, "mae", workers=1) == 1
+
+
+@pytest.fixture
+def bucket(table, monkeypatch):
+    """The table on a scripted server. The environment has other keys than fsspec's settings."""
+    server = ScriptedS3()
+    server.objects = {str(p): p.read_bytes() for p in Path(table).rglob("*") if p.is_file()}
+    with serving(server) as server.url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "dummy")
+        yield server
+
+
+def mae_in_the_bucket():
+    """In a process of its own, as deltalake holds the GIL while it waits for the server."""
+    program = "import saiten; print(saiten.score('s3://bucket/t', 'mae').score_list[0].value)"
+    return float(subprocess.check_output([sys.executable, "-c", program], timeout=300))
+
+
+@pytest.mark.slow
+def test_a_public_table_is_read_without_a_signature(bucket, monkeypatch):
+    bucket.fault = lambda request, key: "Authorization" in request.headers and DENIED
+    monkeypatch.setenv("FSSPEC_S3_ANON", "true")
+    assert mae_in_the_bucket() == 1
+
+
+@pytest.mark.slow
+def test_the_log_is_read_with_fsspecs_endpoint_keys_and_payer(bucket, monkeypatch):
+    def policy(request, key):
+        signed = "Credential=configured/" in request.headers.get("Authorization", "")
+        return not (signed and request.headers["x-amz-request-payer"] == "requester") and DENIED
+
+    bucket.fault = policy
+    own = {"ENDPOINT_URL": bucket.url, "KEY": "configured", "SECRET": "x", "REQUESTER_PAYS": "true"}
+    for name, setting in own.items():
+        monkeypatch.setenv(f"FSSPEC_S3_{name}", setting)
+    with serving(elsewhere := ScriptedS3()) as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        assert mae_in_the_bucket() == 1
+    assert not elsewhere.requests

@@ -1,14 +1,19 @@
 import datetime as dt
+import gzip
+import json
 import shutil
+from collections import Counter
 from pathlib import Path
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyiceberg.catalog
 import pytest
-from pyiceberg.types import StringType
+from pyiceberg.types import LongType, NestedField, StringType, StructType
 from pyiceberg.utils.config import Config
 
+from saiten.infra.storage.files import File
 from support.lakehouse import add_delete_file
 
 NAME, FOLDER = "iceberg://lake/evals.t", "lake/evals/t"
@@ -45,8 +50,7 @@ def test_live_rows_are_read_by_name_by_folder_and_in_part(table, run, value):
     assert [value(at, "mae") for at in (NAME, table.metadata_location, "lake")] == [1, 1, 1]
     assert value(f"{FOLDER}/data/site=a", "mae") == 0
     assert value(f"{FOLDER}/data/*/*.parquet", "mae") == 1
-    [warning] = run(FOLDER, "mae").warnings
-    assert "catalog is the authority" in warning and not run(NAME, "mae").warnings
+    assert not run(FOLDER, "mae").warnings
 
 
 def test_an_earlier_snapshot_can_be_chosen(table, value, refusal):
@@ -113,6 +117,92 @@ def test_what_cannot_be_read_is_refused(empty, refusal):
     empty.append(rows("a", [1]))
     add_delete_file(empty, [0], "equality")
     assert "equality delete files" in refusal(NAME, "mae")
-    rival = f"{FOLDER}/metadata/00001-{'0' * 36}.metadata.json"
-    shutil.copy(empty.metadata_location.removeprefix("file://"), rival)
+
+
+def metadata_files():
+    return sorted(Path(FOLDER, "metadata").glob("*.metadata.json"))
+
+
+def amend(table, change):
+    """Edits the current metadata file, to say what PyIceberg cannot write."""
+    path = Path(table.metadata_location.removeprefix("file://"))
+    document = json.loads(path.read_text())
+    [schema] = (s for s in document["schemas"] if s["schema-id"] == document["current-schema-id"])
+    change(schema["fields"])
+    path.write_text(json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{number:05}-{uuid}.metadata.json.gz",
+        "{number:05}-{uuid}.gz.metadata.json",
+        "v{number}.metadata.json.gz",
+        "v{number}-{uuid}.metadata.json",
+        "{uuid}.metadata.json",
+    ],
+)
+def test_the_current_metadata_is_found_under_any_writers_names(form, table, value):
+    old = metadata_files()
+    # The ids fall as the versions rise, so that their order tells nothing.
+    new = [form.format(number=n, uuid=UUID(int=2**128 - 1 - n)) for n in range(len(old))]
+    for path, name in zip(old, new, strict=True):
+        text = path.read_text()
+        for earlier, renamed in zip(old, new, strict=True):
+            text = text.replace(earlier.name, renamed)
+        path.unlink()
+        content = gzip.compress(text.encode()) if ".gz" in name else text.encode()
+        path.with_name(name).write_bytes(content)
+    for location in (FOLDER, f"{FOLDER}/data/*/*.parquet", f"{FOLDER}/metadata/{new[-1]}"):
+        assert value(location, "mae") == 1
+
+
+def test_two_ends_of_the_history_are_refused_unless_a_hint_names_one(table, refusal, value):
+    newest = metadata_files()[-1]
+    shutil.copy(newest, newest.with_name(f"{newest.name[:6]}{UUID(int=0)}.metadata.json"))
     assert "could be the current one" in refusal(FOLDER, "mae")
+    newest.with_name("version-hint.text").write_text(newest.name)
+    assert value(FOLDER, "mae") == 1
+
+
+def test_a_commit_that_failed_and_was_overtaken_is_passed_over(table, value):
+    failed = metadata_files()[-2]
+    shutil.copy(failed, failed.with_name(f"{failed.name[:6]}{UUID(int=0)}.metadata.json"))
+    assert value(FOLDER, "mae") == 1
+
+
+def test_a_field_added_to_a_struct_has_its_default_in_older_files(empty, read):
+    with empty.update_schema() as schema:
+        schema.add_column("meta", StructType(NestedField(99, "n", LongType())))
+    empty.append(rows("a", [1, 1]).append_column("meta", [[{"n": 1}, None]]))
+    with empty.update_schema() as schema:
+        schema.add_column(("meta", "lab"), StringType())
+    later = [{"n": 2, "lab": "new"}, {"n": 3, "lab": None}]
+    empty.append(rows("a", [1, 1], 2).append_column("meta", [later]))
+    amend(empty, lambda fields: fields[-1]["type"]["fields"][-1].update({"initial-default": "old"}))
+    for location in (NAME, FOLDER):
+        found = read(location, "mae", slice=["meta.lab", "meta.n"])
+        assert (found["meta.lab"], found["meta.n"]) == (["old", None, "new", None], [1, None, 2, 3])
+
+
+def test_a_variant_column_that_is_not_used_does_no_harm(table, value):
+    variant = {"id": 99, "name": "payload", "type": "variant", "required": False}
+    amend(table, lambda fields: fields.append(variant))
+    assert value(NAME, "mae") == value(FOLDER, "mae") == 1
+
+
+def test_each_file_of_deletion_vectors_is_read_once(empty, read, monkeypatch):
+    """There are more of them than a small cache would hold."""
+    with empty.transaction() as transaction:
+        for first in range(0, 36, 2):
+            transaction.append(rows("a", [1, 1]).set_column(0, "id", [[first, first + 1]]))
+    add_delete_file(empty, [0], "vector")
+    opened, real_open = Counter(), File.open
+
+    def counting(file):
+        opened[file.url] += file.url.endswith(".puffin")
+        return real_open(file)
+
+    monkeypatch.setattr(File, "open", counting)
+    assert sorted(read(NAME, "mae")["id"]) == list(range(1, 36, 2))
+    assert list((+opened).values()) == [1] * 18
