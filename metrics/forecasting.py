@@ -18,6 +18,7 @@ _PAIR = {"reference": NUMBER, "prediction": NUMBER}
 
 class ForecastError(RowMean):
     higher_is_better = False
+    unbounded = True
 
     def inputs(self) -> Mapping[str, Kind]:
         return _PAIR
@@ -80,6 +81,7 @@ class WeightedAbsolutePercentageError(Metric):
     name = "wape"
     equals = "scikit-learn's mean_absolute_error over the mean |truth|"
     higher_is_better = False
+    unbounded = True
 
     def statistic(self) -> Statistic:
         return ErrorAndVolume()

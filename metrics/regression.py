@@ -55,6 +55,7 @@ class MeanSquaredError(Metric):
     name = "mse"
     equals = "scikit-learn's mean_squared_error"
     higher_is_better = False
+    unbounded = True
 
     def statistic(self) -> Statistic:
         return Errors()
@@ -104,6 +105,7 @@ class RSquared(Metric):
 
     name = "r2"
     equals = "scikit-learn's r2_score"
+    unbounded = True
 
     def statistic(self) -> Statistic:
         return Spread()

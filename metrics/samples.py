@@ -71,6 +71,7 @@ class PassAtK(Metric):
 
     name = "pass@K"
     equals = "the unbiased estimator of Chen et al., 2021"
+    is_share = True
 
     k: int = Field(gt=0, description="How many samples are drawn.")
 

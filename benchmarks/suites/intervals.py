@@ -6,6 +6,8 @@ it with replacement.
 
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import NormalDist
 
@@ -18,6 +20,9 @@ from saiten.metrics import score
 
 TRIALS, ROWS = round(2000 * SCALE), 1000
 NOTE = f"{TRIALS:,} trials of {ROWS:,} rows"
+
+Draw = Callable[[np.ndarray], dict]
+"""Gives the columns of some rows, from each row's place in its trial."""
 
 
 def run() -> Iterator[Figure]:
@@ -41,6 +46,8 @@ def run() -> Iterator[Figure]:
     for metric, population in (populations | {"f1": images, "auc": reviews}).items():
         yield _false_positives(metric, population, random)
     yield from _hard_cases(random)
+    yield from _beyond_resampling(np.random.default_rng(1))
+    yield from _easy_cases(np.random.default_rng(2))
     yield _cost()
 
 
@@ -89,14 +96,11 @@ def _false_positives(metric: str, population: pl.DataFrame, random: np.random.Ge
 def _hard_cases(random: np.random.Generator) -> Iterator[Figure]:
     """Few errors, few rows, few positives, heavy tails and uneven weights."""
 
-    def right(share: float) -> Callable[[np.ndarray], dict]:
+    def right(share: float) -> Draw:
         return lambda ids: {
             "label": 0 * ids + 1,
             "prediction": 1 * (random.random(len(ids)) < share),
         }
-
-    def errors(draw: Callable[..., np.ndarray]) -> Callable[[np.ndarray], dict]:
-        return lambda ids: {"target": 0.0 * ids, "prediction": draw(size=len(ids))}
 
     def ranked(ids: np.ndarray) -> dict:
         gap, label = 2**0.5 * NormalDist().inv_cdf(0.97), 1 * (ids < 25)
@@ -109,44 +113,118 @@ def _hard_cases(random: np.random.Generator) -> Iterator[Figure]:
         signal = 2 * label + random.normal(size=len(ids))
         return {"label": label, "prediction": 1 * (signal > 1.5), "score": signal, "w": weight}
 
-    heavy = errors(lambda size: random.standard_t(3, size))
-    for name, metric, draw, rows, truth, least in [
-        ("accuracy 0.98", "accuracy", right(0.98), 50, 0.98, 92),
-        ("accuracy 0.98", "accuracy", right(0.98), 200, 0.98, 92),
-        ("AUC 0.97 with 25 positives", "auc", ranked, 500, 0.97, 92),
-        ("MSE of normal errors", "mse", errors(random.normal), 25, 1, 90),
-        ("RMSE of t(3) errors", "rmse", heavy, 200, 3**0.5, 90),
-        ("RMSE of t(3) errors", "rmse", heavy, 2000, 3**0.5, 90),
+    heavy = _errors(lambda size: random.standard_t(3, size))
+    for name, metric, draw, rows, truth in [
+        ("accuracy 0.98", "accuracy", right(0.98), 50, 0.98),
+        ("accuracy 0.98", "accuracy", right(0.98), 200, 0.98),
+        ("AUC 0.97 with 25 positives", "auc", ranked, 500, 0.97),
+        ("MSE of normal errors", "mse", _errors(random.normal), 25, 1),
+        ("RMSE of t(3) errors", "rmse", heavy, 200, 3**0.5),
+        ("RMSE of t(3) errors", "rmse", heavy, 2000, 3**0.5),
     ]:
-        yield _simulated(name, metric, draw, rows, truth, least, or_warned=draw is heavy)
+        yield _simulated(name, metric, draw, rows, truth)
     population = clicks(np.arange(2_000_000))
     for metric in ("accuracy", "mse", "f1", "auc"):
         truth = score(population, metric, weight="w", ci=False).scores["value"][0]
-        yield _simulated(f"weighted {metric}", metric, clicks, 300, truth, 92, weight="w")
+        yield _simulated(f"weighted {metric}", metric, clicks, 300, truth, weight="w")
+
+
+def _beyond_resampling(random: np.random.Generator) -> Iterator[Figure]:
+    """Cases in which the plain bootstrap is biased, or blind to errors that the sample lacks."""
+    small_class, near = _classes([600, 600, 8], 0.95, random), _probabilities(1.1, random)
+    for name, metric, draw, rows, truth in [
+        ("macro recall with a class of 8", "recall", small_class, 1208, 0.95),
+        ("macro F1 with a class of 8", "f1", small_class, 1208, None),
+        ("ECE of a calibrated model", "ece", _probabilities(1, random), 500, 0),
+        ("ECE of a nearly calibrated model", "ece", near, 500, None),
+        ("best_qwk of noise", "best_qwk", _ratings(0, random), 60, 0),
+        ("best_qwk of a weak model", "best_qwk", _ratings(0.3, random), 200, None),
+        ("best_f1 of two classes", "best_f1", _class_scores(2, random), 100, None),
+        ("best_f1 of five classes", "best_f1", _class_scores(5, random), 200, None),
+        ("MAE of Pareto(1.5) errors", "mae", _errors(partial(random.pareto, 1.5)), 500, 2),
+    ]:
+        yield _simulated(name, metric, draw, rows, truth)
+
+
+def _easy_cases(random: np.random.Generator) -> Iterator[Figure]:
+    """The same metrics where resampling is enough, so that wider intervals would be a loss."""
+    for name, metric, draw, rows, truth in [
+        ("macro recall of large classes", "recall", _classes([200] * 3, 0.8, random), 600, 0.8),
+        ("ECE of a miscalibrated model", "ece", _probabilities(2, random), 5000, 1 / 6),
+        ("best_f1 of two classes", "best_f1", _class_scores(2, random), 2000, None),
+        ("MSE of normal errors", "mse", _errors(random.normal), 200, 1),
+        ("MAE of exponential errors", "mae", _errors(random.exponential), 200, 1),
+    ]:
+        yield replace(_simulated(name, metric, draw, rows, truth), at_most=97.5)
+
+
+def _errors(draw: Callable[..., np.ndarray]) -> Draw:
+    return lambda ids: {"target": 0.0 * ids, "prediction": draw(size=len(ids))}
+
+
+def _classes(sizes: list[int], recall: float, random: np.random.Generator) -> Draw:
+    """Classes of these sizes. An error goes to another class, in proportion to its size."""
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+
+    def draw(ids: np.ndarray) -> dict:
+        label = labels[ids % len(labels)]
+        prediction, wrong = label.copy(), random.random(len(ids)) > recall
+        while (unmoved := wrong & (prediction == label)).any():
+            prediction[unmoved] = random.choice(labels, unmoved.sum())
+        return {"label": label, "prediction": prediction}
+
+    return draw
+
+
+def _probabilities(power: float, random: np.random.Generator) -> Draw:
+    """Uniform scores, whose true probability is the score to this power."""
+
+    def draw(ids: np.ndarray) -> dict:
+        scores = random.random(len(ids))
+        return {"label": 1 * (random.random(len(ids)) < scores**power), "score": scores}
+
+    return draw
+
+
+def _ratings(correlation: float, random: np.random.Generator) -> Draw:
+    """Six ratings of a normal quality, with which the prediction has this correlation."""
+
+    def draw(ids: np.ndarray) -> dict:
+        quality, noise = random.normal(size=(2, len(ids)))
+        prediction = correlation * quality + (1 - correlation**2) ** 0.5 * noise
+        return {"target": np.digitize(quality, [-1.5, -0.7, 0, 0.7, 1.5]), "prediction": prediction}
+
+    return draw
+
+
+def _class_scores(classes: int, random: np.random.Generator) -> Draw:
+    """Normal scores, of which the true class's is 1.5 higher."""
+
+    def draw(ids: np.ndarray) -> dict:
+        label = random.integers(classes, size=len(ids))
+        scores = random.normal(size=(len(ids), classes)) + 1.5 * np.eye(classes)[label]
+        return {"label": label, "score": scores}
+
+    return draw
 
 
 def _simulated(
-    name: str,
-    metric: str,
-    draw: Callable[[np.ndarray], dict],
-    rows: int,
-    truth: float,
-    least: float,
-    or_warned: bool = False,
-    **settings: str,
+    name: str, metric: str, draw: Draw, rows: int, truth: float | None, **settings: str
 ) -> Figure:
-    """`draw` gets each row's place in its trial. A score without an interval is a miss."""
+    """Without a `truth`, it is the score of a million rows. No interval counts as a miss."""
+    if truth is None:
+        truth = score(draw(np.arange(1_000_000)), metric, ci=False).scores["value"][0]
     ids = np.arange(100 * rows)
     tables = ({**draw(ids % rows), "trial": ids // rows} for _ in range(0, TRIALS, 100))
     found = pl.concat(
         score(table, metric, slice="trial", **settings).scores[1:] for table in tables
     )
     covered = ((found["ci_low"] <= truth) & (truth <= found["ci_high"])).fill_null(False)
-    warned = found["details"].str.contains("narrow_interval")
-    note = f"{len(found):,} trials; {covered.mean():.1%} covered, {warned.mean():.1%} warned"
-    share = (covered | (warned & or_warned)).mean()
-    what = "Coverage or a warning" if or_warned else "Coverage"
-    return Figure(f"{what}, {name}, {rows:,} rows", 100 * share, "%", at_least=least, note=note)
+    # An interval can cover by being needlessly wide. That of a normal score would have 1 here.
+    normal_width = 2 * NormalDist().inv_cdf(0.975) * found["value"].std()
+    width = (found["ci_high"] - found["ci_low"]).median() / normal_width
+    note = f"{len(found):,} trials; the median width is {width:.2f} of the normal one"
+    return Figure(f"Coverage, {name}, {rows:,} rows", 100 * covered.mean(), "%", 92, note=note)
 
 
 def _cost() -> Figure:

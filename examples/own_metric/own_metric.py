@@ -8,6 +8,7 @@ class Within(RowMean):
     """The share of predictions that miss the truth by no more than `margin`."""
 
     name = "within"
+    is_share = True
     margin: float = 0.5
 
     def inputs(self) -> dict[str, Kind]:

@@ -8,7 +8,7 @@ from saiten.flows.report.panels import SYSTEMS
 from saiten.flows.report.tables import Table
 from saiten.tasks.result import Score
 
-_SHOWN_ELSEWHERE = {"reason", "no_interval", "narrow_interval"}
+_SHOWN_ELSEWHERE = {"reason", "no_interval"}
 _SHARES_OF_THE_REFERENCE = {"substitutions", "deletions", "insertions", "shifts"}
 _NAMES = {"positive": "positive class", "no_number": "rows without a number"}
 

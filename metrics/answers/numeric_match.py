@@ -65,8 +65,24 @@ class FinalNumbers(Statistic):
             texts = batch["prediction"].take(owners[doubtful]), references.take(doubtful)
             saved = doubtful[self._close_by_other_marks(*texts)] if len(doubtful) else doubtful
             facts["doubtful_mark"] = len(np.unique(owners[saved]))
+        if not self.literal:
+            facts["read_by_value"] = self._count_changed(batch, given, wanted, owners, matches)
         columns = {"matches": matches, "no_number": to_numpy(given.is_null())}
         return Rows(columns, facts=facts, details={"number": given})
+
+    def _count_changed(
+        self, batch: Batch, given: pa.Array, wanted: pa.Array, owners: Array, matches: Array
+    ) -> int:
+        """The rows that `literal=true` scores otherwise, which part a series from one with it."""
+        predictions, references = batch["prediction"], list_buffers(batch["reference"])[0]
+        unusual = ~_ends_in(predictions, given)
+        unusual[owners[~_ends_in(references, wanted)]] = True
+        if not len(pairs := np.flatnonzero(unusual[owners])):
+            return 0
+        sides = predictions.take(owners[pairs]), references.take(pairs)
+        literal = np.zeros(len(batch), np.bool_)
+        literal[owners[pairs[self._close(*map(last_numbers, sides))]]] = True
+        return int(np.sum(unusual & (literal != matches)))
 
     def _numbers(self, batch: Batch, side: str) -> pa.Array:
         return batch.shared(_numbers_of, side, self.decimal_comma in (side, "both"), self.literal)
@@ -108,6 +124,7 @@ class NumericMatch(Metric):
 
     name = "numeric_match"
     equals = "GSM8K's own flags"
+    is_share = True
 
     tolerance: float = Field(
         0.0, ge=0, allow_inf_nan=False, description="The error allowed, relative to the reference."
@@ -129,6 +146,9 @@ class NumericMatch(Metric):
         return FinalNumbers(
             tolerance=self.tolerance, decimal_comma=self.decimal_comma, literal=self.literal
         )
+
+    def share_column(self) -> str | None:
+        return "matches"
 
     def value(self, totals: Totals) -> Array:
         return totals.mean("matches")
@@ -160,6 +180,13 @@ def last_numbers(texts: pa.LargeStringArray) -> pa.LargeStringArray:
 def _numbers_of(batch: Batch, side: str, decimal_comma: bool, literal: bool) -> pa.Array:
     texts = list_buffers(batch[side])[0] if side == "reference" else batch[side]
     return last_numbers(texts) if literal else final_numbers(texts, decimal_comma)
+
+
+def _ends_in(texts: pa.Array, numbers: pa.Array) -> Array:
+    """A mask of the texts whose last digits spell their number. Only their ends are searched."""
+    last = pl.Series(texts).str.extract(r"([0-9][0-9,.]*[0-9]|[0-9])[^0-9]*$")
+    spelled = last.str.replace_all(",", "", literal=True)
+    return spelled.eq_missing(pl.Series(numbers)).to_numpy()
 
 
 def _a_thousandfold(given: pa.Array, wanted: pa.Array) -> Array:

@@ -16,6 +16,7 @@ from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.step import Options
+from saiten.metrics.base.structure import Structure
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.base.totals import Totals
 
@@ -52,6 +53,10 @@ class Metric(Options):
     """For a metric that is best at one value, and worse on either side of it."""
     ignores_scale: ClassVar[bool] = False
     """Whether shifting or scaling a variable of `Rows.moments` leaves the value as it is."""
+    is_share: ClassVar[bool] = False
+    """Whether the value is a share of successes, from 0 to 1. Wilson's interval needs that."""
+    unbounded: ClassVar[bool] = False
+    """Whether one row can move the value without limit. Its interval then allows for outliers."""
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -95,6 +100,14 @@ class Metric(Options):
         if self.best_value is not None:
             return -abs(value - self.best_value)
         return value if self.higher_wins() else -value
+
+    def share_column(self) -> str | None:
+        """The column whose mean is the value, if its 1s and 0s mean success and failure."""
+        return "score" if self.is_share else None
+
+    def structure(self, totals: Totals) -> Structure | None:
+        """What the value is made of, where that gives a better interval than resampling alone."""
+        return None
 
     def own_interval(self, totals: Totals) -> tuple[float, float, str] | None:
         """The 95% bounds for independent rows and their method, where a formula is the standard."""

@@ -9,6 +9,7 @@ import numpy as np
 from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.structure import ClassShares
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.base.totals import Totals
 
@@ -42,6 +43,25 @@ class PerValue(Metric):
     @property
     def version(self) -> int:  # type: ignore[override]
         return self.metric.version
+
+    @property
+    def is_share(self) -> bool:  # type: ignore[override]
+        return self.metric.is_share
+
+    @property
+    def unbounded(self) -> bool:  # type: ignore[override]
+        return self.metric.unbounded
+
+    def share_column(self) -> str | None:
+        """Rows count unequally in this mean, so it is no plain share of them."""
+        return None
+
+    def structure(self, totals: Totals) -> ClassShares | None:
+        """A mean of shares over a few values is a macro average, with the values as classes."""
+        column = self.metric.share_column()
+        if not (self.is_share and column in totals.columns) or list(totals.keys) != [VALUE]:
+            return None
+        return None if self.by_rows else ClassShares(totals[column], totals[ROWS], totals[ROWS])
 
     def higher_wins(self) -> bool:
         return self.metric.higher_wins()

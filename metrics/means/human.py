@@ -98,6 +98,10 @@ class MeanOfRatings(Metric):
             return f"no row has a label in {self.human!r}"
         return super().why_undefined(totals)
 
+    def share_column(self) -> str | None:
+        """A column that holds only 0 and 1, in every system and slice, flags a pass or a fail."""
+        return None if self.human else "score"
+
     def own_interval(self, totals: Totals) -> tuple[float, float, str] | None:
         if not self.human:
             return None

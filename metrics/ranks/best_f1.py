@@ -5,6 +5,7 @@ from typing import Any
 
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.structure import ClassShares
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.counts import class_counts, describe, labels_in
 from saiten.metrics.classification.options import slashed
@@ -26,6 +27,7 @@ class BestF1(ScoreMetric):
 
     name = "best_f1"
     equals = "an exhaustive search"
+    is_share = True
 
     def statistic(self) -> Statistic:
         return TunedDecisions(classes=self.classes())
@@ -35,6 +37,10 @@ class BestF1(ScoreMetric):
         counts = class_counts(totals, listed or labels_in(totals))
         average = counts.macro if totals.separate else counts.macro_of_resamples
         return average(counts.f1(), over_all=listed is not None)
+
+    def structure(self, totals: Totals) -> ClassShares:
+        listed = None if "positive" in totals.keys else self._listed
+        return class_counts(totals, listed or labels_in(totals)).shares("f1", totals.rows)
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         facts = dict(totals.facts)

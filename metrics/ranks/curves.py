@@ -15,6 +15,7 @@ from saiten.metrics.ranks.one_vs_rest import too_rare
 class Area(ScoreMetric):
     area: ClassVar[str]
     curve: ClassVar[str]
+    is_share = True
 
     def statistic(self) -> Statistic:
         return Areas(classes=self.classes())

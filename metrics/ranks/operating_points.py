@@ -27,6 +27,7 @@ _ROUNDING = 1e-12
 
 class OperatingPoint(ScoreMetric):
     bounded: ClassVar[Rate]
+    is_share = True
 
     def statistic(self) -> "Thresholds":
         return Thresholds(

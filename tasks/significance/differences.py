@@ -96,7 +96,8 @@ def _paired(
     resamples, interval = resampled(own).plus(resampled(their), sign), None
     permutable = sign < 0 and metric.exchangeable()
     if len(buckets) >= MIN_BUCKETS and not (p_only and permutable):
-        interval = resamples.interval(f"paired {metric.statistic().resampling}")
+        method = f"paired {metric.statistic().resampling}"
+        interval = resamples.interval(method, unbounded=metric.unbounded)
     if interval and own.proportion:  # rows on which the two differ may just not have turned up
         unseen = wilson(0, kish_size(own.sums)).above
         interval = Interval(

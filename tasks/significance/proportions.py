@@ -1,21 +1,18 @@
 """Intervals for a share of the rows, which hold also when no row, or every row, is counted."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.cells import find_cells
-from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.totals import Totals
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.significance.resampling import Interval
-from saiten.tasks.significance.sample import evaluate, weight_by_bucket
+from saiten.tasks.significance.sample import weight_by_bucket
 from saiten.tasks.significance.student import Z_95, critical_value
 
 _Z_CORRECTED = 1.8
-_PROBES = np.array([0.137, 0.862])
 
 
 def wilson(share: float, rows: float) -> Interval:
@@ -37,16 +34,6 @@ def wilson(share: float, rows: float) -> Interval:
 
     share = min(max(share, 0), 1)
     return Interval(reach(share), reach(1 - share), "Wilson score")
-
-
-def is_proportion(metric: Metric, totals: Totals, binary: frozenset[str]) -> bool:
-    """Whether the formula is the mean of a column of 0s and 1s, found by trying other sums."""
-    if totals.keys or not binary:
-        return False
-    twice = {name: np.stack([sums] * 2).astype(np.float64) for name, sums in totals.columns.items()}
-    rows = np.full(2, totals.rows, np.float64)
-    tried = (replace(totals, rows=rows, columns={**twice, name: _PROBES * rows}) for name in binary)
-    return any(np.abs(evaluate(metric, other) - _PROBES).max() < 1e-12 for other in tried)
 
 
 def kish_size(sums: PartialSums) -> float:

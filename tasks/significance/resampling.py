@@ -8,7 +8,7 @@ import numpy as np
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.significance.sample import Sample, fold
-from saiten.tasks.significance.skew import Skew
+from saiten.tasks.significance.skew import Skew, pareto_reach
 
 REPLICATES = 1_000
 MIN_BUCKETS = 20
@@ -27,7 +27,6 @@ class Interval:
     below: float
     above: float
     method: str
-    heavy_tailed: bool = False
 
     @property
     def empty(self) -> bool:
@@ -38,7 +37,14 @@ class Interval:
 
     def times(self, sign: float) -> "Interval":
         """The interval of the value times 1 or -1."""
-        return Interval(self.reach(-sign), self.reach(sign), self.method, self.heavy_tailed)
+        return Interval(self.reach(-sign), self.reach(sign), self.method)
+
+    def widened(self, below: float, above: float, reason: str) -> "Interval":
+        """The interval that reaches at least this far. If it grows, its method names the reason."""
+        if below <= self.below and above <= self.above:
+            return self
+        below, above = max(self.below, float(below)), max(self.above, float(above))
+        return Interval(below, above, f"{self.method}, {reason}")
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,9 @@ class Resamples:
             replicates = self.replicates + sign * other.replicates
         return Resamples(self.value + sign * other.value, influence, replicates)
 
-    def interval(self, method: str, limits: tuple[float, ...] = ()) -> Interval | None:
+    def interval(
+        self, method: str, limits: tuple[float, ...] = (), *, unbounded: bool = False
+    ) -> Interval | None:
         """None if many resamples are undefined. It crosses none of `limits` unless they do."""
         rounding = 1e-12 * (abs(self.value) or np.abs(self.influence).sum())
         skew = Skew(self.influence)
@@ -86,12 +94,15 @@ class Resamples:
         if below + above <= rounding:
             return Interval(0, 0, method)
         below, above = max(0, below) * skew.widening(-1), max(0, above) * skew.widening(1)
+        found = Interval(float(below), float(above), method)
+        if unbounded:
+            reaches = pareto_reach(-self.influence), pareto_reach(self.influence)
+            found = found.widened(*reaches, "with a Pareto tail")
         seen = self.value + moves if self.replicates is None else self.replicates
-        lowest, highest = np.nanmin(seen), np.nanmax(seen)
-        below = min([below, *(self.value - x for x in limits if x <= min(lowest, self.value))])
-        above = min([above, *(x - self.value for x in limits if x >= max(highest, self.value))])
-        bounded = len(limits) > 1 and limits[0] <= lowest and highest <= limits[-1]
-        return Interval(float(below), float(above), method, not bounded and skew.heavy_tailed())
+        lowest, highest = min(np.nanmin(seen), self.value), max(np.nanmax(seen), self.value)
+        below = min([found.below, *(self.value - x for x in limits if x <= lowest)])
+        above = min([found.above, *(x - self.value for x in limits if x >= highest)])
+        return Interval(below, above, found.method)
 
 
 def jackknife(metric: Metric, sample: Sample) -> Array:

@@ -80,13 +80,17 @@ class Sample:
         rows = np.asarray(self._rows.sum(), np.float64 if self._weighted else np.int64)
         return Totals(rows, columns, self._keys)
 
+    def by_unit(self) -> Totals:
+        """The totals of each unit, along the leading axis."""
+        return self._as_totals(self._by_unit())
+
     def value(self, metric: Metric) -> float:
         """The score of all the units, which is NaN if undefined."""
         return float(self._scores(metric, self._total[None])[0])
 
     def replicates(self, metric: Metric, weights: Array) -> Array:
         """The score for each row of `weights`, which says how often each unit counts."""
-        return self._scores(metric, weights @ np.vstack([own for (own,) in self._blocks()]))
+        return self._scores(metric, weights @ self._by_unit())
 
     def leave_one_out(self, metric: Metric) -> Array:
         """The score without each unit."""
@@ -113,6 +117,9 @@ class Sample:
         parts = [self.totals.rows, *self.totals.columns.values()]
         return np.concatenate([np.ravel(part) for part in parts], dtype=np.float64)
 
+    def _by_unit(self) -> Array:
+        return np.vstack([own for (own,) in self._blocks()])
+
     def _less(self, metric: Metric, total: Array, parts: Array) -> Array:
         rest = total - parts
         if self._weighted:  # a class that is gone must not live on as rounding error
@@ -135,11 +142,14 @@ class Sample:
             yield np.concatenate([part.reshape(sides, size, -1) for part in parts], axis=-1)
 
     def _scores(self, metric: Metric, flat: Array) -> Array:
+        return evaluate(metric, self._as_totals(flat))
+
+    def _as_totals(self, flat: Array) -> Totals:
         columns, start = {}, 1
         for name, shape in self._shapes.items():
             end = start + math.prod(shape)
             columns[name], start = flat[:, start:end].reshape(len(flat), *shape), end
-        return evaluate(metric, Totals(flat[:, 0], columns, self._keys))
+        return Totals(flat[:, 0], columns, self._keys)
 
 
 def resampling_sample(metric: Metric, groups: Sequence[PartialSums], buckets: Array) -> Sample:

@@ -22,7 +22,6 @@ Estimates: TypeAlias = Mapping[SliceKey, Mapping[str, Estimate]]
 
 _BIN = re.compile(r"(?P<below><)?(?:>=|\[)?(?P<edge>[^,]+)(?:,[^,]+\))?")
 _FEW_EFFECTIVE_ROWS = 100
-_NARROW = "a few rows make up most of its variance, and more extreme ones may not have turned up"
 
 
 def estimate_groups(
@@ -84,8 +83,6 @@ def _score(
         details["no_interval"] = found.why_no_interval
     if interval and interval.empty:
         details["no_interval"], interval = "every resample has the same score", None
-    if interval and interval.heavy_tailed:
-        details["narrow_interval"] = _NARROW
     return Score(
         system=group.system,
         slice=dict(group.slice),
@@ -102,19 +99,11 @@ def _score(
 
 
 def score_warnings(scores: Sequence[Score], estimates: Estimates) -> Iterator[str]:
-    """About rows that were left out, intervals that may be too narrow, and uneven weights."""
+    """About rows that were left out, and uneven weights."""
     for label in dict.fromkeys(score.metric for score in scores):
         own = [score for score in scores if score.metric == label]
         if skipped := sum(score.skipped for score in own if not score.slice):
             yield f"Rows left out of {label}: {skipped:,}."
-        narrow = [score for score in own if "narrow_interval" in score.details]
-        # Among many slices, a few have an outlier by chance.
-        if any(not score.slice for score in narrow) or len(narrow) > len(own) / 4:
-            which = f" ({len(narrow):,} of {len(own):,} scores)" if len(own) > 1 else ""
-            yield (
-                f"The interval of {label} may be too narrow{which}: {_NARROW}. Look at the worst "
-                "rows with --per-row, score more rows, or use a metric that outliers move less."
-            )
         corpora = [found[label].sums for group, found in estimates.items() if not group.slice]
         sums = min(corpora, key=kish_size)
         if 0 < (size := kish_size(sums)) < min(_FEW_EFFECTIVE_ROWS, sums.rows / 2):

@@ -7,7 +7,14 @@ import numpy as np
 from saiten.metrics.base.buffers import Array
 from saiten.tasks.significance.student import Z_95, critical_value
 
-_FEW_UNITS = 33
+_MAX_SHAPE = 0.8
+"""Some limit is needed: at a shape of 1 the mean is infinite, and so is any bound (Bahadur and
+Savage, 1956). The variance is infinite from 1/2, and squared t(3) errors have 2/3."""
+_SHAPES = _MAX_SHAPE * (np.arange(8)[:, None] + 0.5) / 8
+_LOG_MEANS = np.linspace(-1, 3, 50)
+"""The grid of the posterior, on which the prior is flat. Means are relative to the observed one."""
+_USUAL_SKEWNESS = math.sqrt(8)
+"""That of squared normal errors, for which the widened bootstrap is enough."""
 
 
 class Skew:
@@ -38,11 +45,46 @@ class Skew:
         reach = (shift + math.hypot(t, shift)) * math.sqrt(self.units / (self.units - 1))
         return max(1, reach / self.percentile(side))
 
-    def heavy_tailed(self) -> bool:
-        """Whether a few units hold the variance, and the tail is longer than that of squared normal
-        errors. Those have a kurtosis of 15, and a deviation of 1.2 interquartile ranges."""
-        kurtosis = self.concentration * self.units
-        if self.concentration < 1 / _FEW_UNITS or kurtosis < 14:
-            return False
-        quartiles = np.quantile(self._scaled, [0.25, 0.75]) * math.sqrt(self.units)
-        return bool(kurtosis > 40 or 0.01 < np.ptp(quartiles) < 1 / 1.9)
+
+def pareto_reach(influence: Array) -> float:
+    """How far above the score its 95% interval must reach, or 0 if the upper tail is light.
+
+    A resample holds nothing larger than the sample's largest value, so under a heavy tail the
+    bootstrap's bound falls short. Here the largest influence values are taken to follow a
+    generalised Pareto distribution, as in the peaks-over-threshold method, and the bound comes
+    from the posterior of its mean.
+    """
+    units, scale = len(influence), np.abs(influence).max()
+    # The tail is as long as in Pareto smoothed importance sampling (Vehtari and others, 2024).
+    count = int(min(units / 5, 3 * math.sqrt(units)))
+    if count < 2 or not scale:
+        return 0
+    values = np.sort(influence / scale)
+    threshold = values[-count - 1]
+    excesses = values[-count:] - threshold
+    mean = excesses.mean()
+    if mean < 1e-9 or not _is_heavy(values, excesses):
+        return 0
+    of_tail = count * mean * max(0, _upper_mean(excesses / mean) - 1)
+    # The rest of the error comes from the other values, and from how many lie in the tail.
+    values[-count:] = threshold + mean
+    return float(scale * math.hypot(of_tail, Z_95 * math.sqrt(units) * values.std()))
+
+
+def _is_heavy(values: Array, excesses: Array) -> bool:
+    """Whether the values are unusually skewed, or the excesses spread more than their mean, which
+    those of an exponential tail do not. The shorter of two tails never counts."""
+    squares = values * values
+    skewness = (squares @ values) / len(values) / squares.mean() ** 1.5
+    spread = excesses.std(ddof=1) > excesses.mean()
+    return bool(skewness > _USUAL_SKEWNESS or (skewness > 0 and spread))
+
+
+def _upper_mean(excesses: Array) -> float:
+    """The posterior's 97.5th percentile of the mean excess. The observed mean must be 1."""
+    scales = np.exp(_LOG_MEANS) * (1 - _SHAPES)
+    logs = np.log1p((_SHAPES / scales)[..., None] * excesses).sum(axis=-1)
+    log_likelihood = -len(excesses) * np.log(scales) - (1 + 1 / _SHAPES) * logs
+    posterior = np.exp(log_likelihood - log_likelihood.max()).sum(axis=0)
+    below = (np.cumsum(posterior) - posterior / 2) / posterior.sum()
+    return math.exp(np.interp(0.975, below, _LOG_MEANS))

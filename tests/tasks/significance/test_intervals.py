@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest, t
 
 from saiten.metrics import score
 from support.harness import scores, take
@@ -48,11 +49,9 @@ def test_a_slice_that_is_too_small_says_so():
     assert "too few rows" in small["details"]["no_interval"]
 
 
-def test_null_ids_are_pointed_out():
-    result = score({"id": [1, None, None], "target": [0] * 3, "prediction": [1] * 3}, "mae")
-    assert result.warnings[0].startswith(
-        "Rows whose id is null, which intervals resample as one: 2"
-    )
+def test_rows_with_a_null_id_are_resampled_one_by_one():
+    ids = [row if row < 100 else None for row in range(ROWS)]
+    assert np.ptp(bounds({**TABLE, "id": ids})) == pytest.approx(np.ptp(bounds(TABLE)), rel=0.15)
 
 
 def test_with_many_small_classes_the_interval_covers_the_score_of_such_a_test_set():
@@ -65,7 +64,7 @@ def test_with_many_small_classes_the_interval_covers_the_score_of_such_a_test_se
     ]
     expected = np.mean([row["value"] for row in found])
     assert sum(row["ci_low"] < expected < row["ci_high"] for row in found) >= 36
-    assert {row["ci_method"] for row in found} == {"bucket bootstrap, recentred"}
+    assert all(row["ci_method"].startswith("bucket bootstrap, recentred") for row in found)
 
 
 def test_skewed_errors_of_few_rows_are_covered():
@@ -76,14 +75,92 @@ def test_skewed_errors_of_few_rows_are_covered():
     assert len(covered) > 250 and np.mean(covered) >= 0.91
 
 
-def test_heavy_tails_get_a_warning_and_normal_errors_none():
+def coverage(columns, metric, truth, trials=100):
+    """The share of equally large trials, each a slice, whose interval holds the truth."""
+    rows = len(next(iter(columns.values())))
+    table = {**columns, "trial": np.arange(rows) // (rows // trials)}
+    found = scores(table, metric, ci=True, slice="trial")[1:]
+    return np.mean([row["ci_low"] <= truth <= row["ci_high"] for row in found])
+
+
+def test_heavy_tailed_errors_are_covered():
+    errors = np.random.default_rng(0).standard_t(3, 200 * 200)
+    table = {"target": 0 * errors, "prediction": errors}
+    assert coverage(table, "rmse", 3**0.5, trials=200) >= 0.92
+
+
+@pytest.mark.parametrize("metric", ["mse", "r2", "mean:of=cost"])
+def test_a_heavy_tail_widens_the_interval_on_its_own_side_without_a_warning(metric):
     random = np.random.default_rng(0)
-    heavy, normal = (
-        score({"target": np.zeros(2000), "prediction": errors}, "rmse")
-        for errors in (random.standard_t(3, 2000), random.normal(size=2000))
-    )
-    assert "rmse may be too narrow" in heavy.warnings[0] and normal.warnings == []
-    assert "narrow_interval" in heavy["rmse"].details
+    target, errors = 5 * random.normal(size=2000), t.ppf(np.arange(1, 2001) / 2001, 3)
+    result = score({"target": target, "prediction": target + errors, "cost": errors**2}, metric)
+    found = result[metric]
+    below, above = found.value - found.ci_low, found.ci_high - found.value
+    assert found.ci_method == "bucket bootstrap, with a Pareto tail"
+    assert (below > 1.5 * above) if metric == "r2" else (above > 1.5 * below)
+    assert result.warnings == []
+
+
+def small_class_table(rows=8):
+    """Two classes of 600 rows with 30 errors each, and a small one without any."""
+    label = np.repeat([0, 1, 2], [600, 600, rows])
+    wrong = (np.arange(len(label)) % 20 == 0) & (label < 2)
+    return {"label": label, "prediction": np.where(wrong, 1 - label, label)}
+
+
+@pytest.mark.parametrize("metric", ["recall", "precision", "accuracy:per=label"])
+def test_a_small_class_without_an_error_may_still_have_some(metric):
+    least = binomtest(8, 8).proportion_ci(method="wilson").low
+    assert bounds(small_class_table(), metric)[0] == pytest.approx((1.9 + least) / 3, abs=0.003)
+
+
+def test_a_large_class_without_an_error_widens_the_average_little():
+    assert np.ptp(bounds(small_class_table(600), "f1")) < 0.02
+    assert np.ptp(bounds(small_class_table(8), "f1")) > 0.06
+
+
+def test_heavy_weights_do_not_make_a_small_class_certain():
+    table = small_class_table()
+    table["w"] = np.where(table["label"] == 2, 75.0, 1)
+    assert bounds(table, "recall", weight="w") == pytest.approx(bounds(table, "recall"), abs=0.02)
+
+
+def test_copies_within_a_cluster_do_not_make_a_small_class_large():
+    table = small_class_table()
+    copies = {name: np.repeat(column, 10) for name, column in table.items()}
+    copies["document"] = np.arange(len(copies["label"])) // 10
+    found = bounds(copies, "recall", cluster_by="document")
+    assert found == pytest.approx(bounds(table, "recall"), abs=0.02)
+
+
+def probabilities(rows, power):
+    random = np.random.default_rng(0)
+    claimed = random.random(rows)
+    return {"label": 1 * (random.random(rows) < claimed**power), "score": claimed}
+
+
+def test_the_ece_of_a_calibrated_model_may_be_zero():
+    assert coverage(probabilities(100 * 300, power=1), "ece", 0) >= 0.92
+
+
+def test_the_ece_of_a_miscalibrated_model_has_about_the_interval_of_its_mean_gap():
+    table = probabilities(20_000, power=2)
+    gaps = table["score"] - table["label"]
+    margin = 1.96 * gaps.std() / len(gaps) ** 0.5
+    expected = gaps.mean() - margin, gaps.mean() + margin
+    assert bounds(table, "ece") == pytest.approx(expected, abs=margin / 4)
+
+
+def test_cuts_that_were_tuned_on_noise_do_not_beat_chance():
+    random = np.random.default_rng(0)
+    table = {"target": random.integers(6, size=6000), "prediction": random.random(6000)}
+    assert coverage(table, "best_qwk", 0) >= 0.92
+
+
+def test_thresholds_that_were_tuned_on_noise_do_not_beat_chance():
+    random = np.random.default_rng(0)
+    table = {"label": np.arange(12_000) % 4, "score": random.random((12_000, 4))}
+    assert coverage(table, "best_f1", 1 / 4) >= 0.92
 
 
 def test_a_score_that_never_varies_has_no_interval_and_says_why():

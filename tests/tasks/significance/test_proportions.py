@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from saiten.metrics import score
+from saiten.metrics import NUMBER, RowMean, score
 from saiten.tasks.significance.proportions import wilson
 
 
@@ -38,12 +38,58 @@ def test_rows_that_repeat_within_a_cluster_or_an_id_count_once(column):
     assert found.ci_high - found.ci_low == pytest.approx(single.ci_high - single.ci_low, rel=0.15)
 
 
-@pytest.mark.parametrize(
-    ("metric", "trials"), [("accuracy", 200), ("f1", 25), ("auc", 25), ("rmse", 200)]
-)
+@pytest.mark.parametrize(("metric", "trials"), [("accuracy", 200), ("f1", 25), ("auc", 25)])
 def test_no_error_seen_is_not_certainty(metric, trials):
     labels = (np.arange(200) < 25).astype(int)
     found = score({"label": labels, "prediction": labels, "score": labels / 2}, metric)[metric]
     assert found.ci_low <= found.value <= found.ci_high
     lows = (binomtest(trials, trials).proportion_ci(method=way).low for way in ("wilson", "exact"))
     assert found.ci_high - found.ci_low == pytest.approx(1 - min(lows), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("metric", "is_share"),
+    [
+        ("exact_match", True),
+        ("numeric_match", True),
+        ("token_f1", True),
+        ("accuracy@1", True),
+        ("mean", True),
+        ("mae", False),
+        ("mse", False),
+        ("brier", False),
+    ],
+)
+def test_rows_of_zeros_and_ones_have_wilsons_interval_only_in_a_share(metric, is_share):
+    flags = 1 * (np.arange(200) < 170)
+    table = {"label": 1 * (np.arange(200) % 10 > 0), "prediction": flags, "score": 1.0 * flags}
+    if metric == "token_f1":
+        table = {name: column.astype(str) for name, column in table.items()}
+    assert (score(table, metric)[metric].ci_method == "Wilson score") == is_share
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_a_constant_error_is_no_share_of_the_rows(error):
+    found = score({"target": np.arange(99), "prediction": np.arange(99) + error}, "rmse")["rmse"]
+    assert (found.value, found.ci_low, found.ci_high) == (error, None, None)
+
+
+def test_a_slice_of_counts_that_happen_to_be_zeros_and_ones_is_no_share():
+    table = {"retries": [0, 1] * 50 + [0, 3] * 50, "region": ["a"] * 100 + ["b"] * 100}
+    methods = score(table, "mean:of=retries", slice="region").scores["ci_method"]
+    assert methods.str.starts_with("bucket bootstrap").all()
+
+
+def test_a_metric_of_ones_own_declares_that_it_is_a_share():
+    class Positive(RowMean):
+        def inputs(self):
+            return {"prediction": NUMBER}
+
+        def scores(self, batch):
+            return batch.numbers("prediction") > 0
+
+    class SharePositive(Positive):
+        is_share = True
+
+    found = score({"prediction": np.arange(100) - 20}, [Positive(), SharePositive()])
+    assert found.scores["ci_method"].to_list() == ["bucket bootstrap", "Wilson score"]
