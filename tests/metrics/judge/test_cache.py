@@ -5,8 +5,8 @@ import json
 import pytest
 
 import saiten
-from saiten.metrics import InputError
 from saiten.flows.evaluation import run_evaluation
+from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
 from support.judge import ScriptedJudge, reply
 
