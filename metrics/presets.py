@@ -4,8 +4,7 @@ _COCO_BLEU = tuple(f"bleu:order={order},tokenize=ptb" for order in (1, 2, 3, 4))
 _COCO_REST = ("rougeL:variant=coco,tokenize=ptb", "cider", "spice")
 
 PRESETS = {
-    "coco": (*_COCO_BLEU, "meteor", *_COCO_REST),
-    "coco-paper": (*_COCO_BLEU, "meteor:variant=1.5", *_COCO_REST),
+    "coco": (*_COCO_BLEU, "meteor:variant=1.5", *_COCO_REST),
     "translation": ("bleu", "chrf", "chrf:word_order=2"),
     "summarisation": ("rouge1", "rouge2", "rougeL", "rougeLsum"),
     "speech": ("wer", "cer", "exact_match"),
@@ -15,9 +14,4 @@ PRESETS = {
     "retrieval": ("ndcg@10", "map@10", "mrr@10", "recall@10", "precision@10", "hit@10"),
 }
 PRESETS["summarization"] = PRESETS["summarisation"]
-
-CAVEATS = {
-    "coco": "In --preset coco, meteor is NLTK's METEOR, which is not comparable with the Meteor "
-    "1.5 of captioning papers. For their whole row, use --preset coco-paper."
-}
-"""What a run with that preset is warned of."""
+PRESETS["coco-paper"] = PRESETS["coco"]

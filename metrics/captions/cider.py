@@ -21,7 +21,6 @@ from saiten.metrics.text.statistic import TextStatistic
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 
 _SIGMA, _SCALE = 6, 10
-_ENOUGH_ROWS = 100
 
 
 class TfidfSimilarity(TextStatistic):
@@ -31,7 +30,7 @@ class TfidfSimilarity(TextStatistic):
         return [self.corpus_pass]
 
     def identity(self) -> str:
-        return f"consensus/{self.version}/{self.corpus_pass.identity()}"
+        return f"tfidf/{self.version}/{self.corpus_pass.identity()}"
 
     def measure(self, batch: Batch) -> Rows:
         pairs, found = self.pairs(batch), batch.corpus_pass(self.corpus_pass)
@@ -45,9 +44,9 @@ class TfidfSimilarity(TextStatistic):
         excess = pairs.spread(bigrams[: len(pairs)]) - bigrams[len(pairs) :]
         by_reference = {"d": clipped * np.exp(-(excess**2) / (2 * _SIGMA**2)), "plain": plain}
         scale = _SCALE / ORDER / np.diff(pairs.references)
+        scale[found.are_weightless(batch)] = np.nan
         return Rows(
-            {name: scale * pairs.reduce(np.add, each) for name, each in by_reference.items()},
-            facts={**self.facts(batch), "small_corpus": int(np.sum(sizes < _ENOUGH_ROWS))},
+            {name: scale * pairs.reduce(np.add, each) for name, each in by_reference.items()}
         )
 
 
@@ -55,7 +54,8 @@ class Cider(Metric):
     """CIDEr: 10 × the TF-IDF cosine of prediction and reference, over n-grams up to 4.
 
     It is a mean over orders, references and rows. An n-gram weighs log(rows / rows whose references
-    have it), counted over the whole of the system's corpus, also for a slice.
+    have it), counted over the whole of the system's corpus, also for a slice. Where that leaves
+    no weight, as with one row, the score is undefined.
     """
 
     name = "cider"
@@ -64,7 +64,7 @@ class Cider(Metric):
     variant: Literal["d", "plain"] = Field(
         "d", description="CIDEr-D, which papers report, clips counts and penalises length."
     )
-    tokenize: Literal["ptb", "none", "zh", "ja-mecab"] = Field(
+    tokenize: Literal["ptb", "none", "char", "zh", "ja-mecab"] = Field(
         "ptb", description="How text is split. --language ja and zh choose their own."
     )
     frequencies: Path | None = Field(
@@ -83,16 +83,19 @@ class Cider(Metric):
         return path and Path(path).expanduser()
 
     def settle(self, context: Context) -> Self:
-        settled = self.defaulting(tokenize=FOR_LANGUAGE.get(context.language or "", "ptb"))
         if self.frequencies and self.save_frequencies:
             raise InputError("cider takes frequencies= or save_frequencies=, but not both.")
-        if self.frequencies:
-            settled._saved = saved = SavedFrequencies.open(self.frequencies)
-            if saved.tokenize != settled.tokenize:
-                raise InputError(
-                    f"{saved.path} was saved with tokenize={saved.tokenize}, and this run has "
-                    f"tokenize={settled.tokenize}. Use the same for both."
-                )
+        saved = SavedFrequencies.open(self.frequencies) if self.frequencies else None
+        usual = FOR_LANGUAGE.get(context.language or "", "ptb")
+        if saved and not context.language and saved.tokenize in FOR_LANGUAGE.values():
+            usual = saved.tokenize  # the run that saved them may have inferred its language
+        settled = self.defaulting(tokenize=usual)
+        settled._saved = saved
+        if saved and saved.tokenize != settled.tokenize:
+            raise InputError(
+                f"{saved.path} was saved with tokenize={saved.tokenize}, and this run has "
+                f"tokenize={settled.tokenize}. Use the same for both."
+            )
         return settled
 
     def statistic(self) -> Statistic:
@@ -104,6 +107,12 @@ class Cider(Metric):
 
     def value(self, totals: Totals) -> Array:
         return totals.mean(self.variant)
+
+    def why_undefined(self, totals: Totals) -> str:
+        return (
+            "no n-gram has any weight, as the corpus has one row, or the same references in every "
+            "row. Weigh by a larger corpus with cider:frequencies=FILE"
+        )
 
     def conventions(self) -> Mapping[str, Any]:
         content = f"sha256:{self._saved.digest}" if self._saved else "corpus"

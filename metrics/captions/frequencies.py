@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.metrics.base.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Store
@@ -25,7 +25,15 @@ from saiten.metrics.text.statistic import tokenize
 from saiten.metrics.text.tokenizers import Tokenizer
 
 System = str | None
-_Collected = tuple[list[ShardPiece], Counter[System]]
+
+
+@dataclass(frozen=True)
+class _Collected:
+    pieces: list[ShardPiece]
+    rows: Counter[System]
+    ngram_sets: Mapping[System, set[int]]
+    """Hashes of the sets of n-grams that the rows' references have. Two are enough to show that
+    rows differ, so only the least and the greatest are kept."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +42,16 @@ class Frequencies:
     """An n-gram that one row has weighs the same as one that none has, so it is not listed."""
     rows: Mapping[System, int]
     """The size of the corpus that each system is weighed by."""
+    weightless: frozenset[System]
+    """The systems whose references have no n-gram but those that every row has."""
 
     def corpus_sizes(self, batch: Batch) -> Array:
         sizes = [self.rows.get(system, 0) for system in batch.systems.dictionary.to_pylist()]
         return np.array(sizes)[to_numpy(batch.systems.indices)]
+
+    def are_weightless(self, batch: Batch) -> Array:
+        of_systems = [system in self.weightless for system in batch.systems.dictionary.to_pylist()]
+        return np.array(of_systems)[to_numpy(batch.systems.indices)]
 
 
 class DocumentFrequencies(CorpusPass[Frequencies | None]):
@@ -68,7 +82,8 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
         collected = corpus.reduce(partial(self._collect, store, folder), _merge)
         if collected is None:
             return None
-        pieces, rows = collected
+        pieces, rows = collected.pieces, collected.rows
+        weightless = {system for system, sets in collected.ngram_sets.items() if len(sets) == 1}
         if self.save_as and len(rows) > 1:
             raise InputError(
                 f"save_frequencies saves those of one system, and the data has {len(rows)}. "
@@ -76,6 +91,7 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
             )
         if self.saved:
             rows = Counter(dict.fromkeys(rows, self.saved.rows))
+            weightless = set(rows) if self.saved.rows == 1 else set()
             for number, entries in enumerate(map(shards.in_order, self.saved.read())):
                 pieces.append(
                     shards.store_piece(store, f"{folder}/pieces/s{number}", None, entries)
@@ -85,23 +101,40 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
         if self.save_as:
             [(system, size)] = rows.items()
             save(self.save_as, _unsalted(repeated, system), size, self.tokenizer.name)
-        return Frequencies(repeated, rows)
+        return Frequencies(repeated, rows, frozenset(weightless))
 
     def _collect(self, store: Store, folder: str, batch: Batch) -> _Collected:
         """The predictions' n-grams count for nothing, and are listed to get a reply."""
-        entries = shards.count(
-            (grams.keys, grams.in_references & (self.saved is None))
-            for grams in ngrams(tokenize(batch, self.tokenizer), self.salts(batch))
-        )
+        hashes = np.zeros(len(batch), np.int64)
+
+        def each_order() -> Iterator[tuple[Array, Array]]:
+            for grams in ngrams(tokenize(batch, self.tokenizer), self.salts(batch)):
+                hashes[:] += _sums_by_row(grams.keys * grams.in_references, grams.per_row)
+                yield grams.keys, grams.in_references & (self.saved is None)
+
         name = f"{folder}/pieces/{batch.partition}"
-        sizes = np.bincount(to_numpy(batch.systems.indices)).tolist()
-        rows = Counter(dict(zip(batch.systems.dictionary.to_pylist(), sizes, strict=False)))
-        return [shards.store_piece(store, name, batch.partition, entries)], +rows
+        piece = shards.store_piece(store, name, batch.partition, shards.count(each_order()))
+        rows, ngram_sets, codes = Counter[System](), {}, to_numpy(batch.systems.indices)
+        for code, system in enumerate(batch.systems.dictionary.to_pylist()):
+            if len(own := hashes[codes == code]):
+                rows[system], ngram_sets[system] = len(own), {int(own.min()), int(own.max())}
+        return _Collected([piece], rows, ngram_sets)
+
+
+def _sums_by_row(keys: Array, per_row: Array) -> Array:
+    """They wrap around, which does a hash no harm."""
+    sums, filled = np.zeros(len(per_row), np.int64), per_row > 0
+    sums[filled] = np.add.reduceat(keys, offsets_of(per_row)[:-1][filled])
+    return sums
 
 
 def _merge(parts: list[_Collected]) -> _Collected:
-    pieces = [piece for some, _ in parts for piece in some]
-    return pieces, sum((rows for _, rows in parts), Counter())
+    ngram_sets: dict[System, set[int]] = {}
+    for system, own in (pair for part in parts for pair in part.ngram_sets.items()):
+        both = own | ngram_sets.get(system, set())
+        ngram_sets[system] = {min(both), max(both)}
+    pieces = [piece for part in parts for piece in part.pieces]
+    return _Collected(pieces, sum((part.rows for part in parts), Counter()), ngram_sets)
 
 
 def _salts(systems: pa.Array) -> Array:

@@ -38,7 +38,7 @@ class BestAlignment(TextStatistic):
         harmonic_mean = matches / np.where(matches, _ALPHA * wanted + (1 - _ALPHA) * predicted, 1)
         penalty = _GAMMA * (chunks / np.maximum(matches, 1)) ** _BETA
         scores = pairs.reduce(np.maximum, harmonic_mean * (1 - penalty))
-        return Rows({"score": scores}, facts=self.facts(batch))
+        return Rows({"score": scores})
 
     def _align(self, pairs: Pairs) -> Alignment:
         alignment, words = Alignment(pairs), pairs.tokens
@@ -77,7 +77,7 @@ class Meteor(Metric):
         description="How words may match. Stems and synonyms are English, so any other "
         "--language chooses exact.",
     )
-    tokenize: Literal["13a", "none", "ptb", "zh", "ja-mecab"] = Field(
+    tokenize: Literal["13a", "none", "char", "ptb", "zh", "ja-mecab"] = Field(
         "13a",
         description="How the lower-cased text is split. --language ja and zh choose their own.",
     )
@@ -86,7 +86,7 @@ class Meteor(Metric):
     def _options_suit_the_variant(self) -> Self:
         if self.variant == "1.5" and (foreign := self.model_fields_set & _NLTK_ONLY):
             raise ValueError(f"{min(foreign)} is an option of variant=nltk, so leave it out")
-        if self.variant == "1.5" and self.tokenize in FOR_LANGUAGE.values():
+        if self.variant == "1.5" and self.tokenize not in ("13a", "none", "ptb"):
             raise ValueError("variant=1.5 is for English. Use variant=nltk with this tokenizer")
         return self
 

@@ -1,13 +1,11 @@
 """How far each row's scene graph overlaps that of its references."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
@@ -124,15 +122,6 @@ class CaptionOverlap(GraphOverlap):
 
     def facts(self, texts: Iterable[str]) -> Mapping[str, Sequence[Fact]]:
         return self.parser.parse(texts)
-
-    def measure(self, batch: Batch) -> Rows:
-        texts = batch["prediction"]
-        latin, letters = (pc.count_substring_regex(texts, kind) for kind in (r"\p{Latin}", r"\pL"))
-        facts: dict[Any, int] = {
-            "are_graphs": sum(bool(read_graph(text)) for text in texts.to_pylist()),
-            "not_english": pc.less(pc.multiply(latin, 2), letters).true_count,
-        }
-        return replace(super().measure(batch), facts=facts)
 
 
 def _rows_where(batch: Batch, test: Callable[[str], bool]) -> Iterable[tuple[str, Array]]:

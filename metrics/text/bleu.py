@@ -33,7 +33,7 @@ class ClippedCounts(TextStatistic):
             "reference_length": pairs.reference_lengths[closest],
         }
         conventions = reference_count(pairs) | self.tokenizer.conventions()
-        return Rows(columns, facts=self.facts(batch), conventions=conventions)
+        return Rows(columns, conventions=conventions)
 
 
 class Bleu(Metric):

@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.base.buffers import Array, text_buffers
+from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.step import Extra
 from saiten.metrics.text.lattice import Dictionary, insert_blanks
 from saiten.metrics.text.unicode import WHITE_SPACE
 
-EXTRAS = (Extra("ja", "ipadic"),)
+EXTRA = Extra("ja", "ipadic")
 
 _HEADER, _NAME = 72, 32
 
@@ -24,7 +25,16 @@ def dictionary() -> str:
 
 
 def segment(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    """The texts with blanks between their words. Each distinct text is analysed once."""
+    """The texts with blanks between their words. Each distinct text is analysed once.
+
+    Threads may call it at once: the dictionary is only read, and each call has its own lattice.
+    """
+    # A run checks its installs before it reads a row, and so before it can infer the language.
+    if not EXTRA.installed():
+        raise InputError(
+            f"Japanese is split into words by ja-mecab, which needs the {EXTRA.name!r} extra. "
+            f"{EXTRA.remedy}, or name another tokenizer with the option tokenize=."
+        )
     distinct = pc.utf8_trim(texts, WHITE_SPACE).dictionary_encode()
     data, bounds = text_buffers(distinct.dictionary)
     buffers = 2 * (bounds - bounds[0]), insert_blanks(data, bounds, _ipadic())

@@ -16,6 +16,7 @@ from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.text.lcs import lcs_lengths
 from saiten.metrics.text.ngrams import match_ngrams
+from saiten.metrics.text.sentences import one_sentence_a_line
 from saiten.metrics.text.statistic import TextStatistic, all_texts, tokenize
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 from saiten.metrics.text.tokens import Pairs
@@ -38,7 +39,7 @@ class Overlap(TextStatistic):
         f = _f_score(precision, recall)
         best = pairs.best(f)
         columns = {"f": f[best], "precision": precision[best], "recall": recall[best]}
-        return Rows(columns, facts=self.facts(batch))
+        return Rows(columns)
 
 
 class NgramOverlap(Overlap):
@@ -56,8 +57,11 @@ class SubsequenceOverlap(Overlap):
 
 
 class SummaryOverlap(Overlap):
+    split_sentences: bool
+
     def overlap(self, batch: Batch) -> tuple[Pairs, Array, int]:
         texts, references = batch.shared(all_texts)
+        texts = one_sentence_a_line(texts) if self.split_sentences else texts
         lines, first_lines = list_buffers(pc.split_pattern(texts, "\n"))
         sentences = self.tokenizer(lines)
         pairs = Pairs(replace(sentences, offsets=sentences.offsets[first_lines]), references)
@@ -73,7 +77,7 @@ class CocoOverlap(TextStatistic):
         precision = pairs.reduce(np.maximum, hits / np.maximum(predicted, 1))
         recall = pairs.reduce(np.maximum, hits / np.maximum(wanted, 1))
         f = _f_score(precision, recall, _COCO_BETA)
-        return Rows({"f": f, "precision": precision, "recall": recall}, facts=self.facts(batch))
+        return Rows({"f": f, "precision": precision, "recall": recall})
 
 
 def _unigrams_and_bigrams(batch: Batch, tokenizer: Tokenizer) -> Array:
@@ -92,7 +96,7 @@ class Rouge(Metric):
         "f", description="Which is the value. The details have all three."
     )
     stem: bool = Field(False, description="Compare the Porter stems of English words.")
-    tokenize: Literal["unicode", "ascii", "none", "ja-mecab", "ptb"] = Field(
+    tokenize: Literal["unicode", "ascii", "none", "char", "ja-mecab", "ptb"] = Field(
         "unicode",
         description="unicode and ascii ignore case and punctuation; ascii, which is "
         "rouge-score's, drops all other letters. --language ja chooses ja-mecab.",
@@ -157,10 +161,17 @@ class RougeL(Rouge):
 class RougeLsum(Rouge):
     """ROUGE-Lsum: ROUGE-L sentence by sentence, so that their order does not matter.
 
-    Each line is a sentence. Without line breaks it equals ROUGE-L.
+    Each line is a sentence. Where a column has no line breaks, its sentences are found first.
     """
 
     name = "rougeLsum"
 
+    split_sentences: bool = Field(
+        False,
+        description="Split each text that has no line break into sentences. By default that is "
+        "done if a column needs it.",
+        exclude_if=lambda chosen: not chosen,
+    )
+
     def statistic(self) -> Statistic:
-        return SummaryOverlap(tokenizer=self.tokenizer())
+        return SummaryOverlap(tokenizer=self.tokenizer(), split_sentences=self.split_sentences)

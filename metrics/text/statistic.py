@@ -7,14 +7,12 @@ import pyarrow as pa
 
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
-from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.step import Extra
 from saiten.metrics.text.numbering import padded
 from saiten.metrics.text.tokenizers import Tokenizer, stretches
 from saiten.metrics.text.tokens import Pairs, Tokens
-from saiten.metrics.text.unicode import mostly_unspaced
 
 
 class TextStatistic(Statistic):
@@ -28,9 +26,6 @@ class TextStatistic(Statistic):
 
     def pairs(self, batch: Batch) -> Pairs:
         return batch.shared(tokenize, self.tokenizer)
-
-    def facts(self, batch: Batch) -> Mapping[Fact, int]:
-        return {"unspaced": batch.shared(count_unspaced)} if self.tokenizer.needs_spaces else {}
 
 
 def tokenize(batch: Batch, tokenizer: Tokenizer) -> Pairs:
@@ -60,12 +55,6 @@ def all_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array]:
     """The predictions and then the references, and where each row's references start."""
     references, offsets = list_buffers(batch["reference"])
     return pa.concat_arrays([batch["prediction"], references]), offsets + len(batch)
-
-
-def count_unspaced(batch: Batch) -> int:
-    """A row is judged by its first reference."""
-    references, offsets = list_buffers(batch["reference"])
-    return int(np.count_nonzero(mostly_unspaced(references)[offsets[:-1]]))
 
 
 def reference_count(pairs: Pairs) -> dict[str, str]:

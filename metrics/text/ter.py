@@ -50,7 +50,6 @@ class ShiftedEdits(TextStatistic):
         columns["reference_length"] = lengths / np.diff(pairs.references)
         return Rows(
             columns,
-            facts={} if self.normalized and self.asian_support else self.facts(batch),
             details={name: pa.array(column) for name, column in columns.items()},
             conventions=reference_count(pairs),
         )
@@ -87,6 +86,7 @@ class TranslationEditRate(Metric):
     name = "ter"
     equals = "sacreBLEU / 100"
     higher_is_better = False
+    unbounded = True
 
     case_sensitive: bool = Field(False, description="Tell upper from lower case.")
     normalized: bool = Field(False, description="Split punctuation from words, as Tercom does.")

@@ -34,6 +34,7 @@ from saiten.metrics.text.unicode import (
     WHITE_SPACE,
     alphabet,
     code_points,
+    holding_bytes,
     lower,
     rewrite,
 )
@@ -69,13 +70,8 @@ class Tokenizer(Options):
             tokens = _WHOLE[self.name](self._cased(texts))
         return tokens.mapped(_stem_if_long) if self.stem else tokens
 
-    @property
-    def needs_spaces(self) -> bool:
-        """Whether it fails to find the words of Chinese and Japanese."""
-        return self.name in ("13a", "intl", "none", "ascii", "ptb")
-
     def extras(self) -> Iterable[Extra]:
-        return mecab.EXTRAS if self.name == "ja-mecab" else ()
+        return [mecab.EXTRA] if self.name == "ja-mecab" else ()
 
     def conventions(self) -> dict[str, str]:
         """What is installed where it runs, and can change its tokens."""
@@ -108,16 +104,7 @@ def _by_roles(name: str, texts: pa.Array) -> Tokens:
 
 
 def _mteval_13a(texts: pa.Array) -> Tokens:
-    return split(rewrite(texts, _holding(texts, b"<&\n"), _without_markup), _roles("13a"))
-
-
-def _holding(texts: pa.Array, wanted: bytes) -> Array:
-    """A mask of the texts that hold any of these bytes."""
-    data, offsets = text_buffers(texts)
-    found = np.zeros(len(offsets) + 1, np.bool_)
-    for byte in wanted:
-        found[np.searchsorted(offsets, np.flatnonzero(data == byte), "right")] = True
-    return found[1:-1]
+    return split(rewrite(texts, holding_bytes(texts, b"<&\n"), _without_markup), _roles("13a"))
 
 
 def _without_markup(texts: pa.Array) -> pa.Array:

@@ -47,6 +47,15 @@ def rewrite(texts: pa.Array, chosen: Array, change: Callable[[pa.Array], pa.Arra
     return pc.replace_with_mask(texts, pa.array(chosen), change(texts.filter(chosen)))
 
 
+def holding_bytes(texts: pa.Array, wanted: bytes) -> Array:
+    """A mask of the texts that hold any of these bytes."""
+    data, offsets = text_buffers(texts)
+    found = np.zeros(len(offsets) + 1, np.bool_)
+    for byte in wanted:
+        found[np.searchsorted(offsets, np.flatnonzero(data == byte), "right")] = True
+    return found[1:-1]
+
+
 def lower(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     """`str.lower` of each text. Arrow's and Polars' differ from it, as their Unicode does."""
     data, offsets = text_buffers(texts)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 
-from saiten.metrics.presets import CAVEATS, PRESETS
+from saiten.metrics.presets import PRESETS
 from saiten.tasks.settings.columns import Columns
 from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.language import Language
 from saiten.tasks.settings.reading import MissingPredictions
 from saiten.tasks.settings.section import CommaSeparated, Flag, Names, Repeatable
 from saiten.tasks.settings.shaping import Shaping
@@ -20,12 +21,6 @@ if TYPE_CHECKING:
 
 _CREDENTIALS = re.compile(r"://[^/\s]*@|://\S*\?|(?i:\bapi[-_]?key\s*=)")
 _PATH = re.compile(r"[^\W\d]\w*(?:\.-?\w+)+")
-
-
-def _bare_language(code: str) -> str:
-    if not (match := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", code.lower())):
-        raise ValueError("give a language code such as en, ja or zh")
-    return {"eng": "en", "jpn": "ja", "jp": "ja", "zho": "zh"}.get(match[1], match[1])
 
 
 def _metric(given: Any) -> Any:
@@ -45,7 +40,6 @@ def _texts(given: Any) -> list[str]:
 
 
 Metrics = Annotated[tuple[Annotated[Any, AfterValidator(_metric)], ...], Repeatable]
-Language = Annotated[str, AfterValidator(_bare_language)]
 
 
 class Scoring(Deciding, Shaping, Columns, MissingPredictions):
@@ -101,10 +95,6 @@ class Scoring(Deciding, Shaping, Columns, MissingPredictions):
     @property
     def chosen_metrics(self) -> "dict[str, Metric]":
         return {label: choice.metric for label, choice in self.choices.items()}
-
-    @property
-    def caveats(self) -> list[str]:
-        return [CAVEATS[name] for name in self.preset if name in CAVEATS]
 
     @property
     def unicode_form(self) -> str | None:

@@ -60,9 +60,7 @@ class WeightedMatches(TextStatistic):
             "chunks": found[search.CHUNKS] * ~(whole & (found[search.CHUNKS] == 1)),
         }
         best = pairs.best(meteor_score(counts))
-        return Rows(
-            {name: column[best] for name, column in counts.items()}, facts=self.facts(batch)
-        )
+        return Rows({name: column[best] for name, column in counts.items()})
 
 
 def meteor_parts(counts: Mapping[str, Array]) -> dict[str, Array]:

@@ -41,7 +41,9 @@ def file(tmp_path):
 
 def test_the_coco_preset_gives_the_published_figures_through_many_shards():
     frame = pl.read_parquet(real("captions_coco_val2014_1k.parquet"))
-    metrics = [metric for metric in PRESETS["coco"] if metric not in ("meteor", "spice")]
+    metrics = [
+        metric for metric in PRESETS["coco"] if metric not in ("meteor:variant=1.5", "spice")
+    ]
     with patch.object(shards, "SHARD_ENTRIES", 5000):
         found = [each["value"] for each in scores(frame, metrics, partition_rows=77)]
         unsplit = value(frame, "cider:tokenize=none", partition_rows=77)
@@ -66,10 +68,26 @@ def test_the_plain_variant_is_the_cosine_by_hand():
     assert value(table, "cider:variant=plain") == pytest.approx(10 / 4 * 2 / math.sqrt(5) / 2)
 
 
-def test_a_small_corpus_gets_a_warning():
-    [warning] = score(BEACH, "cider", ci=False).warnings
-    assert "cider:frequencies=" in warning
-    assert not score({name: 25 * column for name, column in BEACH.items()}, "cider").warnings
+@pytest.mark.parametrize("rows", [1, 30])
+def test_references_that_leave_no_weight_give_no_score_and_no_interval(rows, file):
+    table = {name: column[:1] * rows for name, column in BEACH.items()}
+    [found] = scores(table, "cider", ci=True, partition_rows=7)
+    assert (found["value"], found["ci_low"]) == (None, None)
+    assert "cider:frequencies=" in found["details"]["reason"]
+    assert value(table, f"cider:frequencies={file}") == pytest.approx(coco_cider(BEACH)[0])
+
+
+def test_a_system_of_one_row_leaves_the_others_their_scores():
+    both = {name: column + column[:1] for name, column in BEACH.items()} | {"system": [*"aaaab"]}
+    result = score(both, "cider", partition_rows=1, per_row=True)
+    assert [each.value for each in result.score_list] == [pytest.approx(2.7080459085844986), None]
+
+
+def test_frequencies_of_an_inferred_language_serve_the_next_run(tmp_path):
+    texts = ["猫がソファで寝ている", "犬が庭を走っている", "鳥が空を飛ぶ"]
+    table = {"prediction": texts, "reference": texts}
+    saving = value(table, f"cider:save_frequencies={tmp_path / 'f'}")
+    assert value(table, f"cider:frequencies={tmp_path / 'f'}") == saving == pytest.approx(10)
 
 
 def test_saved_frequencies_weigh_a_small_batch_as_its_corpus_did(file):

@@ -111,7 +111,13 @@ def test_other_languages_and_nltks_options_are_refused():
         one("a", "a", f"{METEOR},stages=exact")
 
 
-def test_the_two_coco_presets_differ_only_in_meteor():
-    assert set(PRESETS["coco"]) ^ set(PRESETS["coco-paper"]) == {"meteor", METEOR}
+def test_references_in_another_script_are_refused():
+    with pytest.raises(InputError, match="Only English"):
+        one("собака бежит по пляжу", "собака бежит по песку")
+
+
+@pytest.mark.parametrize("preset", ["coco", "coco-paper"])
+def test_the_coco_presets_have_the_papers_meteor_and_plain_meteor_is_nltks(preset):
+    assert [metric for metric in PRESETS[preset] if metric.startswith("meteor")] == [METEOR]
     [released] = scores({"prediction": ["a"], "reference": ["a"]}, "meteor")
     assert "|variant=nltk|" in released["signature"]

@@ -49,6 +49,6 @@ CASES = [
     Case("rouge1:tokenize=ascii,stem=true", LINES, rouge("rouge1", stem=True)),
     Case("rouge2:tokenize=ascii,measure=recall", LINES, rouge("rouge2", "recall")),
     Case("rougeL:tokenize=ascii,measure=precision", LINES, rouge("rougeL", "precision")),
-    Case("rougeLsum:tokenize=ascii", LINES, rouge("rougeLsum")),
+    Case("rougeLsum:tokenize=ascii,split_sentences=false", LINES, rouge("rougeLsum")),
     Case("rougeL:variant=coco,tokenize=none", text_tables(), coco_rouge),
 ]

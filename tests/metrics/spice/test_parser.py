@@ -76,12 +76,21 @@ def test_another_language_is_refused():
         value(APPLES, "spice", language="ja")
 
 
+@pytest.mark.parametrize("side", ["prediction", "reference"])
 @pytest.mark.parametrize(
-    ("text", "warning"), [("犬が走る", "only English"), ("( dog , is , red )", "graphs=true")]
+    ("text", "remedy"),
+    [("犬が走る", "English"), ("собака бежит", "English"), ("( dog , is , red )", "graphs=true")],
 )
-def test_text_that_is_no_english_caption_gets_a_warning(parser, text, warning):
-    result = score({"prediction": [text], "reference": [text]}, ["spice"], ci=False)
-    assert [warning in message for message in result.warnings] == [True]
+def test_a_column_that_holds_no_english_captions_is_refused(parser, side, text, remedy):
+    table = {"prediction": ["a red dog"] * 3, "reference": ["a red dog"] * 3, side: [text] * 3}
+    with pytest.raises(InputError, match=remedy):
+        value(table, "spice", partition_rows=1)
+
+
+def test_a_stray_prediction_in_another_script_is_scored_as_a_mistake(parser):
+    table = {"prediction": ["犬が走る", "a dog", "a dog"], "reference": ["a dog"] * 3}
+    result = score(table, "spice", ci=False)
+    assert (result["spice"].value, result.warnings) == (pytest.approx(2 / 3), [])
 
 
 def test_an_empty_caption_scores_zero_and_an_endless_one_is_invalid(parser):

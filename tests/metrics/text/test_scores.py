@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from sacrebleu import BLEU
 
-from saiten.metrics import registry, score
+from saiten.metrics import registry
 from saiten.metrics.base import step
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.totals import Totals
@@ -107,28 +107,8 @@ def test_a_rows_own_bleu_is_sacrebleus_sentence_score(smooth, prediction, refere
     ],
 )
 def test_the_language_chooses_the_tokenizer_unless_an_option_does(metric, language, tokenizer):
-    [found] = scores(JAPANESE, metric, language=language)
+    [found] = scores(row("1 2", "1 3"), metric, language=language)
     assert f"|tokenize={tokenizer}|" in found["signature"]
-
-
-@pytest.mark.parametrize(
-    ("metric", "warned"),
-    [
-        ("bleu", True),
-        ("rouge1:tokenize=ascii", True),
-        ("meteor", True),
-        ("rouge1", False),
-        ("chrf", False),
-    ],
-)
-def test_japanese_split_on_spaces_gets_a_warning(metric, warned):
-    warnings = score(JAPANESE, metric, ci=False).warnings
-    assert any("--language" in warning for warning in warnings) == warned
-
-
-def test_a_few_chinese_rows_get_no_warning():
-    texts = ["火车到了", "the train came", "so did the bus to 北京"]
-    assert not score({"prediction": texts, "reference": texts}, "bleu", ci=False).warnings
 
 
 def test_a_missing_mecab_is_explained():

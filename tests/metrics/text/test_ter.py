@@ -63,9 +63,9 @@ def test_moving_a_phrase_is_one_edit():
     assert (found["value"], found["details"]) == (2 / 5, {**edits, "reference_length": 5})
 
 
-def test_chinese_is_split_into_characters_when_the_language_is_given():
+def test_chinese_is_split_into_characters_unless_an_option_says_otherwise():
     table = {"prediction": ["我爱猫"], "reference": ["我爱狗"]}
-    assert (value(table, "ter"), value(table, "ter", language="zh")) == (1, 1 / 3)
+    assert (value(table, "ter:asian_support=false"), value(table, "ter")) == (1, 1 / 3)
     with pytest.raises(InputError, match="normalized=true"):
         value(table, "ter:asian_support=true")
 
