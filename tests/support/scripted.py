@@ -97,8 +97,8 @@ class ScriptedS3:
 
     def _page(self, query):
         prefix, start = query.get("prefix", ""), int(query.get("continuation-token", 0))
-        rows = {}
-        for key in sorted(key for key in self.objects if key.startswith(prefix)):
+        rows, after = {}, query.get("start-after", "")
+        for key in sorted(key for key in self.objects if key.startswith(prefix) and key > after):
             folder, slash, _ = key.removeprefix(prefix).partition("/")
             if slash and query.get("delimiter"):
                 common = escape(f"{prefix}{folder}/")
@@ -110,8 +110,8 @@ class ScriptedS3:
                     "<LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
                 )
         end = start + self.page_size
+        token = f"<NextContinuationToken>{end}</NextContinuationToken>" if end < len(rows) else ""
         return (
-            f"<ListBucketResult><IsTruncated>{str(end < len(rows)).lower()}</IsTruncated>"
-            f"<NextContinuationToken>{end}</NextContinuationToken>"
+            f"<ListBucketResult><IsTruncated>{str(bool(token)).lower()}</IsTruncated>{token}"
             f"{''.join(list(rows.values())[start:end])}</ListBucketResult>"
         )
