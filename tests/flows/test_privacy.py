@@ -189,3 +189,22 @@ def test_a_deployment_takes_a_webhook_only_as_a_variable(prefect_api):
             deploy()
     named = evaluate.to_deployment("night", parameters={"settings": {"webhook": "$HOOK"}})
     assert "$HOOK" in json.dumps(named.parameters)
+
+
+def test_a_deployment_s_run_warns_of_a_secret_that_prefect_has_stored(
+    tmp_path, webhook, prefect_api
+):
+    from prefect import get_client
+    from prefect.flow_engine import run_flow
+
+    from saiten.flows import evaluate
+
+    (tmp_path / "in.csv").write_text("prediction,target\n1,2\n")
+    url = webhook[0].replace(MARK, "stored")
+    settings = {"input": str(tmp_path / "in.csv"), "metrics": "mae", "webhook": url}
+    with get_client(sync_client=True) as client:
+        deployment = client.create_deployment(client.create_flow(evaluate), name=uuid.uuid4().hex)
+        run = client.create_flow_run_from_deployment(deployment, parameters={"settings": settings})
+        [warning] = run_flow(evaluate, flow_run=run, parameters=run.parameters).warnings
+        client.delete_deployment(deployment)
+    assert "stored the secret in the parameter 'webhook'" in warning and url not in warning
