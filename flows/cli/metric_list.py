@@ -11,6 +11,7 @@ from saiten.flows.report.tables import Table
 from saiten.metrics import registry
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
+from saiten.metrics.means.direction import ColumnSummary
 from saiten.metrics.registry import format_options
 from saiten.tasks.plan.plan import extras
 from saiten.tasks.settings.choices import CommonOptions
@@ -31,8 +32,9 @@ def describe(typed: str) -> str:
     names = registry.names()
     kind = registry.find(f"{typed}@K" if typed not in names and f"{typed}@K" in names else typed)
     common = (field.alias or name for name, field in CommonOptions.model_fields.items())
+    higher_is_better = None if issubclass(kind, ColumnSummary) else kind.higher_is_better
     facts = {
-        "Better": str(Goal(kind.higher_is_better, kind.best_value)).removesuffix(" is better"),
+        "Better": str(Goal(higher_is_better, kind.best_value)).removesuffix(" is better"),
         **_needs(kind),
         "Options": "\n         ".join(_option(*item) for item in kind.model_fields.items()),
         "Also": " ".join(f"{name}=" for name in common if name not in kind.model_fields),

@@ -77,9 +77,9 @@ def stored_labels(baseline: Baseline) -> Classes:
 def signed_metrics(plan: Plan, measured: Measurements) -> list[SignedMetric]:
     signed, settings = [], plan.settings.model_dump(include={"as_is", "normalize"})
     for label, metric in plan.metrics.items():
-        found = measured.sums[label].conventions
-        signature = Signature(plan.signature(label, found), settings)
-        signed.append(SignedMetric(label, metric, signature, found))
+        found = measured.sums[label]
+        signature = Signature(plan.signature(label, found.conventions), settings)
+        signed.append(SignedMetric(label, metric, signature, found.conventions, found.row_facts))
     return signed
 
 

@@ -6,14 +6,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.registry import format_options
 
-_DESCRIPTIVE = {"nrefs", "dictionary", "revision"}
-"""These describe what was there all along, and older signatures lack them."""
-_EFFECTS = {"windowed", "reread", "rules"}
-"""These show that an option's default, such as `long=window`, made a difference to some row."""
+_DESCRIPTIVE = {"nrefs", "dictionary", "revision", "windowed"}
+"""These describe the data or what was there all along, so either side may lack them."""
+_EFFECTS = {
+    "long": ["windowed"],
+    "literal": ["reasoning", "unfinished", "read_by_value"],
+    "ignore_spaces": ["spaces_ignored"],
+}
+"""Options whose default changes few rows or none, with the facts that count those rows. Without
+such rows, the score is that of a signature which lacks the option."""
+_RULES = {"labels": "spellings", "empty": "spellings"}
+"""The name for `--as-is` of each rewrite whose rule has another name than its own."""
 _FLAGS = {"normalize": "none", "weight": "''", "group": None, "item": None, "labels": None}
 """The fields that come from a flag of the same name, with the value that switches it off."""
 
@@ -45,7 +53,7 @@ class Signature:
             if "as_is" not in other.settings:
                 return False
             kept = rewrite == "nfc" and other.settings.get("normalize") == "none"
-            return not kept and rewrite not in other.settings["as_is"]
+            return not kept and _RULES.get(rewrite, rewrite) not in other.settings["as_is"]
 
         made = filter(None, self.fields.get("read", "").split("+"))
         return [rewrite for rewrite in made if not would_make(rewrite)]
@@ -60,6 +68,7 @@ class SignedMetric:
     signature: Signature
     found: Collection[str]
     """The fields that measuring has added to the signature."""
+    facts: Facts
 
     def matches(self, theirs: Signature) -> bool:
         """Shared fields must agree, and a field that one side lacks must not change the measure."""
@@ -98,8 +107,7 @@ class SignedMetric:
         own, their = ours.fields, theirs.fields
         defaults = format_options({key: option.default for key, option in options.items()})
         # A judge's `question` is signed by measuring, but unlike a description it changes scores.
-        may_be_absent = _DESCRIPTIVE.union(_EFFECTS, self.found) - {"question"}
-        had_effect = not _EFFECTS.isdisjoint(own)
+        may_be_absent = _DESCRIPTIVE.union(self.found) - {"question"}
 
         def differs(field: str) -> bool:
             if field == "read":
@@ -109,7 +117,7 @@ class SignedMetric:
             if field in may_be_absent:
                 return False
             if field in own and f"{field}={own[field]}" in defaults:
-                return had_effect and any(True for _ in self._unsigned_values(field))
+                return any(map(self.facts.named, _EFFECTS.get(field, ())))
             return True
 
         return [field for field in own | their if differs(field)]
@@ -131,17 +139,14 @@ class SignedMetric:
     def _typed_with(self, options: Mapping[str, object]) -> str:
         """The metric as the user typed it, with these options in place of its own."""
         head, _, typed = self.label.partition(":")
-        if head.partition("@")[0].lower() != self.signature.name.lower():  # an alias
-            head, typed = self.signature.name, ""
-            options = {**self._chosen_options(), **options, "as": self.label}
-        if "k" in options:
-            head = head.partition("@")[0]
+        name, at, _ = head.partition("@")
+        if name.lower() != re.split("[@:]", self.signature.name)[0].lower():  # named by as=
+            return f"{','.join(format_options(options))} for {self.label}"
+        if at and "k" in options:
+            head, options = f"{name}@{options['k']}", {o: v for o, v in options.items() if o != "k"}
         parts = filter(None, re.split(r",\s*(?=[-\w]+=)", typed))
         kept = [part for part in parts if part.partition("=")[0].replace("-", "_") not in options]
-        return f"{head}:{','.join([*kept, *format_options(options)])}"
-
-    def _chosen_options(self) -> dict[str, Any]:
-        return self._bare.model_dump(mode="json", exclude_defaults=True)
+        return f"{head}:{','.join([*kept, *format_options(options)])}".removesuffix(":")
 
 
 def match_metrics(
@@ -165,7 +170,7 @@ def match_metrics(
 
 
 def _setting_aside(rewrite: str) -> str:
-    return "--normalize none" if rewrite == "nfc" else f"--as-is {rewrite}"
+    return "--normalize none" if rewrite == "nfc" else f"--as-is {_RULES.get(rewrite, rewrite)}"
 
 
 def _choices(annotation: Any) -> list[object]:

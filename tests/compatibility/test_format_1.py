@@ -14,6 +14,8 @@ from support.stack import saiten
 
 FIXTURE = Path(__file__).parent / "format-1"
 METRICS = {"regression": ["mae", "pearson"], "translation": ["bleu"], "labels": ["f1", "auc"]}
+UPGRADED = {"f1": "f1:average=macro"}
+"""The changelog's step for an f1 of yes and no."""
 
 
 @pytest.fixture
@@ -33,7 +35,8 @@ def test_its_history_is_shown(stored):
 @pytest.mark.parametrize("name", METRICS)
 def test_a_new_run_on_the_same_rows_pairs_with_it_and_differs_in_nothing(stored, name):
     old = stored.choose(None, name)
-    settings = {"input": str(FIXTURE / "input" / f"{name}.jsonl"), "metrics": METRICS[name]}
+    metrics = [UPGRADED.get(metric, metric) for metric in METRICS[name]]
+    settings = {"input": str(FIXTURE / "input" / f"{name}.jsonl"), "metrics": metrics}
     settings |= {"slice": "domain", "per_row": True, "name": name, "out": stored.root.url}
     new = launch.score({**settings, "baseline": "last"})
     assert new.warnings == stored.result(old).warnings

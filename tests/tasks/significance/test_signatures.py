@@ -10,6 +10,7 @@ from pydantic import Field
 
 from saiten.flows.api import score
 from saiten.metrics import InputError
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.regression import MeanAbsoluteError
 from saiten.tasks.significance.signatures import Signature, SignedMetric
 
@@ -21,7 +22,8 @@ class Tuned(MeanAbsoluteError):
 
 
 def signed(fields, found=()):
-    return SignedMetric("m", Tuned(), Signature(f"m|{fields}version=1", {}), found)
+    facts = Facts(dict.fromkeys(found, 1))
+    return SignedMetric("m", Tuned(), Signature(f"m|{fields}version=1", {}), found, facts)
 
 
 def agree(ours, theirs, found=()):
@@ -70,7 +72,7 @@ NUMBERS = {"id": range(30), "target": np.zeros(30), "prediction": np.arange(30.0
 @pytest.mark.parametrize(
     ("then", "now", "setting"),
     [
-        ({"metric": "pinball:q=0.9"}, {"metric": "pinball:q=0.1,as=p"}, "pinball:q=0.9,as=p"),
+        ({"metric": "pinball:q=0.9"}, {"metric": "pinball:q=0.1,as=p"}, "q=0.9 for p"),
         ({"metric": "mae", "weight": "w"}, {"metric": "mae"}, "--weight w"),
         ({"metric": "mae"}, {"metric": "mae", "weight": "w"}, "--weight ''"),
         ({"metric": "mae:per=w"}, {"metric": "mae"}, "mae:per=w"),

@@ -1,0 +1,90 @@
+"""Today's code must read what the second release stored, and carry on each of its series."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from saiten.flows.api import history, load, score
+from saiten.flows.report.page import render
+from saiten.metrics import InputError
+from saiten.tasks.store.runs import RunStore
+
+FIXTURE = Path(__file__).parent / "format-2"
+SETTINGS = json.loads((FIXTURE / "settings.json").read_text())
+CHANGED_DEFAULTS = {
+    "flags": "f1:average=macro",
+    "entities": "f1:average=macro,unit=row",
+    "respelled": "--as-is spellings",
+    "japanese": "bleu:tokenize=13a",
+    "japanese-speech": "cer:ignore_spaces=false",
+    "decomposed": "--normalize none",
+    "printed": "--as-is printed",
+    "reasoning": "exact_match:literal=true",
+    "fractions": "numeric_match:literal=true",
+    "summaries": "rougeLsum:split_sentences=false",
+    "search": "map@3:denominator=min",
+}
+"""The series whose values a default has changed, with the setting that gives the stored ones."""
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.setattr("saiten.flows.pipeline.report", lambda *_: None)
+    monkeypatch.chdir(shutil.copytree(FIXTURE, tmp_path / "evaluation"))
+    return RunStore.at("out")
+
+
+def next_run(name, **changes):
+    settings = {"baseline": "last", "date": "2026-12-04", **SETTINGS[name], **changes}
+    return score(settings.pop("input"), name=name, out="out", **settings)
+
+
+def assert_same_values(new, old):
+    assert new.passed and len(new.comparison_list) == len(old.score_list)
+    values = [[found.value for found in result.score_list] for result in (new, old)]
+    assert values[0] == pytest.approx(values[1])
+    for comparison in new.comparison_list:
+        assert (comparison.baseline, comparison.delta) == (old.run_id, pytest.approx(0))
+
+
+def test_every_run_opens_whole(stored):
+    assert set(history("out")["name"]) == SETTINGS.keys()
+    for run_id in stored.run_ids():
+        written = json.loads(Path(f"out/runs/{run_id}/result.json").read_text())
+        opened = json.loads(json.dumps(stored.result(run_id).to_dict()))
+        assert {key: opened[key] for key in written} == written
+        assert run_id in render(stored, run_id)
+    assert set(load("out", name="demand").rows["metric"]) >= {"mae", "mean:of=ms"}
+
+
+@pytest.mark.parametrize("name", sorted(SETTINGS.keys() - CHANGED_DEFAULTS.keys() - {"nightly"}))
+def test_the_same_settings_continue_a_series_whose_values_are_the_same(stored, name):
+    old = load("out", name=name)
+    assert_same_values(next_run(name), old)
+
+
+@pytest.mark.parametrize(("name", "setting"), CHANGED_DEFAULTS.items())
+def test_a_changed_default_is_refused_with_the_setting_that_continues_the_series(
+    stored, name, setting
+):
+    old = load("out", name=name)
+    with pytest.raises(InputError, match=rf"To continue the series, use {re.escape(setting)}\. "):
+        next_run(name)
+    flag, _, value = setting.removeprefix("--").partition(" ")
+    changes = {flag.replace("-", "_"): value} if value else {"metrics": [setting]}
+    assert_same_values(next_run(name, **changes), old)
+
+
+def test_a_changed_default_is_refused_against_earlier_days_too(stored):
+    with pytest.raises(InputError, match="use f1:average=macro"):
+        next_run("flags", baseline="last:7")
+
+
+def test_its_days_are_the_baseline_of_the_next_night(stored):
+    days = history("out", "nightly")["value"]
+    night = next_run("nightly")
+    assert night.comparison_list[0].delta == pytest.approx(night["mae"].value - days.mean())
+    assert len(days) == 3 and night.verdict_list[0].tested
