@@ -1,6 +1,6 @@
 """Rows that hold a label for each token, scored by token or by the entities that they mark."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_text, list_buffers, offsets_of, to_numpy
+from saiten.metrics.base.buffers import (
+    Array,
+    is_text,
+    list_buffers,
+    offsets_of,
+    text_buffers,
+    to_numpy,
+)
 from saiten.metrics.base.kinds import Column, Kind, as_lists
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
@@ -37,7 +44,7 @@ class Tokens(Labels):
     def read(self, name: str, values: pa.Array) -> Column:
         lists = split_tokens(values)
         items, offsets = list_buffers(lists)
-        column = pa.LargeListArray.from_arrays(offsets, encode(items, self.listed or ()))
+        column = pa.LargeListArray.from_arrays(offsets, _encode_tokens(items, self.listed or ()))
         nulls = to_numpy(lists.is_null() if lists.null_count else values.is_null())
         if name == "prediction":
             return Column(column, facts={"empty_label": int(nulls.sum())})
@@ -145,6 +152,23 @@ def split_tokens(values: pa.Array) -> pa.LargeListArray:
     trimmed = pc.ascii_trim_whitespace(values)
     filled = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
     return pc.ascii_split_whitespace(filled).cast(pa.large_list(pa.large_string()))
+
+
+def _encode_tokens(tokens: pa.Array, known: Sequence[str]) -> pa.DictionaryArray:
+    """As `encode`. Most tags are O, which one byte shows, so only the others are hashed."""
+    if not is_text(tokens.type) or tokens.null_count:
+        return encode(tokens, known)
+    data, offsets = text_buffers(tokens)
+    if not len(data):
+        return encode(tokens, known)
+    outside = (np.diff(offsets) == 1) & (data.take(offsets[:-1], mode="clip") == ord("O"))
+    if not outside.any():
+        return encode(tokens, known)
+    places = np.flatnonzero(~outside)
+    others = encode(tokens.take(places), known)
+    codes = np.zeros(len(tokens), np.int32)
+    codes[places] = to_numpy(others.indices) + 1
+    return coded(codes, ["O", *names_of(others)])
 
 
 def _align(batch: Batch) -> Aligned:

@@ -31,6 +31,7 @@ from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 _CLEARLY = 1.5
 """One order fits clearly better if it gives the top score to this many times more true labels."""
 _ENOUGH_ROWS = 20
+_FIRST_ROWS = 4096
 _SEPARATED = 0.8
 """Cohen's d of a large effect, which is an AUC of about 0.71."""
 
@@ -155,7 +156,9 @@ class OwnConfidence(Rule):
         scores, systems = to_numpy(values), to_numpy(partition.systems.indices)
         system_names = [name or "" for name in partition.systems.dictionary.to_pylist()]
         outside = np.zeros(len(system_names), bool)
-        outside[systems[(scores < 0.5) | (scores > 1)]] = True
+        for some in (slice(_FIRST_ROWS), slice(None)):  # the first rows usually settle it
+            if not outside.all():
+                outside[systems[some][(scores[some] < 0.5) | (scores[some] > 1)]] = True
         counts: dict[Fact, int] = {("outside", system_names[n]): 1 for n in np.flatnonzero(outside)}
         if not outside.all():
             rows, names = ~outside[systems] & np.isfinite(scores), names_of(labels)

@@ -32,6 +32,7 @@ Counts: TypeAlias = Mapping[str, int]
 
 _MANY = 20
 """Fewer distinct values than this are never taken for ids or free text."""
+_FIRST_ROWS = 4096
 
 
 def label_input(metric: BoundMetric, name: str) -> Input | None:
@@ -50,12 +51,21 @@ def listed_labels(metric: BoundMetric) -> tuple[str, ...]:
 
 
 def count_labels(partition: LoadedPartition, *sources: Input | None) -> dict[Fact, int]:
-    """The fact (input's name, label) for each label that occurs."""
+    """The fact (input's name, label) for each label that occurs.
+
+    Of integers the rules ask only which ones occur, and in how many rows altogether. So once the
+    first rows have shown them all, the other rows are counted under the first label, unread.
+    """
     counts: dict[Fact, int] = {}
     for source in filter(None, sources):
         values = partition.read(source).values
         labels = values.flatten() if is_list(values.type) else values
-        sizes = tally(to_numpy(labels.indices), len(labels.dictionary)).tolist()
+        codes, width = to_numpy(labels.indices), len(labels.dictionary)
+        sizes = tally(codes[:_FIRST_ROWS], width)
+        if width and sizes.all() and pa.types.is_integer(partition.values(source).type):
+            sizes[0] += len(codes[_FIRST_ROWS:])
+        else:
+            sizes += tally(codes[_FIRST_ROWS:], width)
         counts |= {(source.name, n): size for n, size in zip(names_of(labels), sizes, strict=True)}
     return counts
 
@@ -144,8 +154,7 @@ class NotLabels(Rule):
         elif len(true) >= 10 * len(predicted):
             suspects = [(self.reference, true)]
         else:
-            far_more = unknown_share > 0.5 and len(predicted) >= 2 * len(true)
-            suspects = [(self.prediction, predicted)] if far_more else []
+            suspects = [(self.prediction, predicted)] if len(predicted) >= 2 * len(true) else []
         for source, labels in suspects:
             if mostly_distinct(labels):
                 raise InputError(

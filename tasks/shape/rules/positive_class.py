@@ -4,13 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from saiten.metrics.base.buffers import is_list
+from saiten.metrics.base.buffers import is_list, is_text
 from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.facts import Facts
+from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.classes import count_widths, usual_width
 from saiten.metrics.classification.kinds import Scores
 from saiten.metrics.classification.labels import Averaged
-from saiten.metrics.classification.names import MISSING, WORDS, among, in_brackets, in_order
+from saiten.metrics.classification.names import (
+    MISSING,
+    WORDS,
+    among,
+    in_brackets,
+    in_order,
+    is_fraction,
+)
 from saiten.metrics.classification.options import LabelMetric
 from saiten.metrics.classification.positive import positive_of
 from saiten.tasks.plan.binding import Input
@@ -49,7 +56,11 @@ class TwoClasses(Rule):
     def count(self, partition: LoadedPartition) -> Facts:
         if self.listed:
             return Facts()
-        counts = count_labels(partition, self.reference, self.prediction)
+        counts: dict[Fact, int] = {}
+        for side in filter(None, (self.reference, self.prediction)):
+            found = count_labels(partition, side)
+            as_text = is_text(partition.values(side).type)  # any other fraction is an invalid row
+            counts |= {fact: n for fact, n in found.items() if as_text or not is_fraction(fact[1])}
         widths = count_widths(partition.values(self.score)) if self.score else {}
         return Facts(counts | {("width", str(width)): rows for width, rows in widths.items()})
 

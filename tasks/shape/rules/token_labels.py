@@ -59,9 +59,13 @@ class TokenLabels(Rule):
         tagged = (sizes > 1) & (_by_row(strangers, offsets) == 0)
         counts: dict[Fact, int] = {"tagged": int(tagged.sum())}
         for side in (truth, predicted):
-            counts |= {("tag", tag): 1 for tag in _tags_in(side.filter(tagged).flatten())}
+            counts |= {("tag", tag): 1 for tag in _tags_in(side, tagged)}
         if self.both_lists:
-            counts |= _count_repeats(truth, to_numpy(predicted.value_lengths()))
+            predicted_sizes = to_numpy(predicted.value_lengths())
+            counts["unequal"] = int(((sizes != predicted_sizes) & (predicted_sizes > 0)).sum())
+            inside = _by_row(where(labels, "O".__ne__), offsets)
+            others = (sizes > 1) & ~(tagged & (inside < sizes))  # those may be sets of labels
+            counts |= _count_repeats(truth.filter(others), predicted_sizes[others])
         return Facts(counts)
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
@@ -84,8 +88,10 @@ def _has_joined_tags(texts: pa.LargeStringArray) -> bool:
     return any(map(parse_tag, pc.unique(words.flatten()).to_pylist()))
 
 
-def _tags_in(labels: pa.DictionaryArray) -> list[str]:
-    sizes = tally(to_numpy(labels.indices), len(labels.dictionary))
+def _tags_in(lists: pa.LargeListArray, rows: Array) -> list[str]:
+    labels, offsets = list_buffers(lists)
+    codes = to_numpy(labels.indices)[np.repeat(rows, np.diff(offsets))]
+    sizes = tally(codes, len(labels.dictionary))
     return [n for n, size in zip(names_of(labels), sizes, strict=True) if size and parse_tag(n)]
 
 
@@ -95,13 +101,14 @@ def _by_row(mask: Array, offsets: Array) -> Array:
 
 
 def _count_repeats(truth: pa.LargeListArray, predicted_sizes: Array) -> dict[Fact, int]:
-    """A row of nothing but 0 and 1 may be multi-hot, and is counted apart, by its length."""
+    """Of rows with several labels, those that repeat one and have a prediction for each.
+
+    A row of nothing but 0 and 1 may be multi-hot, and is counted apart, by its length.
+    """
     labels, offsets = list_buffers(truth)
     sizes = np.diff(offsets)
-    equal = (sizes == predicted_sizes) | (predicted_sizes == 0)
-    flags = (sizes > 1) & (_by_row(where(labels, is_flag), offsets) == sizes)
-    several = (sizes > 1) & ~flags
-    counts: dict[Fact, int] = {"unequal": int((~equal).sum()), "several": int(several.sum())}
+    flags = _by_row(where(labels, is_flag), offsets) == sizes
+    counts: dict[Fact, int] = {"several": int((~flags).sum())}
     counts |= {("flags", str(size)): 1 for size in np.unique(sizes[flags])}
 
     width, real = len(labels.dictionary), ~where(labels, _PADDING.__contains__)
@@ -109,7 +116,7 @@ def _count_repeats(truth: pa.LargeListArray, predicted_sizes: Array) -> dict[Fac
     mentions = np.sort((owners * width + to_numpy(labels.indices))[real])
     repeats = np.zeros(len(truth), bool)
     repeats[mentions[1:][np.diff(mentions) == 0] // max(width, 1)] = True
-    return counts | {"repeats": int((repeats & several & (sizes == predicted_sizes)).sum())}
+    return counts | {"repeats": int((repeats & ~flags & (sizes == predicted_sizes)).sum())}
 
 
 def _are_aligned(facts: Facts) -> bool:

@@ -3,6 +3,7 @@ from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
+from seqeval import metrics as seqeval
 from sklearn import metrics as sk
 from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -11,6 +12,8 @@ from support.harness import Case, tables
 ANIMALS = ["cat", "dog", "NA", "007"]
 TAGS = list("abcd")
 SCALE = [1, 2, 3, 4, 5]
+AS_DRAWN = {"as_is": "labels,class-order"}
+"""A few random rows may share no label, or leave the order of the classes in doubt."""
 
 
 def both(labels):
@@ -31,6 +34,11 @@ def as_sets(function, **options):
         return function(truth, predicted, **only, **options)
 
     return reference
+
+
+def by_entity(table):
+    marked = any(tag != "O" for side in table.values() for row in side for tag in row)
+    return seqeval.f1_score(*table.values(), zero_division=0) if marked else None
 
 
 def mcc(truth, predicted):
@@ -73,6 +81,7 @@ def of_scores(function, **options):
 
 integers, words = both(st.integers(-1, 3)), both(st.sampled_from(ANIMALS))
 sets = both(st.lists(st.sampled_from(TAGS), max_size=3))
+sentences = both(st.lists(st.sampled_from(["O", "B-X", "I-X", "I-Y"]), min_size=3, max_size=3))
 chance = st.integers(0, 10).map(lambda tenths: tenths / 10)
 chances = st.lists(st.integers(1, 9), min_size=3, max_size=3).map(lambda n: [x / sum(n) for x in n])
 essays = tables(label=st.sampled_from(SCALE), prediction=st.integers(0, 24).map(lambda n: n / 4))
@@ -80,23 +89,25 @@ two_classes = tables(label=st.integers(0, 1), score=chance)
 three_classes = tables(label=st.integers(0, 2), probabilities=chances)
 
 CASES = [
-    Case("accuracy", words, of(sk.accuracy_score)),
-    Case("accuracy", sets, as_sets(sk.accuracy_score)),
-    Case("precision", integers, of(sk.precision_score, average="macro")),
-    Case("recall:average=weighted", words, of(sk.recall_score, average="weighted")),
-    Case("f1", words, of(sk.f1_score, average="macro")),
+    Case("accuracy", words, of(sk.accuracy_score), AS_DRAWN),
+    Case("accuracy:unit=row", sets, as_sets(sk.accuracy_score), AS_DRAWN),
+    Case("precision:average=macro", integers, of(sk.precision_score, average="macro"), AS_DRAWN),
+    Case("recall:average=weighted", words, of(sk.recall_score, average="weighted"), AS_DRAWN),
+    Case("f1", words, of(sk.f1_score, average="macro"), AS_DRAWN),
     Case("f1", words, of(sk.f1_score, average="macro", labels=ANIMALS), {"labels": ANIMALS}),
-    Case("f1", sets, as_sets(sk.f1_score, average="macro")),
-    Case("f1:average=micro", sets, as_sets(sk.f1_score, average="micro")),
+    Case("f1:unit=row", sets, as_sets(sk.f1_score, average="macro"), AS_DRAWN),
+    Case("f1:average=micro,unit=row", sets, as_sets(sk.f1_score, average="micro"), AS_DRAWN),
     Case(
         "precision:average=binary",
         both(st.booleans()),
         of(sk.precision_score, zero_division=np.nan),
     ),
     Case("f1:average=binary,threshold=0.5", two_classes, thresholded),
-    Case("mcc", integers, of(mcc)),
-    Case("kappa", words, of(sk.cohen_kappa_score)),
-    Case("qwk", both(st.sampled_from([-1, 2, 5])), qwk(list, list(range(-1, 6)))),
+    Case("f1:unit=entity", sentences, by_entity, examples=10),
+    Case("accuracy:unit=token", sentences, of(seqeval.accuracy_score), AS_DRAWN, examples=10),
+    Case("mcc", integers, of(mcc), AS_DRAWN),
+    Case("kappa", words, of(sk.cohen_kappa_score), AS_DRAWN),
+    Case("qwk", both(st.sampled_from([-1, 2, 5])), qwk(list, list(range(-1, 6))), AS_DRAWN),
     Case(
         "qwk:round=true",
         essays,
@@ -109,22 +120,45 @@ CASES = [
         qwk(lambda scores: 1 + np.digitize(scores, [1, 2.5, 2.5, 4])),
         {"labels": SCALE},
     ),
-    Case("precision:average=samples", sets, by_row(sk.precision_score), examples=10),
-    Case("recall:average=samples", sets, by_row(sk.recall_score), examples=10),
-    Case("f1:average=samples", sets, by_row(sk.f1_score), examples=10),
+    Case(
+        "precision:average=samples,unit=row",
+        sets,
+        by_row(sk.precision_score),
+        AS_DRAWN,
+        examples=10,
+    ),
+    Case("recall:average=samples,unit=row", sets, by_row(sk.recall_score), AS_DRAWN, examples=10),
+    Case("f1:average=samples,unit=row", sets, by_row(sk.f1_score), AS_DRAWN, examples=10),
     Case("log_loss", two_classes, of_scores(sk.log_loss, labels=[0, 1])),
-    Case("log_loss", three_classes, of_scores(sk.log_loss, labels=[0, 1, 2])),
+    Case("log_loss", three_classes, of_scores(sk.log_loss, labels=[0, 1, 2]), AS_DRAWN),
     Case("brier", two_classes, of_scores(sk.brier_score_loss, pos_label=1), examples=10),
-    Case("brier", three_classes, of_scores(sk.brier_score_loss, labels=[0, 1, 2]), examples=10),
+    Case(
+        "brier",
+        three_classes,
+        of_scores(sk.brier_score_loss, labels=[0, 1, 2]),
+        AS_DRAWN,
+        examples=10,
+    ),
     Case("ece", two_classes, of_scores(ece, bins=10), examples=10),
-    Case("ece:bins=4", three_classes, lambda table: ece(*top_class(table), bins=4), examples=10),
+    Case(
+        "ece:bins=4",
+        three_classes,
+        lambda table: ece(*top_class(table), bins=4),
+        AS_DRAWN,
+        examples=10,
+    ),
     Case(
         "calibration",
         two_classes,
         of_scores(lambda truth, scores: sum(scores) / sum(truth) if any(truth) else None),
         examples=10,
     ),
-    Case("accuracy@2", three_classes, of_scores(sk.top_k_accuracy_score, k=2, labels=[0, 1, 2])),
+    Case(
+        "accuracy@2",
+        three_classes,
+        of_scores(sk.top_k_accuracy_score, k=2, labels=[0, 1, 2]),
+        AS_DRAWN,
+    ),
     Case(
         "accuracy@1",
         two_classes,

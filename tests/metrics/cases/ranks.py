@@ -72,7 +72,9 @@ tied = st.integers(-4, 4).map(lambda quarters: quarters / 4)
 three = st.lists(tied, min_size=3, max_size=3)
 binary = tables(label=st.integers(0, 1), score=tied, max_rows=20)
 exclusive = tables(label=st.sampled_from([0, 1, 2]), score=three)
-tagged = tables(label=st.lists(st.integers(0, 2), max_size=2), score=three)
+no_flags = st.lists(st.integers(0, 2), max_size=2).filter(lambda row: len(row) < 2 or 2 in row)
+tagged = tables(label=no_flags, score=three)
+FROM_ZERO = {"as_is": "class-order"}
 
 auc = one_against_the_rest(sk.roc_auc_score, needs_negatives=True)
 average_precision = one_against_the_rest(sk.average_precision_score, needs_negatives=False)
@@ -80,16 +82,16 @@ best_f1 = one_against_the_rest(exhaustive_f1, needs_negatives=False)
 
 CASES = [
     Case("auc", binary, auc),
-    Case("auc", exclusive, auc),
+    Case("auc", exclusive, auc, FROM_ZERO),
     Case("average_precision", binary, average_precision),
-    Case("average_precision", tagged, average_precision),
+    Case("average_precision", tagged, average_precision, FROM_ZERO),
     Case("precision:at_recall=0.6", binary, best_point("recall", 0.6)),
     Case("recall:at_precision=0.6", binary, best_point("precision", 0.6)),
     Case("recall:at_fpr=0.25", binary, best_point("fpr", 0.25)),
     Case("quantile:q=0.7", tables(prediction=st.floats(-9, 9), max_rows=20), quantile(0.7)),
     Case("spearman", tables(target=tied, prediction=tied, max_rows=20), spearman),
     Case("best_f1", binary, best_f1),
-    Case("best_f1", tagged, best_f1),
+    Case("best_f1", tagged, best_f1, FROM_ZERO),
     Case(
         "best_qwk",
         tables(label=st.sampled_from(SCALE), prediction=tied),

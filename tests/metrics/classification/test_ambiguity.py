@@ -1,9 +1,9 @@
-"""Labels that could be read in two ways get the right reading, a warning or a refusal."""
+"""Labels that could be read in two ways get the right reading or a refusal."""
 
 import numpy as np
 import pytest
 
-from saiten.metrics import InputError, score
+from saiten.metrics import InputError
 from support.harness import value
 
 
@@ -17,17 +17,6 @@ def test_a_stray_label_cannot_shift_the_columns_of_labels_that_count_from_one():
     with pytest.raises(InputError, match="from 0 or from 1"):
         value(table, "auc", on_invalid="skip")
     assert value(table, "auc", on_invalid="skip", labels="1,2,3") == 1
-
-
-def test_labels_that_may_count_from_one_get_a_warning():
-    table = {"label": [1, 2], "probabilities": np.eye(3)[[0, 1]]}
-    assert "If they count from 1" in score(table, "auc").warnings[0]
-    assert not score(table, "auc", labels="1,2,3").warnings
-
-
-def test_two_flags_in_every_row_get_a_warning():
-    table = {"label": [[1, 0], [0, 1]], "prediction": [[0, 1], [1, 0]]}
-    assert "looks like two flags" in score(table, "accuracy").warnings[0]
 
 
 def test_one_class_against_the_rest_cannot_be_averaged_over_three_labels():

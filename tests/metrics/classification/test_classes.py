@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -34,9 +35,37 @@ def test_log_loss_clips_at_the_epsilon_of_float64_whatever_the_type():
     assert value(data, "log_loss") == pytest.approx(12.206339178006905)
 
 
-def test_probabilities_that_do_not_add_up_get_a_warning():
-    result = score({"label": [0, 1], "score": [[0.5, 0.5], [0.5, 0.9]]}, "log_loss")
-    assert "do not add up to 1, scored as they are: 1" in result.warnings[0]
+def test_probabilities_that_add_up_to_less_than_one_get_a_note():
+    result = score({"label": [0, 1], "score": [[0.5, 0.5], [0.25, 0.5]]}, "log_loss")
+    assert result.warnings == [
+        "Rows whose probabilities do not add up to 1, scored as they are: 1."
+    ]
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "brier", "ece", "calibration"])
+def test_probabilities_that_add_up_to_well_over_one_are_invalid(metric):
+    data = {"label": [0, 1], "score": [[0.5, 0.25, 0.25], [0.75, 0.75, 0.25]]}
+    with pytest.raises(InputError, match=r"Row 1.*add up to well over 1.*check_sums=false"):
+        value(data, metric)
+    assert value(data, f"{metric}:check_sums=false") > 0
+
+
+def test_probabilities_that_were_rounded_need_not_add_up():
+    data = {"label": [0, 1], "score": [[0.2, 0.2, 0.2, 0.2, 0.2, 0.2], [0.1, 0.5, 0.1, 0.1, 0, 0]]}
+    assert score(data, "log_loss").warnings == []
+
+
+@pytest.mark.parametrize("dtype", [pa.float16(), pa.float32(), pa.float64()])
+def test_a_threshold_is_rounded_to_the_type_of_the_scores(dtype):
+    data = {"label": [1, 0], "score": pa.array([0.7, 0.6]).cast(dtype)}
+    assert value(data, "accuracy:threshold=0.7") == 1
+
+
+def test_a_tuned_threshold_parts_neighbouring_float32_scores():
+    low = np.float32(0.5)
+    data = {"label": [0, 1], "score": np.array([low, np.nextafter(low, np.float32(1))])}
+    [tuned] = scores(data, "best_f1")
+    assert value(data, tuned["details"]["apply"]) == tuned["value"] == 1
 
 
 def test_a_list_of_one_score_is_that_of_the_positive_class():
@@ -71,7 +100,7 @@ def test_a_corpus_of_faulty_rows_has_no_score():
         ([["a"], ["b"]], [0.5, 0.2], "auc", "a score for each label"),
         ([[0], [1], [2]], CHANCES, "mcc:threshold=0", "needs one label a row"),
         (["a", "b"], [0.5, 0.2], "auc:positive=c", "positive=c is none of the labels"),
-        ([0, 1, 2], CHANCES, "f1:threshold=0.1/0.2", "one for each of '0', '1', '2'"),
+        ([0, 1, 2], CHANCES, "f1:threshold=0.1/0.2", "one for each label"),
     ],
 )
 def test_bad_input_names_the_remedy(label, predicted, metric, message):

@@ -46,26 +46,12 @@ def test_text_stays_text():
     assert found["details"]["labels"] == ["007", "1e3", "NA", "nan", "null"]
 
 
-@pytest.mark.parametrize(("one", "other"), [("Cat", "cat"), ("a b", "a b "), ("007", "7")])
-def test_labels_that_look_alike_stay_apart_with_a_warning(one, other):
-    data = {"label": [one, "dog", "dog"], "prediction": ["dog", "dog", other]}
-    result = score(data, ["accuracy", "f1"], ci=False, partition_rows=1)
-    [warning] = result.warnings
-    assert f"{one!r} and {other!r}" in warning
-    assert len(result.score_list[1].details["labels"]) == 3
-
-
 @pytest.mark.parametrize("labels", [None, "a,b"])
 def test_a_missing_text_prediction_is_wrong_and_counted(labels):
     data = {"label": ["a", "b", "b", "a"], "prediction": ["a", None, "", "a"]}
     result = score(data, "accuracy", ci=False, labels=labels)
     assert result.scores["value"].to_list() == [0.5]
     assert result.warnings == ["Rows whose prediction is empty or null, scored as wrong: 2."]
-
-
-def test_scores_given_as_text_labels_get_a_warning():
-    result = score({"label": ["1", "0"], "prediction": ["0.93", "1e-05"]}, "accuracy")
-    assert "each read as a label: 2" in result.warnings[0]
 
 
 def test_details_hold_each_class_and_a_sparse_confusion_matrix():
@@ -107,8 +93,8 @@ def test_systems_with_different_labels_can_be_paired():
 
 
 def test_given_labels_are_part_of_the_signature():
-    [found] = scores({"label": [1], "prediction": [1]}, "f1", labels="0,1")
-    assert (found["value"], found["signature"]) == (0.5, "f1|average=macro|labels=0/1|version=1")
+    [found] = scores({"label": [1], "prediction": [1]}, "f1", labels="1,2")
+    assert (found["value"], found["signature"]) == (0.5, "f1|average=macro|labels=1/2|version=1")
 
 
 def test_lists_ignore_order_repeats_and_padding():

@@ -88,7 +88,7 @@ def test_a_named_class_of_several_is_scored_against_the_rest():
 
 
 def test_one_score_cannot_stand_for_three_classes():
-    with pytest.raises(InputError, match=r"there are 3: 'a', 'b', 'c'.*positive="):
+    with pytest.raises(InputError, match=r"there are 3.*'a', 'b', 'c'.*positive="):
         value({"label": list("abc"), "score": [1, 2, 3]}, "auc")
 
 
