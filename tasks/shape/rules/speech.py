@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import holds_between, is_text, text_bytes, to_numpy
+from saiten.metrics.base.buffers import Array, is_text, text_buffers
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.hashing import hash_rows
+from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.quoting import such_as
 from saiten.metrics.speech.error_rates import ErrorRate
 from saiten.tasks.plan.binding import Input
@@ -40,6 +40,7 @@ _ID_FORMS = {
     "end with an utterance id in brackets": IdForm(r"\((?P<id>[\w.-]*\d[\w.-]*)\)\s*$", "trn", 2),
 }
 _NEARLY_ALL = 0.9
+_SPACE, _ZERO, _NINE, _BRACKET = b" 09)"
 _HASH_BINS = 1024
 """Ids are counted by their hashes' bins. That shows whether they vary, in bounded memory."""
 
@@ -61,10 +62,11 @@ class UtteranceIds(Rule):
         texts, _ = leaves(partition.values(self.side))
         counts: dict[Fact, int] = {"transcripts": len(texts)}
         examples: dict[Fact, str] = {}
-        if not (is_text(texts.type) and holds_between(text_bytes(texts), *b"09")):
+        if not is_text(texts.type) or not (suspects := _may_hold_id(*text_buffers(texts))).any():
             return Facts(counts)
+        texts = texts.filter(suspects)
         for name, form in _ID_FORMS.items():
-            if len(ids := _ids_in(texts, form)):
+            if len(ids := pc.extract_regex(texts, form.pattern).drop_null().field("id")):
                 bins = (hash_rows([ids]) % _HASH_BINS).astype(np.int64)
                 counts |= {(name, str(n)): size for n, size in enumerate(np.bincount(bins)) if size}
                 examples[name] = pc.min(ids).as_py()
@@ -85,12 +87,19 @@ class UtteranceIds(Rule):
         return ()
 
 
-def _ids_in(texts: pa.LargeStringArray, form: IdForm) -> pa.Array:
-    """Finding a match is much faster than extracting it, and most texts have none."""
-    holding = to_numpy(pc.match_substring_regex(texts, form.pattern).fill_null(False))
-    if not holding.any():
-        return texts[:0]
-    return pc.extract_regex(texts.filter(holding), form.pattern).field("id")
+@kernel
+def _may_hold_id(data: Array, offsets: Array) -> Array:
+    """A mask of the texts with a digit in their first word, or a bracket at their end."""
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for text in range(len(found)):
+        start, end = offsets[text], offsets[text + 1]
+        while start < end and data[end - 1] <= _SPACE:
+            end -= 1
+        found[text] = start < end and data[end - 1] == _BRACKET
+        while start < end and data[start] > _SPACE and not _ZERO <= data[start] <= _NINE:
+            start += 1
+        found[text] |= start < end and data[start] > _SPACE
+    return found
 
 
 BEFORE_MEASURING: dict[int, list[type[Rule]]] = {}
