@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from support.harness import tables
 
-WORDS = "the The cat cats sat sitting on a mat , . 3.5 1-2 (well) don't Straße 猫が &amp;".split()  # noqa: SIM905
+WORDS = "the The cat cats sat sitting on a mat , . 3.5 1-2 (well) don't Straße नदी &amp;".split()  # noqa: SIM905
 
 
 def sentences(words=WORDS, separators=(" ",), min_words=0, max_words=14):

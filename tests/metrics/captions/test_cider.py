@@ -79,7 +79,7 @@ def test_references_that_leave_no_weight_give_no_score_and_no_interval(rows, fil
 
 def test_a_system_of_one_row_leaves_the_others_their_scores():
     both = {name: column + column[:1] for name, column in BEACH.items()} | {"system": [*"aaaab"]}
-    result = score(both, "cider", partition_rows=1, per_row=True)
+    result = score(both, "cider", partition_rows=1)
     assert [each.value for each in result.score_list] == [pytest.approx(2.7080459085844986), None]
 
 

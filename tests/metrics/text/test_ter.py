@@ -53,7 +53,7 @@ def test_options_equal_sacrebleus(options, table):
     peer = TER(**dict.fromkeys(options.split(), True))
     expected = peer.corpus_score(table["prediction"], streams(table["references"])).score / 100
     metric = "ter:" + ",".join(f"{option}=true" for option in options.split())
-    assert value(table, metric) == pytest.approx(expected, abs=1e-12)
+    assert value(table, metric, as_is="language") == pytest.approx(expected, abs=1e-12)
 
 
 def test_moving_a_phrase_is_one_edit():
