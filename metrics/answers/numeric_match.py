@@ -184,9 +184,14 @@ def _numbers_of(batch: Batch, side: str, decimal_comma: bool, literal: bool) -> 
 
 def _ends_in(texts: pa.Array, numbers: pa.Array) -> Array:
     """A mask of the texts whose last digits spell their number. Only their ends are searched."""
-    last = pl.Series(texts).str.extract(r"([0-9][0-9,.]*[0-9]|[0-9])[^0-9]*$")
+    given, wanted = pl.Series(texts), pl.Series(numbers)
+    plain = given.str.ends_with(" " + wanted) & ~wanted.str.contains("/", literal=True)
+    mask = plain.fill_null(False).to_numpy().copy()
+    rest = np.flatnonzero(~mask)
+    last = given.gather(rest).str.extract(r"([0-9][0-9,.]*[0-9]|[0-9])[^0-9]*$")
     spelled = last.str.replace_all(",", "", literal=True)
-    return spelled.eq_missing(pl.Series(numbers)).to_numpy()
+    mask[rest] = spelled.eq_missing(wanted.gather(rest)).to_numpy()
+    return mask
 
 
 def _a_thousandfold(given: pa.Array, wanted: pa.Array) -> Array:

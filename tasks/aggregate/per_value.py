@@ -67,7 +67,8 @@ def keyed_by_value(found: PartialSums) -> PartialSums:
     counts = rekeyed(found.counts)
     sums = None if found.sums is None else with_rows(rekeyed(found.sums), counts).added_up()
     counts = Sums({name: counts.keys[name] for name in RESERVED}, counts.columns).added_up()
-    return PartialSums(counts, sums, conventions={**found.conventions, "resampled": "rows"})
+    conventions = {**found.conventions, "resampled": "rows"}
+    return PartialSums(counts, sums, found.row_facts, conventions=conventions)
 
 
 def score_values(
@@ -96,6 +97,7 @@ def score_values(
         label: PartialSums(
             _group_counts(found.counts, own) if metric.of_groups else found.counts,
             own,
+            found.row_facts,
             conventions=conventions,
         )
         for label, metric, own in zip(metrics, averaged, sums, strict=True)

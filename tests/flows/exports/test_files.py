@@ -54,11 +54,11 @@ def test_a_metric_that_is_best_at_a_value_ranks_by_the_distance_from_it(tables):
 
 
 def test_names_stay_text_in_every_table(tables):
-    name = "=1+1|[a](b)*\\input{x}&%_\n"
+    name = "=1+1|[a](b)*\\input{x}&%\n_"
     markdown, latex, text = tables(systems(**{name: 0}), "accuracy")
     assert markdown[2].count("|") == 3 and not set("[]*\\") & set(markdown[2])
-    assert r"{*}\textbackslash{}input\{x\}\&\%\_\textbackslash{}n & 1.0000 \\" in latex[4]
-    assert list(csv.reader(text))[1] == [f"'{name[:-1]}\\n", "1.0"]
+    assert r"{*}\textbackslash{}input\{x\}\&\%\textbackslash{}n\_ & 1.0000 \\" in latex[4]
+    assert list(csv.reader(text))[1] == [f"'{name[:-2]}\\n_", "1.0"]
 
 
 def test_junit_has_a_case_for_each_gate_and_skips_what_was_not_tested(tmp_path):

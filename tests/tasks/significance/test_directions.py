@@ -58,3 +58,10 @@ def test_only_a_mean_with_a_direction_is_called_best_or_worse(tmp_path, metric, 
     for text in [repr(result), repr(load(tmp_path)), *(table.read_text() for table in tables)]:
         assert ("best" in text, "worse" in text) == (judged, judged)
     assert f"{'worse' if judged else 'higher'} by 50" in repr(result)
+
+
+@pytest.mark.parametrize("users", [3, 1500])
+def test_a_mean_of_flags_over_values_is_better_when_higher_too(users):
+    table = with_errors(old=np.ones(3000), new=np.zeros(3000))
+    table["user"] = table["id"] % users
+    assert not score(table, "mean:per=user", baseline="old", gate="mean:no-regression").passed
