@@ -185,7 +185,8 @@ def _numbers_of(batch: Batch, side: str, decimal_comma: bool, literal: bool) -> 
 def _ends_in(texts: pa.Array, numbers: pa.Array) -> Array:
     """A mask of the texts whose last digits spell their number. Only their ends are searched."""
     given, wanted = pl.Series(texts), pl.Series(numbers)
-    plain = given.str.ends_with(" " + wanted) & ~wanted.str.contains("/", literal=True)
+    ends = pl.select(pl.lit(given).str.ends_with(pl.lit(" " + wanted))).to_series()
+    plain = ends & ~wanted.str.contains("/", literal=True)
     mask = plain.fill_null(False).to_numpy().copy()
     rest = np.flatnonzero(~mask)
     last = given.gather(rest).str.extract(r"([0-9][0-9,.]*[0-9]|[0-9])[^0-9]*$")

@@ -22,7 +22,7 @@ from saiten.tasks.plan.binding import Binding, Input
 from saiten.tasks.plan.layout import ROLES
 from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
-from saiten.tasks.shape.rules.rule import BoundMetric, Rule, Tally, labels_of
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 
 _NEARLY_ALL = 0.99
 _HIGHEST_GRADE = 5
@@ -103,7 +103,11 @@ class RespelledIds(Rule):
     def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
         if _reads_rankings(metric):
             binding = metric.plan.binding(metric.label)
-            yield cls(replace(binding, step=Hit(k=1).statistic(), per=None))
+            yield cls(
+                replace(
+                    binding, step=Hit(k=1, min_grade=1, no_relevant="zero").statistic(), per=None
+                )
+            )
 
     @property
     def sides(self) -> tuple[Input, Input]:
@@ -191,18 +195,3 @@ def _respelled(ids: pa.Array, rows: Array) -> tuple[pa.Array, Array]:
     sources = np.repeat(np.arange(len(ids)), np.diff(offsets))[real]
     bare = pc.replace_substring_regex(pieces.filter(real), r"(^|\D)0+(\d)", r"\1\2")
     return pa.array(hash_rows([pa.array(rows[sources]), bare])), sources
-
-
-BEFORE_MEASURING: dict[int, list[type[Rule]]] = {}
-WHILE_MEASURING: list[type[Rule]] = [RespelledIds, LongTable]
-TALLIES = [
-    Tally("unjudged", "Queries without judgements, left out and counted in skipped: {count}."),
-    Tally(
-        "no_match",
-        "Hardly any ranking holds an id that is judged relevant. Check that both sides take their "
-        "ids from the same collection.",
-        above=0.999,
-    ),
-    Tally("no_results", "Queries whose {0} holds no results: {count}."),
-    Tally("option", "{0}"),
-]

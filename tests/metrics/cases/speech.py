@@ -43,11 +43,11 @@ def each(change):
 
 
 CASES = [
-    Case("wer", PAIRS, of(jiwer.wer, each(lambda text: " ".join(text.split())))),
-    Case("wer:literal=true", PAIRS, of(jiwer.wer), examples=10),
+    Case("wer:tokenize=none", PAIRS, of(jiwer.wer, each(lambda text: " ".join(text.split())))),
+    Case("wer:tokenize=none,literal=true", PAIRS, of(jiwer.wer), examples=10),
     Case("cer", SPOKEN, of(jiwer.cer), examples=10),
     Case("cer:ignore_spaces=false", PAIRS, of(jiwer.cer)),
-    Case(f"wer:{IGNORING}", PAIRS, of(jiwer.wer, simplify), examples=10),
+    Case(f"wer:tokenize=none,{IGNORING}", PAIRS, of(jiwer.wer, simplify), examples=10),
     Case(f"cer:{IGNORING}", PAIRS, of(jiwer.cer, simplify), examples=10),
     Case("cer:ignore_spaces=true", PAIRS, of(jiwer.cer, each(lambda text: "".join(text.split())))),
     Case("wer:normalizer=whisper", SPOKEN, of(jiwer.wer, each(EnglishTextNormalizer()))),
