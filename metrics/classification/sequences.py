@@ -136,7 +136,7 @@ class EntityCounts(SequenceStatistic):
         order = np.argsort(starts, kind="stable")
         owners = np.searchsorted(tokens.offsets, starts[order], "right") - 1
         actual = order < len(true.starts)
-        hits = np.pad(hits, (0, np.count_nonzero(false)))[order]
+        hits = np.pad(hits, (0, int(false.sum())))[order]
         columns = {"hits": hits, "actual": actual, "claimed": hits | ~actual}
         if self.by_row:
             by_row = (np.bincount(owners[mask], minlength=len(batch)) for mask in columns.values())

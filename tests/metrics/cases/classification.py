@@ -12,7 +12,7 @@ from support.harness import Case, tables
 ANIMALS = ["cat", "dog", "NA", "007"]
 TAGS = list("abcd")
 SCALE = [1, 2, 3, 4, 5]
-AS_DRAWN = {"as_is": "labels,class-order"}
+AS_DRAWN = {"as_is": ["labels", "class-order"]}
 """A few random rows may share no label, or leave the order of the classes in doubt."""
 
 

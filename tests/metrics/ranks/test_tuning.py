@@ -15,6 +15,7 @@ close = st.sampled_from([-1e300, 0.1, 0.2, 0.3, 0.1 + 0.2, 1.0, np.nextafter(1, 
 tenths = st.integers(0, 10).map(lambda n: n / 10)
 three = st.lists(tenths, min_size=3, max_size=3)
 no_flags = st.lists(st.integers(0, 2), max_size=2).filter(lambda row: len(row) < 2 or 2 in row)
+AS_DRAWN = {"as_is": ["labels", "class-order"]}
 TUNED = {
     "binary": ("best_f1", tables(label=st.booleans(), score=close)),
     "one of three": ("best_f1:positive=1", tables(label=st.integers(0, 2), score=three)),
@@ -36,8 +37,8 @@ def imbalanced(rows, seed=0):
 def test_the_values_found_reproduce_the_tuned_score(metric, strategy):
     @given(strategy)
     def law(table):
-        [tuned] = scores(table, metric, as_is="class-order")
-        assert value(table, tuned["details"]["apply"], as_is="class-order") == tuned["value"]
+        [tuned] = scores(table, metric, **AS_DRAWN)
+        assert value(table, tuned["details"]["apply"], **AS_DRAWN) == tuned["value"]
 
     law()
 
@@ -48,7 +49,7 @@ def test_the_local_search_never_ends_below_argmax(labels, table):
     every = labels and [0, 1, 2]
     chosen = np.argmax(table["score"], axis=1)
     argmax = sk.f1_score(table["label"], chosen, labels=every, average="macro", zero_division=0)
-    [tuned] = scores(table, "best_f1", labels=labels, as_is="class-order")
+    [tuned] = scores(table, "best_f1", labels=labels, **AS_DRAWN)
     assert tuned["details"]["argmax"] == pytest.approx(argmax)
     assert tuned["value"] >= argmax - 1e-12
     assert tuned["details"]["search"] == "local"
