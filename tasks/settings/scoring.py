@@ -40,6 +40,10 @@ def _texts(given: Any) -> list[str]:
 
 
 Metrics = Annotated[tuple[Annotated[Any, AfterValidator(_metric)], ...], Repeatable]
+RuleName = Literal[
+    "captions", "class-order", "confidence", "id-spelling", "ids", "labels", "language", "lists",
+    "long-table", "names", "printed", "reasoning", "spellings", "utterance-ids",
+]  # fmt: skip
 
 
 class Scoring(Deciding, Shaping, Columns, MissingPredictions):
@@ -61,7 +65,9 @@ class Scoring(Deciding, Shaping, Columns, MissingPredictions):
         Flag("Unicode form of all text. Default: NFC where one side is NFD.", "nfc|nfkc|none"),
     ] = None
     as_is: Annotated[
-        Names, Flag("A rule to set aside, so that the rows are scored as they stand.", "RULE")
+        tuple[RuleName, ...],
+        Repeatable,
+        Flag("A rule to set aside, so that the rows are scored as they stand.", "RULE"),
     ] = ()
     on_invalid: Annotated[
         Literal["error", "skip"],

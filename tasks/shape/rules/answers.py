@@ -8,7 +8,7 @@ from saiten.metrics.answers.exact_match import ExactMatches
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.plan.rulings import Ruling
-from saiten.tasks.shape.rules.rule import BoundMetric, Rule, Tally, labels_of
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 
 
 @dataclass(frozen=True)
@@ -41,27 +41,3 @@ class FloatsAsText(Rule):
                 f"48, scored as wrong: {sum(near_misses.values()):,}. To compare them as numbers, "
                 "use numeric_match."
             )
-
-
-BEFORE_MEASURING: dict[int, list[type[Rule]]] = {}
-WHILE_MEASURING: list[type[Rule]] = [FloatsAsText]
-TALLIES = [
-    Tally(
-        "doubtful_mark",
-        "Rows that numeric_match finds wrong if 1,200 is 1200 and 1.200 is 1.2, and right if it is "
-        "the other way round on one side: {count}. Say which side has decimal commas, with the "
-        "option decimal_comma=prediction, reference, both or none.",
-        above=0.01,
-        refusal=InputError,
-    ),
-    Tally(
-        "reasoning", "Rows of column {1} whose reasoning, up to </think>, was left out: {count}."
-    ),
-    Tally(
-        "unfinished",
-        "Rows of column {1} whose reasoning never closes, which is no answer: {count}.",
-    ),
-    Tally(
-        "no_number", "Predictions whose answer is no number, scored as wrong: {count}.", above=0.05
-    ),
-]

@@ -26,8 +26,8 @@ class Composed(Rewrite):
 
 @dataclass(frozen=True)
 class DecomposedSide(Rule):
-    """Composes both sides if one system has a side that is decomposed throughout, and one that is
-    not. Any other text is left alone, as the reference tools leave it."""
+    """Composes both sides if the references, or one system's predictions, are decomposed throughout
+    and the other side is not. Any other text is left alone, as the reference tools leave it."""
 
     prediction: Input
     reference: Input
@@ -57,16 +57,22 @@ class DecomposedSide(Rule):
         return not self.several_systems and len(facts.named("composed")) == 2
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
-        composed = facts.named("composed")
-        for system, name in facts.named("decomposed"):
-            side, other = self.prediction, self.reference
-            if name != side.name:
-                side, other = other, side
-            if (system, side.name) not in composed and (system, other.name) in composed:
-                whose = f" of the system {system!r}" if system and side is self.prediction else ""
-                yield Ruling(
-                    f"Column {side.quoted}{whose} is in decomposed Unicode and {other.quoted} is "
-                    "not, so both were composed (NFC).",
-                    rewrites=dict.fromkeys([side.name, other.name], Composed()),
-                )
-                return
+        def systems(form: str, side: Input) -> set[str]:
+            return {system for system, name in facts.named(form) if name == side.name}
+
+        prediction, reference = self.prediction, self.reference
+        if systems("composed", reference):
+            odd = systems("decomposed", prediction) - systems("composed", prediction)
+            if odd:
+                yield self._ruling(prediction, min(odd), reference)
+        elif systems("decomposed", reference) and systems("composed", prediction):
+            yield self._ruling(reference, "", prediction)
+
+    @staticmethod
+    def _ruling(decomposed: Input, system: str, other: Input) -> Ruling:
+        whose = f" of the system {system!r}" if system else ""
+        return Ruling(
+            f"Column {decomposed.quoted}{whose} is in decomposed Unicode and {other.quoted} is "
+            "not, so both were composed (NFC).",
+            rewrites=dict.fromkeys([decomposed.name, other.name], Composed()),
+        )

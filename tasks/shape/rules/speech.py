@@ -17,7 +17,7 @@ from saiten.metrics.speech.error_rates import ErrorRate
 from saiten.tasks.plan.binding import Input
 from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
-from saiten.tasks.shape.rules.rule import BoundMetric, Rule, Tally, labels_of, leaves
+from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of, leaves
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,3 @@ def _may_hold_id(data: Array, offsets: Array) -> Array:
             start += 1
         found[text] |= start < end and data[start] > _SPACE
     return found
-
-
-BEFORE_MEASURING: dict[int, list[type[Rule]]] = {}
-WHILE_MEASURING: list[type[Rule]] = [UtteranceIds]
-TALLIES = [
-    Tally("spaces_ignored", "Rows of Japanese or Chinese whose spaces cer left out: {count}."),
-]

@@ -1,18 +1,104 @@
 """The table of rules. `docs/reading.md` says what each of them reads or refuses."""
 
-from saiten.tasks.shape.rules import answers, labels, models, rankings, speech, texts, values
+from saiten.metrics.base.errors import InputError
+from saiten.tasks.shape.rules.answers import FloatsAsText
+from saiten.tasks.shape.rules.class_scores import ClassOrder, OwnConfidence
+from saiten.tasks.shape.rules.decomposed import DecomposedSide
+from saiten.tasks.shape.rules.default_models import OtherScript, UntunedLayer
+from saiten.tasks.shape.rules.english_captions import EnglishCaptions
+from saiten.tasks.shape.rules.judges import AnsweringModels, FailedVerdicts
+from saiten.tasks.shape.rules.label_counts import NotLabels
+from saiten.tasks.shape.rules.label_spellings import LabelSpellings
+from saiten.tasks.shape.rules.language import InferredLanguage, SuitableTokenizer
+from saiten.tasks.shape.rules.listed import ListedReferences
+from saiten.tasks.shape.rules.names import UntidyNames
+from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass
+from saiten.tasks.shape.rules.printed import PrintedAgainstProse, PrintedColumn
+from saiten.tasks.shape.rules.rankings import LongTable, RespelledIds
 from saiten.tasks.shape.rules.rule import Rule, Tally
-
-_DOMAINS = (values, labels, texts, answers, speech, rankings, models)
+from saiten.tasks.shape.rules.sentences import RunningText
+from saiten.tasks.shape.rules.speech import UtteranceIds
+from saiten.tasks.shape.rules.token_labels import TokenLabels
 
 BEFORE_MEASURING: list[list[type[Rule]]] = [
-    [rule for domain in _DOMAINS for rule in domain.BEFORE_MEASURING.get(number, ())]
-    for number in range(5)
+    [PrintedColumn, ListedReferences],
+    [DecomposedSide],
+    [TokenLabels, EnglishCaptions, InferredLanguage, RunningText],
+    [LabelSpellings, OtherScript],
+    [PositiveClass, BinaryAverage],
 ]
 """These may change how the rows are read. Each round sees the rulings of those before it."""
 
-WHILE_MEASURING: list[type[Rule]] = [r for domain in _DOMAINS for r in domain.WHILE_MEASURING]
+WHILE_MEASURING: list[type[Rule]] = [
+    PrintedAgainstProse,
+    UntidyNames,
+    NotLabels,
+    ClassOrder,
+    OwnConfidence,
+    SuitableTokenizer,
+    FloatsAsText,
+    UtteranceIds,
+    RespelledIds,
+    LongTable,
+    FailedVerdicts,
+    AnsweringModels,
+    UntunedLayer,
+]
 """These only note or refuse, so no partition is read for them alone. Their facts include those
 that the kinds and statistics count."""
 
-TALLIES: list[Tally] = [tally for domain in _DOMAINS for tally in domain.TALLIES]
+TALLIES = [
+    # Texts
+    Tally(
+        "empty_text", "Rows in which column {1} is empty or null, scored as empty text: {count}."
+    ),
+    # Labels and the scores of classes
+    Tally(
+        "two_flags",
+        "Each row of column {1} holds two flags, which may be one for each class or the labels 0 "
+        "and 1. Name the class of each flag with --labels, or pass --labels 0,1.",
+        above=0.99,
+        refusal=InputError,
+    ),
+    Tally(
+        "unnormalised", "Rows whose probabilities do not add up to 1, scored as they are: {count}."
+    ),
+    Tally("empty_label", "Rows whose prediction is empty or null, scored as wrong: {count}."),
+    Tally("null_list", "Rows whose {0} is null, scored as no labels: {count}."),
+    Tally("trivial_k", "accuracy@{0} is always 1, as there are {1} classes. Lower K."),
+    # Short answers
+    Tally(
+        "doubtful_mark",
+        "Rows that numeric_match finds wrong if 1,200 is 1200 and 1.200 is 1.2, and right if it is "
+        "the other way round on one side: {count}. Say which side has decimal commas, with the "
+        "option decimal_comma=prediction, reference, both or none.",
+        above=0.01,
+        refusal=InputError,
+    ),
+    Tally(
+        "reasoning", "Rows of column {1} whose reasoning, up to </think>, was left out: {count}."
+    ),
+    Tally(
+        "unfinished",
+        "Rows of column {1} whose reasoning never closes, which is no answer: {count}.",
+    ),
+    Tally(
+        "no_number", "Predictions whose answer is no number, scored as wrong: {count}.", above=0.05
+    ),
+    # Transcripts
+    Tally("spaces_ignored", "Rows of Japanese or Chinese whose spaces cer left out: {count}."),
+    # Rankings
+    Tally("unjudged", "Queries without judgements, left out and counted in skipped: {count}."),
+    Tally(
+        "no_match",
+        "Hardly any ranking holds an id that is judged relevant. Check that both sides take their "
+        "ids from the same collection.",
+        above=0.999,
+    ),
+    Tally("no_results", "Queries whose {0} holds no results: {count}."),
+    Tally("option", "{0}"),
+    # Models
+    Tally("windowed", "Rows past the {0} tokens that {1} takes, encoded in windows: {count}."),
+    Tally("idle_gpu", "Rows encoded on the CPU beside a GPU that torch cannot use: {count}."),
+]
+"""Notes and refusals about a fact that a kind or a statistic counts as it works."""
