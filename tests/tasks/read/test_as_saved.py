@@ -162,16 +162,16 @@ def test_a_row_of_totals_is_not_scored_wherever_it_stands(name, refusal, value, 
     assert value(saved(["mean", 1, 2], ["b", 1, 2], ["mean", 1, 2]), "mae") == 1
 
 
-def test_labels_keep_their_spaces_and_get_a_warning(run, write):
+def test_a_label_after_a_space_is_that_label_with_a_note(run, write):
     result = run(write("a.csv", "label,prediction\ncat, cat\ndog,dog\n"), "accuracy")
-    assert result.score_list[0].value == 0.5 and "' cat'" in result.warnings[0]
+    assert (result.score_list[0].value, len(result.warnings)) == (1, 1)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
-def test_text_in_mixed_unicode_forms_gets_a_warning(name, run, write):
+def test_a_decomposed_side_is_composed(name, run, value, write):
     rows = [["cafe\u0301", "caf\xe9"]]
     write(name, table(rows) if name == "a.csv" else frame(rows).to_parquet())
-    assert "--normalize" in run(name, "chrf").warnings[0]
+    assert value(name, "chrf") == 1 > value(name, "chrf", normalize="none")
     assert not run(name, "chrf", normalize="nfc").warnings
 
 
@@ -205,9 +205,9 @@ def test_a_reference_cell_may_spell_a_list_of_texts(cell, references, read, writ
     assert found["prediction"] == ['["p"]', "p"]
 
 
-def test_a_prediction_that_is_json_beside_a_reference_list_gets_a_warning(read, write):
-    (warning,) = read(write("a.csv", table([['["a"]', '["a"]']])), "exact_match").warnings
-    assert "'reference'" in warning and "list" in warning
+def test_lists_of_one_on_both_sides_are_their_items(value, write):
+    path = write("a.csv", table([['["a"]', '["a"]'], ['["b"]', '["c"]']]))
+    assert value(path, "exact_match") == 0.5
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ TABLES = {
     "an unclear point": ("target;prediction", "0;1.250", ["0;1,25"], "mae", "--decimal"),
     "an unclear comma": ("target\tprediction", "0\t1", ["0\t1,250"], "mae", "--decimal"),
     "a word for an id": ("word,target,prediction", "a,1,2", ["mean,7,8"], "mae", 1),
-    "names as values": ("x,label,prediction", "a,b,c", ["score,label,target"], "accuracy", 0),
+    "names as values": ("x,label,prediction", "a,b,label", ["score,label,target"], "accuracy", 0),
     "a late list": ("prediction,reference", "a,a", ["b,\"('c', 'b')\""], "exact_match", 1),
 }
 

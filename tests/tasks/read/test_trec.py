@@ -72,7 +72,7 @@ def test_different_runs_are_systems_and_never_merged(run, refusal, write):
         (RUN + "q1 Q0 c 5 tag\n", QRELS, "a.run, line 8: 'q1 Q0 c 5 tag' is not of the form"),
         (RUN + "q1 Q0 c 5 nan tag\n", QRELS, "a.run, line 8"),
         (RUN, QRELS + "q1 0 c 1.5\n", "qrels, line 6"),
-        (RUN, QRELS + "q1 0 b 1\n", "qrels, line 6: document 'b' already has another grade"),
+        (RUN, QRELS + "q1 0 b 1\n", "qrels, line 6: the document 'b' already has another grade"),
         (RUN, RUN, "qrels, line 2"),
         (RUN, "other 0 b 1\n", "no id in common"),
     ],
