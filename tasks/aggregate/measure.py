@@ -137,7 +137,7 @@ def check_devices(plan: Plan, executor: Executor) -> list[str]:
                 f"{label} needs a GPU, and no worker has one. Start one with "
                 "`saiten worker ADDRESS --gpu`, or let the metric use the CPU with device=auto."
             )
-    return [f"No worker has a GPU, so {label} runs on the CPU." for label in wishes]
+    return [f"No worker has a GPU, so each model runs on the CPU: {', '.join(wishes)}."]
 
 
 def _facts_of(statistics: Iterable[PartialSums], rows: int) -> Facts:
