@@ -28,7 +28,9 @@ LEAN_DASK = {
     "distributed.worker.profile.enabled": False,
 }
 """Dask's watch on itself would keep thousands of messages, and take 5% of each core."""
-NO_WEB_PAGES = {f"distributed.{member}.http.routes": [] for member in ("scheduler", "worker")}
+NO_WEB_PAGES: dict[str, list[str]] = {
+    f"distributed.{member}.http.routes": [] for member in ("scheduler", "worker")
+}
 """Each member always opens a plain HTTP port too, whose pages would show anyone logs and errors."""
 
 # Left alone, each of these libraries would take every core in every worker.

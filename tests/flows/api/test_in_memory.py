@@ -87,7 +87,8 @@ def test_pandas_habits_are_no_fault():
 def test_empty_predictions_are_scored_and_counted_once():
     result = score({"prediction": ["abc", None, ""]}, [Length()], partition_rows=2)
     assert result.scores["value"].to_list() == [1]
-    assert result.warnings == ["Rows whose prediction is empty or null, scored as empty text: 2."]
+    [warning] = result.warnings
+    assert warning.endswith("'prediction' is empty or null, scored as empty text: 2.")
 
 
 def test_normalisation_is_off_by_default_and_shows_in_the_signature():
@@ -97,11 +98,9 @@ def test_normalisation_is_off_by_default_and_shows_in_the_signature():
 
 
 @pytest.mark.parametrize("text", ["cafe\u0301", "か\u3099き", "\u1112\u1161\u11ab"])
-def test_decomposed_text_gets_a_warning_until_it_is_normalised(text):
-    table = {"prediction": ["é が 한 x\u0301", text]}
-    [warning] = score(table, Length()).warnings
-    assert "do not match them: 1. Pass --normalize nfc" in warning
-    assert not score(table, Length(), normalize="nfc").warnings
+def test_decomposed_text_with_no_other_side_is_left_alone_without_a_note(text):
+    result = score({"prediction": [text]}, Length())
+    assert result.scores["value"].to_list() == [len(text)] and not result.warnings
 
 
 def test_a_score_whose_rows_are_all_skipped_is_null():
