@@ -59,9 +59,11 @@ class PerValue(Metric):
     def structure(self, totals: Totals) -> ClassShares | None:
         """A mean of shares over a few values is a macro average, with the values as classes."""
         column = self.metric.share_column()
-        if not (self.is_share and column in totals.columns) or list(totals.keys) != [VALUE]:
+        if not (self.is_share and column) or column not in totals.columns:
             return None
-        return None if self.by_rows else ClassShares(totals[column], totals[ROWS], totals[ROWS])
+        if self.by_rows or list(totals.keys) != [VALUE]:
+            return None
+        return ClassShares(totals[column], totals[ROWS], totals[ROWS])
 
     def higher_wins(self) -> bool:
         return self.metric.higher_wins()

@@ -11,6 +11,7 @@ import numpy as np
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.structure import CalibrationBins
 from saiten.tasks.significance.resampling import REPLICATES
+from saiten.tasks.significance.small_classes import ENOUGH_OUTCOMES
 from saiten.tasks.significance.student import Z_95
 
 
@@ -34,9 +35,12 @@ def _gaps_and_noise(by_unit: CalibrationBins, row_weight: float, seed: int) -> t
     parts = by_unit.expected - by_unit.observed
     gaps, sizes = parts.sum(axis=0), by_unit.rows.sum(axis=1)
     residuals = parts - np.outer(sizes / sizes.sum(), gaps)
-    # A bin whose rows all came true shows no spread, but has at least that of a calibrated one.
+    # A bin whose rows nearly all went one way shows too little spread, so it is given at least
+    # that of a calibrated one.
     rows, expected = by_unit.rows.sum(axis=0), by_unit.expected.sum(axis=0)
-    calibrated = row_weight * expected * (1 - expected / np.where(rows > 0, rows, 1))
+    observed = by_unit.observed.sum(axis=0)
+    one_sided = np.minimum(observed, rows - observed) < ENOUGH_OUTCOMES * row_weight
+    calibrated = one_sided * row_weight * expected * (1 - expected / np.where(rows > 0, rows, 1))
     unseen = np.sqrt(np.maximum(0, calibrated - np.square(residuals).sum(axis=0)))
     draws = _normal_draws(len(sizes) + len(gaps), seed)
     return gaps, draws[: len(sizes)].T @ residuals + draws[len(sizes) :].T * unseen

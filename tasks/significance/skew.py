@@ -14,7 +14,7 @@ _SHAPES = _MAX_SHAPE * (np.arange(8)[:, None] + 0.5) / 8
 _LOG_MEANS = np.linspace(-1, 3, 50)
 """The grid of the posterior, on which the prior is flat. Means are relative to the observed one."""
 _USUAL_SKEWNESS = math.sqrt(8)
-"""That of squared normal errors, for which the widened bootstrap is enough."""
+"""That of squared normal errors. Up to it, the widened bootstrap covers without a fitted tail."""
 
 
 class Skew:
@@ -57,27 +57,18 @@ def pareto_reach(influence: Array) -> float:
     units, scale = len(influence), np.abs(influence).max()
     # The tail is as long as in Pareto smoothed importance sampling (Vehtari and others, 2024).
     count = int(min(units / 5, 3 * math.sqrt(units)))
-    if count < 2 or not scale:
+    if count < 2 or Skew(influence).skewness * math.sqrt(units) <= _USUAL_SKEWNESS:
         return 0
     values = np.sort(influence / scale)
     threshold = values[-count - 1]
     excesses = values[-count:] - threshold
     mean = excesses.mean()
-    if mean < 1e-9 or not _is_heavy(values, excesses):
+    if mean < 1e-9:
         return 0
     of_tail = count * mean * max(0, _upper_mean(excesses / mean) - 1)
     # The rest of the error comes from the other values, and from how many lie in the tail.
     values[-count:] = threshold + mean
     return float(scale * math.hypot(of_tail, Z_95 * math.sqrt(units) * values.std()))
-
-
-def _is_heavy(values: Array, excesses: Array) -> bool:
-    """Whether the values are unusually skewed, or the excesses spread more than their mean, which
-    those of an exponential tail do not. The shorter of two tails never counts."""
-    squares = values * values
-    skewness = (squares @ values) / len(values) / squares.mean() ** 1.5
-    spread = excesses.std(ddof=1) > excesses.mean()
-    return bool(skewness > _USUAL_SKEWNESS or (skewness > 0 and spread))
 
 
 def _upper_mean(excesses: Array) -> float:

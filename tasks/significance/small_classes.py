@@ -12,7 +12,7 @@ from saiten.metrics.base.structure import ClassShares
 from saiten.tasks.significance.resampling import MIN_BUCKETS
 from saiten.tasks.significance.student import Z_95
 
-_ENOUGH = 10
+ENOUGH_OUTCOMES = 10
 """The textbook's least number of successes, and of failures, for a share to be nearly normal."""
 
 
@@ -40,9 +40,9 @@ def score_reach(
     """
     shares = np.clip(classes.hits / np.where(trials > 0, classes.trials, np.inf), 0, 1)
     # A rare class that happens to have no trial scores 0, which says no more than one failure.
-    trials = np.where((trials == 0) & (classes.support < _ENOUGH * row_weight), 1, trials)
+    trials = np.where((trials == 0) & (classes.support < ENOUGH_OUTCOMES * row_weight), 1, trials)
     shares, trials, count = shares[trials > 0], trials[trials > 0], len(trials)
-    if not (np.minimum(shares, 1 - shares) * trials < _ENOUGH).any():
+    if not (np.minimum(shares, 1 - shares) * trials < ENOUGH_OUTCOMES).any():
         return None
     if classes.shared_errors:
         # An error also moves the class of some other row, by less the larger that class is.

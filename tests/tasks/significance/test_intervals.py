@@ -101,6 +101,13 @@ def test_a_heavy_tail_widens_the_interval_on_its_own_side_without_a_warning(metr
     assert result.warnings == []
 
 
+def test_errors_of_ordinary_skew_get_no_pareto_tail():
+    errors = np.random.default_rng(0).normal(size=20 * 300)
+    table = {"target": 0 * errors, "prediction": errors, "trial": np.arange(len(errors)) // 300}
+    found = scores(table, "mae", ci=True, slice="trial")
+    assert {row["ci_method"] for row in found} == {"bucket bootstrap"}
+
+
 def small_class_table(rows=8):
     """Two classes of 600 rows with 30 errors each, and a small one without any."""
     label = np.repeat([0, 1, 2], [600, 600, rows])
