@@ -93,6 +93,6 @@ def _as_scored(texts: list[str], options: Mapping[str, Any]) -> list[str]:
     )
     plain = normalized(pa.array(texts, pa.large_string()), options.get("normalize"))
     plain = normalize(plain, options.get("normalizer", "none"), "openai_rules" in options)
-    plain = cleaned(plain, case, punctuation, literal="literal" not in options)
+    plain = cleaned(plain, case, punctuation, literal="literal" not in options).texts
     blank = "" if options.get("ignore_spaces") == "true" else " "
     return [blank.join((text or "").split()) for text in plain.to_pylist()]

@@ -36,6 +36,8 @@ class Context:
     """Those of them that come from a format without types, such as CSV."""
     qrels: bool = False
     """Whether the references come from a file of judgements in TREC's or BEIR's format."""
+    as_is: frozenset[str] = frozenset()
+    """The names of the rules that `--as-is` sets aside."""
 
 
 class Metric(Options):

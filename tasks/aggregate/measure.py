@@ -37,6 +37,8 @@ class Measurements:
     row_scores: Sequence[str] = ()
     """The Parquet files in scratch storage that hold the per-row scores."""
     work: Mapping[str, int] = field(default_factory=dict)
+    shaping_facts: Facts = field(default_factory=Facts)
+    """What was counted of the rows before they were measured. It is not stored."""
 
 
 def measure(
@@ -60,7 +62,7 @@ def measure(
     if reused := measured.work["reused"]:
         total = reused + measured.work["computed"]
         log.info("Reused %s of %s partial statistics from checkpoints.", reused, total)
-    return replace(measured, warnings=[*warnings, *measured.warnings])
+    return replace(measured, warnings=[*warnings, *measured.warnings], shaping_facts=index.facts)
 
 
 def _measure_table(

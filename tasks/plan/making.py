@@ -51,7 +51,7 @@ def make_plan(
         gathering = Gathering(
             index.key(settings.group, "--group"), item, settings.missing == "empty"
         )
-    context = Context(untyped=untyped, qrels=qrels)
+    context = Context(untyped=untyped, qrels=qrels, as_is=frozenset(settings.as_is))
     metrics, bindings, of_groups = bind_metrics(settings, roles, index, gathering, context, rulings)
     paired = stored or settings.pairs_rows
     statistics = [metric.statistic() for metric in metrics.values()]
@@ -121,7 +121,7 @@ def _find_roles(
     if settings.extract is not None:
         whole = roles.get("prediction", ())
         index.check("--extract", "prediction", TEXT, whole)
-        extraction = Extraction.parse(settings.extract, whole[0], "reasoning" in settings.as_is)
+        extraction = Extraction.parse(settings.extract, whole[0], settings.as_is)
         index.add(extraction.name, pa.large_string(), listed=False)
         derivation, roles["prediction"] = (
             replace(derivation, extraction=extraction),

@@ -91,6 +91,11 @@ class Plan:
         """The columns behind each input of a metric."""
         return self.binding(label).inputs
 
+    def reads_extracted(self, label: str) -> bool:
+        """Whether a metric reads the answers of `--extract`."""
+        extraction = self.derivation.extraction
+        return extraction is not None and (extraction.name,) in self.inputs(label).values()
+
     def own_columns(self) -> dict[str, set[Kind]]:
         """Every column of this plan's table that is read, and the kinds that it is read as."""
         layout = self.layout
@@ -125,15 +130,14 @@ class Plan:
         """`found` are the conventions that measuring has shown."""
         metric, binding = self.metrics[label], self.binding(label)
         conventions = {**metric.conventions(), **(found or {})}
-        extraction = self.derivation.extraction
-        extracted = extraction and (extraction.name,) in binding.inputs.values()
+        extraction = self.derivation.extraction if self.reads_extracted(label) else None
         of_the_run = {
             "normalize": self.layout.normalize,
             "read": "+".join(dict.fromkeys(rewrite.name for _, rewrite in binding.rewrites)),
             "weight": binding.weight,
             "group": self.gathering and self.gathering.group,
             "item": self.gathering and binding.statistic.ranking_depth() and self.gathering.item,
-            "extract": extraction and extracted and f"#{digest(extraction.pattern)[:12]}",
+            "extract": extraction and f"#{digest(extraction.pattern)[:12]}",
         }
         for name, value in of_the_run.items():
             if value:  # a metric may have an option of the same name

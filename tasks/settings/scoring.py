@@ -41,8 +41,9 @@ def _texts(given: Any) -> list[str]:
 
 Metrics = Annotated[tuple[Annotated[Any, AfterValidator(_metric)], ...], Repeatable]
 RuleName = Literal[
-    "captions", "class-order", "confidence", "id-spelling", "ids", "labels", "language", "lists",
-    "long-table", "names", "printed", "reasoning", "spellings", "utterance-ids",
+    "captions", "class-order", "confidence", "groups", "id-spelling", "ids", "labels", "language",
+    "lists", "long-table", "names", "printed", "reasoning", "spellings", "thresholds",
+    "utterance-ids",
 ]  # fmt: skip
 
 

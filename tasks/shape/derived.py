@@ -15,7 +15,6 @@ from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.derivation import SYSTEM, Derivation
-from saiten.tasks.plan.extraction import Extraction
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.plan.text_types import TEXT_TYPES, TextType, types_that_hold
 from saiten.tasks.read.dataset import Split
@@ -114,10 +113,10 @@ def _in_common(parts: list[list[frozenset[TextType]]]) -> list[frozenset[TextTyp
 
 def derive_partitions(
     derivation: Derivation, partitions: Sequence[Partition], executor: Executor
-) -> tuple[Sequence[Partition], list[str]]:
-    """The partitions that keep a row, and warnings."""
+) -> tuple[Sequence[Partition], Facts]:
+    """The partitions that keep a row, and what `--extract` finds in them."""
     if not derivation:
-        return partitions, []
+        return partitions, Facts()
     systems: Sequence[str | None] = (
         list(derivation.systems.columns) if derivation.systems else [None]
     )
@@ -125,7 +124,7 @@ def derive_partitions(
         DerivedPartition(p, derivation, system, p.rows) for system in systems for p in partitions
     ]
     if not (derivation.where or derivation.extraction):
-        return derived, []
+        return derived, Facts()
     counts = executor.map("Filtering", _count, derived)
     kept = [
         replace(part, rows=rows) for part, (rows, _) in zip(derived, counts, strict=True) if rows
@@ -133,7 +132,7 @@ def derive_partitions(
     if not kept:
         assert derivation.where is not None
         raise InputError(f"--where {derivation.where.text!r} keeps no row. Check its values.")
-    return kept, Extraction.notes(Facts.merge([facts for _, facts in counts]))
+    return kept, Facts.merge([facts for _, facts in counts])
 
 
 def _count(partition: DerivedPartition) -> tuple[int, Facts]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from saiten.metrics.base.buffers import plain, to_numpy
 from saiten.metrics.base.cells import find_cells
 from saiten.metrics.base.errors import InputError, suggest
 from saiten.metrics.base.executor import Executor, Job, Partition, concatenate
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.per_value import FEW, PerValue
 from saiten.tasks.plan.layout import MAX_SYSTEMS, Layout, too_many_systems
 from saiten.tasks.plan.plan import Plan
@@ -51,6 +52,8 @@ class PartitionIndex:
     long: "PartitionIndex | None" = None
     """With `--group`, the index of the table as it was read."""
     warnings: Sequence[str] = ()
+    facts: Facts = field(default_factory=Facts)
+    """What shaping has counted: the findings of `--extract`, and the `copies` left out."""
 
 
 @dataclass(frozen=True)

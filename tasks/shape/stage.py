@@ -6,6 +6,7 @@ from functools import partial
 
 from saiten.metrics.base.executor import Checkpoints, Executor, Partition
 from saiten.metrics.base.facts import Facts
+from saiten.tasks.plan.extraction import Extraction
 from saiten.tasks.plan.making import make_plan, with_rulings
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.dataset import Split
@@ -42,13 +43,14 @@ def shape(
     if plan.long:
         groups = index_partitions(plan, gather_groups(plan, index, executor), executor)
         sizes = {system: groups.rows[system] for system in index.rows}
-        index = replace(groups, rows=sizes, long=index, warnings=index.warnings)
+        index = replace(groups, rows=sizes, long=index, warnings=index.warnings, facts=index.facts)
     return plan, index
 
 
 def _derived(plan: Plan, rows: Split, executor: Executor) -> PartitionIndex:
-    partitions, warnings = derive_partitions(plan.derivation, rows.partitions, executor)
-    return replace(index_partitions(plan.long or plan, partitions, executor), warnings=warnings)
+    partitions, facts = derive_partitions(plan.derivation, rows.partitions, executor)
+    index = index_partitions(plan.long or plan, partitions, executor)
+    return replace(index, warnings=Extraction.notes(facts), facts=facts)
 
 
 def _with_ids_settled(
@@ -77,6 +79,9 @@ def _with_ids_settled(
             index = _derived(plan, rows, executor)
             facts = count(rows, index)
             notes = copies_note(before - facts.rows)
+            if not pairs:  # no version has paired rows with their copies
+                copies = Facts({"copies": before - facts.rows})
+                index = replace(index, facts=Facts.merge([index.facts, copies]))
         notes += ids.clashes_note(plan, facts)
     if pairs:
         ids.require_unique(facts, len(index.rows))

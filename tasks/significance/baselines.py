@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.errors import InputError
+from saiten.metrics.base.facts import Facts
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.significance.signatures import Signature, SignedMetric, match_metrics
@@ -79,7 +80,10 @@ def signed_metrics(plan: Plan, measured: Measurements) -> list[SignedMetric]:
     for label, metric in plan.metrics.items():
         found = measured.sums[label]
         signature = Signature(plan.signature(label, found.conventions), settings)
-        signed.append(SignedMetric(label, metric, signature, found.conventions, found.row_facts))
+        extracted = ["match_in_reasoning", "later_group"] if plan.reads_extracted(label) else []
+        shaping = Facts({fact: measured.shaping_facts[fact] for fact in ["copies", *extracted]})
+        facts = Facts.merge([found.row_facts, shaping])
+        signed.append(SignedMetric(label, metric, signature, found.conventions, facts))
     return signed
 
 
@@ -90,10 +94,11 @@ def refuse_changed_metrics(
     causes, settings = [], []
     for own in (own for own in ours if own.label in changed):
         theirs = changed[own.label]
-        causes.append(
-            f"{own.label} cannot be compared with {baseline}, because the signatures differ: "
-            f"{own.signature.text} here and {theirs.text} there."
-        )
+        if own.signs_like(theirs):
+            cause = f"only this run {' and '.join(own.readings_not_open_to(theirs).values())}"
+        else:
+            cause = f"the signatures differ: {own.signature.text} here and {theirs.text} there"
+        causes.append(f"{own.label} cannot be compared with {baseline}, because {cause}.")
         settings += own.settings_for(theirs)
     if settings:
         causes.append(f"To continue the series, use {' and '.join(dict.fromkeys(settings))}.")

@@ -15,13 +15,23 @@ _DESCRIPTIVE = {"nrefs", "dictionary", "revision", "windowed"}
 """These describe the data or what was there all along, so either side may lack them."""
 _EFFECTS = {
     "long": ["windowed"],
-    "literal": ["reasoning", "unfinished", "read_by_value"],
+    "literal": ["reasoning", "unfinished", "read_by_value", "kept_marks", "parted_words"],
+    "exact_match:literal": ["emptied_reference"],  # token_f1 has the same statistic
     "ignore_spaces": ["spaces_ignored"],
 }
 """Options whose default changes few rows or none, with the facts that count those rows. Without
-such rows, the score is that of a signature which lacks the option."""
+such rows, the score is that of a signature which lacks the option. `METRIC:option` holds for that
+metric alone."""
 _RULES = {"labels": "spellings", "empty": "spellings"}
 """The name for `--as-is` of each rewrite whose rule has another name than its own."""
+_READINGS = {
+    "copies": ("ids", "counts a row and its copies once"),
+    "match_in_reasoning": ("reasoning", "hides reasoning from --extract"),
+    "later_group": ("groups", "takes answers from later groups of --extract"),
+    "rounded_threshold": ("thresholds", "rounds thresholds to the type of their column"),
+}
+"""Ways of reading that no signature shows, by the fact that counts the rows they change: the name
+for `--as-is`, and what a run does without it."""
 _FLAGS = {"normalize": "none", "weight": "''", "group": None, "item": None, "labels": None}
 """The fields that come from a flag of the same name, with the value that switches it off."""
 
@@ -42,18 +52,19 @@ class Signature:
         _, *parts = re.split(r"\|(?=[-\w]+=)", self.text)
         return dict(part.split("=", 1) for part in parts)
 
+    def follows(self, rule: str) -> bool:
+        """A run whose settings lack `as_is` comes from a version that had none of these rules."""
+        return "as_is" in self.settings and rule not in self.settings["as_is"]
+
     def rewrites_not_open_to(self, other: "Signature") -> list[str]:
         """The rewrites in the field `read` that the other's run would not have made.
 
-        A run that would have made one, and did not, had rows that needed none. A run whose settings
-        lack `as_is` comes from a version that rewrote nothing.
+        A run that would have made one, and did not, had rows that needed none.
         """
 
         def would_make(rewrite: str) -> bool:
-            if "as_is" not in other.settings:
-                return False
             kept = rewrite == "nfc" and other.settings.get("normalize") == "none"
-            return not kept and _RULES.get(rewrite, rewrite) not in other.settings["as_is"]
+            return not kept and other.follows(_RULES.get(rewrite, rewrite))
 
         made = filter(None, self.fields.get("read", "").split("+"))
         return [rewrite for rewrite in made if not would_make(rewrite)]
@@ -72,7 +83,15 @@ class SignedMetric:
 
     def matches(self, theirs: Signature) -> bool:
         """Shared fields must agree, and a field that one side lacks must not change the measure."""
+        return self.signs_like(theirs) and not self.readings_not_open_to(theirs)
+
+    def signs_like(self, theirs: Signature) -> bool:
         return self.signature.name == theirs.name and not self._differences(theirs)
+
+    def readings_not_open_to(self, theirs: Signature) -> dict[str, str]:
+        """The `_READINGS` that changed a row here, and that the other's run did not follow."""
+        used = (reading for fact, reading in _READINGS.items() if self.facts[fact])
+        return {rule: action for rule, action in used if not theirs.follows(rule)}
 
     def settings_for(self, theirs: Signature) -> list[str]:
         """What to type so that this metric is measured as `theirs` was: its name with options,
@@ -94,6 +113,7 @@ class SignedMetric:
             flags += (
                 f"no {_setting_aside(r)}" for r in theirs.rewrites_not_open_to(self.signature)
             )
+        flags += (f"--as-is {rule}" for rule in self.readings_not_open_to(theirs))
         known = {option: value for option, value in options.items() if value is not None}
         return [self._typed_with(known), *flags] if known else flags
 
@@ -117,7 +137,8 @@ class SignedMetric:
             if field in may_be_absent:
                 return False
             if field in own and f"{field}={own[field]}" in defaults:
-                return any(map(self.facts.named, _EFFECTS.get(field, ())))
+                keys = field, f"{ours.name}:{field}"
+                return any(self.facts.named(fact) for key in keys for fact in _EFFECTS.get(key, ()))
             return True
 
         return [field for field in own | their if differs(field)]
