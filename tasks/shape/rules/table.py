@@ -10,7 +10,7 @@ from saiten.tasks.shape.rules.judges import AnsweringModels, FailedVerdicts
 from saiten.tasks.shape.rules.label_counts import NotLabels
 from saiten.tasks.shape.rules.label_spellings import LabelSpellings
 from saiten.tasks.shape.rules.language import InferredLanguage, SuitableTokenizer
-from saiten.tasks.shape.rules.listed import ListedReferences
+from saiten.tasks.shape.rules.listed import ListedLabels, ListedReferences
 from saiten.tasks.shape.rules.names import UntidyNames
 from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass
 from saiten.tasks.shape.rules.printed import PrintedAgainstProse, PrintedColumn
@@ -21,7 +21,7 @@ from saiten.tasks.shape.rules.speech import UtteranceIds
 from saiten.tasks.shape.rules.token_labels import TokenLabels
 
 BEFORE_MEASURING: list[list[type[Rule]]] = [
-    [PrintedColumn, ListedReferences],
+    [PrintedColumn, ListedLabels, ListedReferences],
     [DecomposedSide],
     [TokenLabels, EnglishCaptions, InferredLanguage, RunningText],
     [LabelSpellings, OtherScript],
