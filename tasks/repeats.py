@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array
+from saiten.metrics.base.buffers import Array, is_text, to_numpy
 from saiten.metrics.base.executor import Executor, Job, Store
 from saiten.tasks.regroup import (
     Routed,
@@ -58,6 +58,12 @@ class Repeats:
         keys, rows = sum(part.keys for part in parts), sum(part.rows for part in parts)
         listed = [part.hashes for part in parts if part.hashes is not None]
         return Repeats(keys, rows, np.concatenate(listed) if rows <= MOST_LISTED else None)
+
+
+def names_a_row(ids: pa.Array) -> Array:
+    """A mask of the plain values that are ids. Empty text is none, as in CSV."""
+    named = pc.not_equal(ids, "").fill_null(False) if is_text(ids.type) else ids.is_valid()
+    return to_numpy(named)
 
 
 def find_repeats(

@@ -11,6 +11,7 @@ import pyarrow as pa
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import (
     Array,
+    is_text,
     list_buffers,
     offsets_of,
     plain,
@@ -28,6 +29,7 @@ from saiten.metrics.base.unicode_forms import normalized
 from saiten.tasks.plan.binding import Binding, Input, Inputs
 from saiten.tasks.plan.fingerprints import RowFingerprints
 from saiten.tasks.plan.layout import UNLABELLED, Layout
+from saiten.tasks.repeats import names_a_row
 from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedPartition
 from saiten.tasks.slices import slice_keys, slice_values
@@ -92,10 +94,11 @@ class LoadedPartition:
 
     @cached_property
     def has_id(self) -> Array | None:
-        """A mask of the rows in which some id column is not null, or None if that is all."""
-        if not all(column.null_count for column in self.ids):
+        """A mask of the rows in which some id column is not empty, or None if that is all."""
+        if not all(column.null_count or is_text(column.type) for column in self.ids):
             return None
-        return np.logical_or.reduce([to_numpy(column.is_valid()) for column in self.ids])
+        named = np.logical_or.reduce([names_a_row(column) for column in self.ids])
+        return None if named.all() else named
 
     @cached_property
     def id_hashes(self) -> Array | None:

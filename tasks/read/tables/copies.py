@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.buffers import Array, plain, to_numpy
+from saiten.metrics.base.buffers import Array, plain
 from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.executor import Executor
 from saiten.metrics.base.hashing import hash_rows
@@ -23,7 +23,7 @@ from saiten.tasks.read.tables.pruning import Pruner
 from saiten.tasks.read.tables.sizing import Size
 from saiten.tasks.read.tables.splitting import Parts, split_collection
 from saiten.tasks.regroup import Routed, Shard, regroup
-from saiten.tasks.repeats import KEY, find_repeats, gather_repeats
+from saiten.tasks.repeats import KEY, find_repeats, gather_repeats, names_a_row
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def _hashed(columns: Sequence[str], ids: Sequence[str], item: _Numbered) -> pa.T
     day = pa.array(np.full(len(table), item.day))
     hashes = {KEY: hash_rows([day, *cells]), "check": hash_rows([*reversed(cells), day])}
     places = {"partition": np.full(len(table), item.number), "row": np.arange(len(table))}
-    named = [to_numpy(plain(table[name]).is_valid()) for name in ids]
+    named = [names_a_row(plain(table[name])) for name in ids]
     rows = pa.table(hashes | places)
     return rows.filter(np.logical_or.reduce(named)) if named else rows
 
