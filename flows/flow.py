@@ -120,7 +120,7 @@ def _gated(result: Result) -> Result:
 
 def _as_task(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     def as_task_run(work: Callable[[], Value]) -> Value:
-        return task(work, name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)()
+        return task(name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)(work)()
 
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
         # Given as parameters, the cluster and the sums would be walked, hashed and pickled.

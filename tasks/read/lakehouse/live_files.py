@@ -65,7 +65,7 @@ class LiveFile(Source):
             if (positions := self.deleted()).max(initial=0) >= max(parquet.rows, 1):
                 raise InputError(f"The table deletes rows that {self} lacks. Repair the table.")
             deleted[positions] = True
-        older = {old.name: own for old in renamed if (own := self._older(old))}
+        older = {old.name: column for old in renamed if (column := self._older(old))}
         for name, column in older.items():
             schema = _with_column(schema, pa.field(name, column.new_type))
         own = vars(parquet) | {"schema": with_paths(schema, self.schema.names)}
