@@ -12,6 +12,7 @@ from saiten.flows.report import extremes
 from saiten.flows.report.extremes import Collector, RowSelection
 from saiten.flows.report.overview import Entry, Overview
 from saiten.flows.report.quoting import Line
+from saiten.flows.report.same_measure import SameMeasure
 from saiten.tasks.result import RUN_ID
 from saiten.tasks.store.runs import RunStore
 
@@ -85,13 +86,18 @@ def _counterparts(
         return Counterparts(file, {}, lacks_rows=True)
     # As in the comparison itself: metrics meet by signature, and systems their namesakes.
     scores = store.result(name).score_list
-    labels = {score.signature: score.metric for score in scores}
-    signatures = {entry.score.metric: entry.score.signature for entry in entries}
+    same = SameMeasure.of(store, overview.result.run_id, [name])
+    labels = {
+        entry.score.metric: label
+        for signature, label in {score.signature: score.metric for score in scores}.items()
+        for entry in entries
+        if same.holds(entry.score, name, signature)
+    }
     alone = len({score.system for score in scores}) == 1
     choices = {
         c: RowSelection(
             scores[0].system if alone else c.system,
-            labels.get(signatures[c.metric], c.metric),
+            labels.get(c.metric, c.metric),
             c.goal,
         )
         for c in compared

@@ -10,6 +10,7 @@ from typing import Any
 from saiten.flows.report.chart import SERIES, Chart, Mark, Series
 from saiten.flows.report.formatting import number
 from saiten.flows.report.overview import Entry, Overview
+from saiten.flows.report.same_measure import SameMeasure
 from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.store.runs import RunStore, latest_runs
 
@@ -25,18 +26,23 @@ def trend(overview: Overview, manifest: Mapping[str, Any], store: RunStore) -> I
     history = history.filter(pl.col("date").rank("dense", descending=True) <= DAYS)
     if history["date"].n_unique() < 2:
         return
+    same = SameMeasure.of(store, manifest["run_id"], history["run_id"].unique().to_list())
     for entry in sorted(failed, key=lambda each: each.concern)[:FAILED_SLICES]:
-        yield _chart([entry], history, f" · {entry.label}")
+        yield _chart([entry], history, same, f" · {entry.label}")
     overall = {(each.score.metric, each.score.system): each for each in overview.overall}
     for metric in overview.metrics:
-        yield _chart([overall[metric, s] for s in overview.systems_by_concern], history)
+        yield _chart([overall[metric, s] for s in overview.systems_by_concern], history, same)
 
 
-def _chart(entries: Sequence[Entry], history: pl.DataFrame, where: str = "") -> Chart:
+def _chart(
+    entries: Sequence[Entry], history: pl.DataFrame, same: SameMeasure, where: str = ""
+) -> Chart:
     first = entries[0].score
     scores = history.filter(slice=json.dumps(first.slice, ensure_ascii=False))
     # What was measured decides which scores belong on one line, not how the metric was typed.
-    alike = scores.filter(signature=first.signature)
+    signed = scores.select("run_id", "signature").rows()
+    holds = {pair: same.holds(first, *pair) for pair in set(signed)}
+    alike = scores.filter(pl.Series([holds[pair] for pair in signed], dtype=pl.Boolean))
     alike = alike.unique(["run_id", "system"], maintain_order=True)
     unlike = set(scores.filter(metric=first.metric)["run_id"]) - set(alike["run_id"])
     notes = [

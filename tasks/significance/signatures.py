@@ -69,6 +69,25 @@ class Signature:
         made = filter(None, self.fields.get("read", "").split("+"))
         return [rewrite for rewrite in made if not would_make(rewrite)]
 
+    def differences(self, theirs: "Signature", optional: Collection[str]) -> list[str]:
+        """The fields that keep two signatures of one metric from being compared.
+
+        `optional` are those that either may lack.
+        """
+        own, their = self.fields, theirs.fields
+
+        def differs(field: str) -> bool:
+            if field == "read":
+                return bool(self.rewrites_not_open_to(theirs) or theirs.rewrites_not_open_to(self))
+            if field in own and field in their:
+                return own[field] != their[field]
+            return field not in _DESCRIPTIVE and field not in optional
+
+        return [field for field in own | their if differs(field)]
+
+    def is_like(self, theirs: "Signature", optional: Collection[str]) -> bool:
+        return self.name == theirs.name and not self.differences(theirs, optional)
+
 
 @dataclass(frozen=True)
 class SignedMetric:
@@ -86,7 +105,22 @@ class SignedMetric:
         return self.signs_like(theirs) and not self.readings_not_open_to(theirs)
 
     def signs_like(self, theirs: Signature) -> bool:
-        return self.signature.name == theirs.name and not self._differences(theirs)
+        return self.signature.is_like(theirs, self.optional_fields())
+
+    def optional_fields(self) -> list[str]:
+        """The fields of its signature that another may lack, and still be of the same measure."""
+        ours, options = self.signature, type(self._bare).model_fields
+        defaults = format_options({key: option.default for key, option in options.items()})
+
+        def is_optional(field: str, value: str) -> bool:
+            # A judge's `question` is signed by measuring, but it changes scores.
+            if field in self.found and field != "question":
+                return True
+            keys = field, f"{ours.name}:{field}"
+            effects = (fact for key in keys for fact in _EFFECTS.get(key, ()))
+            return f"{field}={value}" in defaults and not any(map(self.facts.named, effects))
+
+        return [field for field, value in ours.fields.items() if is_optional(field, value)]
 
     def readings_not_open_to(self, theirs: Signature) -> dict[str, str]:
         """The `_READINGS` that changed a row here, and that the other's run did not follow."""
@@ -96,7 +130,7 @@ class SignedMetric:
     def settings_for(self, theirs: Signature) -> list[str]:
         """What to type so that this metric is measured as `theirs` was: its name with options,
         and flags. There are none if no setting can do that."""
-        differences = self._differences(theirs)
+        differences = self.signature.differences(theirs, self.optional_fields())
         if theirs.name != self.signature.name or "version" in differences:
             return []
         options, flags = {}, []
@@ -120,28 +154,6 @@ class SignedMetric:
     @property
     def _bare(self) -> Metric:
         return self.metric.metric if isinstance(self.metric, PerValue) else self.metric
-
-    def _differences(self, theirs: Signature) -> list[str]:
-        """The fields that keep two signatures of one metric from being compared."""
-        ours, options = self.signature, type(self._bare).model_fields
-        own, their = ours.fields, theirs.fields
-        defaults = format_options({key: option.default for key, option in options.items()})
-        # A judge's `question` is signed by measuring, but unlike a description it changes scores.
-        may_be_absent = _DESCRIPTIVE.union(self.found) - {"question"}
-
-        def differs(field: str) -> bool:
-            if field == "read":
-                return bool(ours.rewrites_not_open_to(theirs) or theirs.rewrites_not_open_to(ours))
-            if field in own and field in their:
-                return own[field] != their[field]
-            if field in may_be_absent:
-                return False
-            if field in own and f"{field}={own[field]}" in defaults:
-                keys = field, f"{ours.name}:{field}"
-                return any(self.facts.named(fact) for key in keys for fact in _EFFECTS.get(key, ()))
-            return True
-
-        return [field for field in own | their if differs(field)]
 
     def _meaning_of_absent(self, option: str) -> object:
         """The option's value in a signature that lacks it."""

@@ -16,6 +16,7 @@ from saiten.metrics.base.executor import Executor
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result
+from saiten.tasks.significance.baselines import signed_metrics
 from saiten.tasks.store.manifest import RunInfo, make_manifest
 from saiten.tasks.store.parquet import to_parquet
 from saiten.tasks.store.rows import write_rows
@@ -48,6 +49,8 @@ def publish(
     try:
         root.write(marker, b"")
         own, manifest = root / RUNS / run_id, make_manifest(run.info, plan, result)
+        signed = signed_metrics(plan, measured)
+        manifest["optional_fields"] = {each.label: each.optional_fields() for each in signed}
         manifest["statistics"] = write_statistics(own, measured)
         own.write("result.json", _as_json(result.to_dict()))
         own.write("manifest.json", _as_json(manifest))

@@ -113,3 +113,19 @@ def test_its_days_are_the_baseline_of_the_next_night(stored):
     night = next_run("nightly")
     assert night.comparison_list[0].delta == pytest.approx(night["mae"].value - days.mean())
     assert len(days) == 3 and night.verdict_list[0].tested
+
+
+@pytest.mark.parametrize(("name", "left_out"), [("tabs-as-characters", False), ("tabs", True)])
+def test_the_trend_keeps_the_days_that_a_comparison_accepts(stored, name, left_out):
+    old = load("out", name=name)
+    page = render(stored, next_run(name, baseline=None).run_id)
+    assert ("signature differs" in page, old.run_id in page) == (left_out, not left_out)
+
+
+def test_the_trend_keeps_the_days_of_a_series_that_needed_no_rewrite(stored):
+    dates = {"2026-12-04": ["cat", "dog"], "2026-12-05": ["Cat", "dog"]}
+    for date, predictions in dates.items():
+        table = {"prediction": predictions * 20, "reference": ["cat", "dog"] * 20}
+        night = score(table, metrics=["accuracy"], name="new", out="out", date=date)
+    assert "read=" in night["accuracy"].signature
+    assert "signature differs" not in render(stored, night.run_id)
