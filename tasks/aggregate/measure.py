@@ -48,7 +48,8 @@ def measure(
     checkpoints: Checkpoints | None,
     executor: Executor,
 ) -> Measurements:
-    warnings = check_devices(plan, executor)
+    if on_cpu := check_devices(plan, executor):
+        log.info("No worker has a GPU, so each model runs on the CPU: %s.", ", ".join(on_cpu))
     measured = _measure_table(plan, index, passes, checkpoints, executor)
     if plan.long and index.long and plan.long.bindings:
         long = _measure_table(plan.long, index.long, passes, checkpoints, executor)
@@ -62,7 +63,7 @@ def measure(
     if reused := measured.work["reused"]:
         total = reused + measured.work["computed"]
         log.info("Reused %s of %s partial statistics from checkpoints.", reused, total)
-    return replace(measured, warnings=[*warnings, *measured.warnings], shaping_facts=index.facts)
+    return replace(measured, shaping_facts=index.facts)
 
 
 def _measure_table(
@@ -128,7 +129,7 @@ def _second_round(
 
 
 def check_devices(plan: Plan, executor: Executor) -> list[str]:
-    """Refuse a metric that needs a GPU that is not there, and warn of one that would like it."""
+    """Refuse a metric that needs a GPU that is not there, and name those that would like one."""
     wishes = {label: metric.statistic().placement().gpu for label, metric in plan.metrics.items()}
     wishes = {label: wish for label, wish in wishes.items() if wish != "no"}
     if not wishes or executor.has_gpu():
@@ -139,7 +140,7 @@ def check_devices(plan: Plan, executor: Executor) -> list[str]:
                 f"{label} needs a GPU, and no worker has one. Start one with "
                 "`saiten worker ADDRESS --gpu`, or let the metric use the CPU with device=auto."
             )
-    return [f"No worker has a GPU, so each model runs on the CPU: {', '.join(wishes)}."]
+    return list(wishes)
 
 
 def _facts_of(statistics: Iterable[PartialSums], rows: int) -> Facts:

@@ -168,10 +168,12 @@ def test_half_precision_is_in_the_signature_and_the_batch_size_is_not(mini):
     assert 0 < abs(full["value"] - half["value"]) < 0.01
 
 
-def test_without_a_gpu_auto_warns_and_cuda_fails(mini, monkeypatch):
+def test_without_a_gpu_auto_logs_that_and_cuda_fails(mini, monkeypatch, caplog):
+    caplog.set_level("INFO", "saiten")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert "runs on the CPU" in score(TABLE, mini.replace("=cpu", "=auto")).warnings[0]
+    assert score(TABLE, mini.replace("=cpu", "=auto")).warnings == []
+    assert caplog.text.count("runs on the CPU") == 1
     with pytest.raises(InputError, match="needs a GPU"):
         score(TABLE, mini.replace("=cpu", "=cuda"))
     with pytest.raises(InputError, match="CUDA build"):
