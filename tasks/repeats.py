@@ -34,6 +34,8 @@ SHARD_HASHES = 1 << 22
 SHARD_ROWS = 1 << 20
 MOST_LISTED = 100_000
 """Up to this many repeated hashes are listed, so that only their rows have to move."""
+_NO_ID = ["", "NA", "N/A", "#N/A", "<NA>", "\\N", "NULL", "null", "NaN", "nan", "None"]
+"""How CSV, R, Excel, pandas and SQL dumps write a missing value."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,10 @@ class Repeats:
 
 
 def names_a_row(ids: pa.Array) -> Array:
-    """A mask of the plain values that are ids. Empty text is none, as in CSV."""
-    named = pc.not_equal(ids, "").fill_null(False) if is_text(ids.type) else ids.is_valid()
-    return to_numpy(named)
+    """A mask of the plain values that are ids. Empty text is none, nor is a mark such as NA."""
+    if not is_text(ids.type):
+        return to_numpy(ids.is_valid())
+    return ~to_numpy(pc.is_in(ids, pa.array([None, *_NO_ID], ids.type)))
 
 
 def find_repeats(

@@ -44,6 +44,18 @@ _AFTER_HAN = (
 """A counter, a copula or a stop. Before anything else a numeral is part of a word, as in 三角形."""
 _ALSO_WORDS = ("一", "两", "兩", "十")
 """As in 一个 (a), 这两个 (both) and 十分 (enough). They count where no other number does."""
+SHORTENED = "[百千万萬億亿][1-9１-９一二三四五六七八九]"
+"""Spoken Chinese drops the last unit: 一万五 is 15,000. In Japanese it is 10,005."""
+KANA = "[ぁ-ゟァ-ヺ]"
+_SHORTENED = re.compile(SHORTENED)
+_LAST_UNIT = {
+    "百": "十",
+    "千": "百",
+    **dict.fromkeys("万萬", "千"),
+    **dict.fromkeys("億亿", "千万"),
+}
+_DASH_AS_SIGN = re.compile(r"""(?:(?<![^\s=:≈(\[{^/$*"'はが是为為])|(?<=\d[eE]))[–‒]""")
+"""Anywhere else an en dash marks a range, as in 10%–20%."""
 
 _VULGAR = dict(zip("½⅓⅔¼¾⅕⅛", ["1/2", "1/3", "2/3", "1/4", "3/4", "1/5", "1/8"], strict=True))
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
@@ -66,7 +78,7 @@ for _ in range(4):  # levels of braces inside a box
 _MARKED = (
     rf"\\(?:boxed|fbox)\s*\{{{_BRACED}*\}}"
     # GSM8K's mark. A heading of Markdown has a word next, or a number with a stop and a title.
-    r"|#### *[*$€£¥]*-?[$€£¥]?\.?[0-9][^\n]*"
+    r"|#### *[*$€£¥]*[-−–]?[$€£¥]?\.?[0-9][^\n]*"
 )
 _NOT_AN_ANSWER = r"^\\\w+\s*\{[\s.]*\}$|^#### *\**[0-9]+(?:[.):]|\.[0-9]+\.?) +\**\p{Lu}"
 
@@ -124,11 +136,14 @@ _ENDS_PLAINLY = (
 _ONLY_SEEMS_PLAIN = rf"(?i)(?:[0-9][ $*]+(?:{_SCALE_WORD}|sqrt)|(?:sqrt|frac) [-$0-9.]+)[^0-9]*\z"
 
 
-def final_numbers(texts: pa.LargeStringArray, decimal_comma: bool = False) -> pa.LargeStringArray:
+def final_numbers(
+    texts: pa.LargeStringArray, decimal_comma: bool = False, language: str | None = None
+) -> pa.LargeStringArray:
     r"""Each text's answer, in plain digits or as a fraction of them. Null where there is none.
 
     The answer is in the last \boxed{} or after the last ####, or else it is the last number.
     `decimal_comma` decides what the digits cannot: whether 1,200 or 1.200 is a thousand and more.
+    The `language`, or else each text's characters, decide whether 一万五 is Chinese for 15,000.
 
     >>> texts = [r"\boxed{3/8} of 16", "2.5 million", "3万5000円", "54 m^2", "none"]
     >>> final_numbers(pa.array(texts, pa.large_string())).to_pylist()
@@ -143,7 +158,8 @@ def final_numbers(texts: pa.LargeStringArray, decimal_comma: bool = False) -> pa
         unusual |= found.str.contains(".", literal=True).fill_null(False)
     if unusual.any():
         answers = marked.zip_with(is_marked, whole).filter(unusual).str.replace_many(_PLAIN)
-        rest = list(zip(answers, is_marked.filter(unusual), strict=True))
+        chinese = [_drops_a_unit(text, language) for text in whole.filter(unusual)]
+        rest = list(zip(answers, is_marked.filter(unusual), chinese, strict=True))
         with decimal.localcontext(EXACT):
             numbers = {answer: _read(*answer, decimal_comma) for answer in set(rest)}
         found = found.scatter(unusual.arg_true(), [numbers[answer] for answer in rest])
@@ -164,10 +180,21 @@ def _marked_parts(texts: pl.Series) -> pl.Series:
     return marked.list.filter(~pl.element().str.contains(_NOT_AN_ANSWER)).list.last()
 
 
-def _read(text: str, is_marked: bool, decimal_comma: bool) -> str | None:
+def _drops_a_unit(text: str, language: str | None) -> bool:
+    """Whether the text has a numeral such as 一万五 and is Chinese. Shift JIS has no simplified
+    characters, and Japanese writes no number with 兩 or after 是."""
+    if language == "ja" or not _SHORTENED.search(text):
+        return False
+    han = "".join(re.findall("[一-鿿]", text))
+    only_chinese = re.search("[兩是]", han) or b"?" in han.encode("cp932", "replace")
+    return language == "zh" or bool(only_chinese and not re.search(KANA, text))
+
+
+def _read(text: str, is_marked: bool, chinese: bool, decimal_comma: bool) -> str | None:
+    text = _DASH_AS_SIGN.sub("-", text)
     text = _SUPERSCRIPT.sub(lambda power: f"^{power[0].translate(_FROM_SUPERSCRIPT)}", text)
     number = _marked_number(text) if is_marked else _last_number(text)
-    return _value(number, decimal_comma) if number else None
+    return _value(number, decimal_comma, chinese) if number else None
 
 
 def _marked_number(text: str) -> re.Match[str] | None:
@@ -202,13 +229,15 @@ def _numbers_in(text: str, start: int = 0) -> list[re.Match[str]]:
     return [number for number in _NUMBER.finditer(text, start) if not number["other"]]
 
 
-def _value(number: re.Match[str], decimal_comma: bool) -> str | None:
+def _value(number: re.Match[str], decimal_comma: bool, chinese: bool) -> str | None:
     """None for a time of day, a ratio, a division by zero, or a part of a formula such as 2√3."""
     if number["clock"] or _is_in_formula(number):
         return None
 
     def read(*groups: str) -> Decimal:
         written = next(filter(None, map(number.group, groups)), "0").strip("{}() ")
+        if chinese and _SHORTENED.fullmatch(written[-2:]):
+            written += _LAST_UNIT[written[-2]]
         return _from_numerals(written, decimal_comma)
 
     if number["digits"] and not any(number.group("tens", "power", "scale")):

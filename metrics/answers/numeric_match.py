@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from saiten.metrics.answers.kinds import Answer, Answers
-from saiten.metrics.answers.numerals import EXACT, as_fraction, final_numbers
+from saiten.metrics.answers.numerals import EXACT, KANA, SHORTENED, as_fraction, final_numbers
 from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind, as_floats
-from saiten.metrics.base.metric import Metric
+from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals
@@ -42,6 +42,7 @@ class FinalNumbers(Statistic):
     tolerance: float
     decimal_comma: DecimalComma | None
     literal: bool
+    language: str | None = None
 
     def inputs(self) -> Mapping[str, Kind]:
         return {"prediction": Answer(self.literal), "reference": Answers(self.literal)}
@@ -67,8 +68,17 @@ class FinalNumbers(Statistic):
             facts["doubtful_mark"] = len(np.unique(owners[saved]))
         if not self.literal:
             facts["read_by_value"] = self._count_changed(batch, given, wanted, owners, matches)
+        conventions = {}
+        sides = batch["prediction"].take(owners), references
+        if not self.literal and (shortened := _shortened(sides[0]) | _shortened(sides[1])).any():
+            if self.language:
+                conventions["numerals"] = self.language
+            else:
+                pairs = np.flatnonzero(shortened & ~matches[owners])
+                saved = pairs[self._close_as_chinese(*(side.take(pairs) for side in sides))]
+                facts["doubtful_unit"] = len(np.unique(owners[saved]))
         columns = {"matches": matches, "no_number": to_numpy(given.is_null())}
-        return Rows(columns, facts=facts, details={"number": given})
+        return Rows(columns, facts=facts, details={"number": given}, conventions=conventions)
 
     def _count_changed(
         self, batch: Batch, given: pa.Array, wanted: pa.Array, owners: Array, matches: Array
@@ -85,7 +95,17 @@ class FinalNumbers(Statistic):
         return int(np.sum(unusual & (literal != matches)))
 
     def _numbers(self, batch: Batch, side: str) -> pa.Array:
-        return batch.shared(_numbers_of, side, self.decimal_comma in (side, "both"), self.literal)
+        commas = self.decimal_comma in (side, "both")
+        return batch.shared(_numbers_of, side, commas, self.literal, self.language)
+
+    def _close_as_chinese(self, predictions: pa.Array, references: pa.Array) -> Array:
+        """The pairs that match if 一万五 is 15,000, in the texts that have no kana."""
+        sides = []
+        for side, texts in (("prediction", predictions), ("reference", references)):
+            commas = self.decimal_comma in (side, "both")
+            readings = (final_numbers(texts, commas, language) for language in ("ja", "zh"))
+            sides.append(pc.if_else(pc.match_substring_regex(texts, KANA), *readings))
+        return self._close(*sides)
 
     def _close_by_other_marks(self, predictions: pa.Array, references: pa.Array) -> Array:
         """The pairs that match if one side or the other has decimal commas."""
@@ -136,15 +156,26 @@ class NumericMatch(Metric):
         "Take the last run of digits in the whole text, with its sign, thousands and decimals."
     )
 
+    _language: str | None = None
+    """`--language`, if it is Japanese or Chinese, which read 一万五 differently."""
+
     @model_validator(mode="after")
     def _one_way_of_reading(self) -> Self:
         if self.literal and self.decimal_comma not in (None, "none"):
             raise ValueError("literal=true reads no decimal commas, so leave out one of the two")
         return self
 
+    def settle(self, context: Context) -> Self:
+        settled = self.model_copy()
+        settled._language = context.language if context.language in ("ja", "zh") else None
+        return settled
+
     def statistic(self) -> Statistic:
         return FinalNumbers(
-            tolerance=self.tolerance, decimal_comma=self.decimal_comma, literal=self.literal
+            tolerance=self.tolerance,
+            decimal_comma=self.decimal_comma,
+            literal=self.literal,
+            language=self._language,
         )
 
     def share_column(self) -> str | None:
@@ -177,9 +208,17 @@ def last_numbers(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     return (parts.field("sign").fill_null("") + digits).to_arrow().cast(pa.large_string())
 
 
-def _numbers_of(batch: Batch, side: str, decimal_comma: bool, literal: bool) -> pa.Array:
+def _numbers_of(
+    batch: Batch, side: str, decimal_comma: bool, literal: bool, language: str | None
+) -> pa.Array:
     texts = list_buffers(batch[side])[0] if side == "reference" else batch[side]
-    return last_numbers(texts) if literal else final_numbers(texts, decimal_comma)
+    return last_numbers(texts) if literal else final_numbers(texts, decimal_comma, language)
+
+
+def _shortened(texts: pa.Array) -> Array:
+    """A mask of the texts with a numeral such as 一万五, in which a lone digit follows a unit."""
+    alone = f"{SHORTENED}(?:[^0-9０-９十百千万萬億亿]|$)"
+    return pl.Series(texts).str.contains(alone).fill_null(False).to_numpy()
 
 
 def _ends_in(texts: pa.Array, numbers: pa.Array) -> Array:

@@ -37,6 +37,8 @@ class Batch:
     """Each row's place in the partition, or None if no row was left out."""
     facts: Mapping[Fact, int] = field(default_factory=dict)
     """What the kinds counted as they read the inputs."""
+    weightless: Array | None = None
+    """For a corpus pass, a mask of the rows of weight 0, or None if there are none."""
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -72,4 +74,5 @@ class Batch:
             systems=self.systems.filter(keep),
             positions=np.flatnonzero(keep) if self.positions is None else self.positions[keep],
             ids=None if self.ids is None else self.ids[keep],
+            weightless=None if self.weightless is None else self.weightless[keep],
         )

@@ -21,6 +21,7 @@ from saiten.metrics.classification.vocabulary import (
     sorted_labels,
     spellings,
     unite,
+    weighted_spellings,
 )
 
 
@@ -78,6 +79,8 @@ class Classes:
 @dataclass(frozen=True)
 class _Seen:
     spelled: set[str]
+    weighted: set[str]
+    """Those of the rows whose weight is not 0."""
     widths: Counter[int]
     multilabel: bool
 
@@ -100,6 +103,8 @@ class ClassPass(CorpusPass[Classes]):
         assert seen is not None
         labels = self.listed or sorted_labels(seen.spelled)
         width = usual_width(seen.widths, len(labels))
+        if not (self.listed or seen.multilabel) and seen.weighted != seen.spelled:
+            labels = self._without_padding(labels, sorted_labels(seen.weighted), width)
         if width > 1:
             labels = self.listed or indexed(labels, width)
             width = len(labels) if len(labels) > 1 else max(width, 2)
@@ -121,6 +126,14 @@ class ClassPass(CorpusPass[Classes]):
 
     def fingerprint(self, outcome: Classes) -> str:
         return repr(outcome)
+
+    def _without_padding(
+        self, labels: tuple[str, ...], weighted: tuple[str, ...], width: int
+    ) -> tuple[str, ...]:
+        """A label that only rows of weight 0 have is no class, unless the scores need it."""
+        if width > 1:
+            return weighted if len(weighted) == width else labels
+        return weighted if self.positive is None and len(as_pair(weighted)) == 2 else labels
 
     def _pair(self, labels: tuple[str, ...]) -> tuple[str, ...]:
         """The labels of a single score, to which one that never occurs may belong."""
@@ -168,13 +181,15 @@ def usual_width(widths: Mapping[int, int], labels: int) -> int:
 
 
 def _look(batch: Batch) -> _Seen:
-    widths = count_widths(batch["score"])
-    return _Seen(spellings(["reference"], batch), widths, is_list(batch["reference"].type))
+    spelled = spellings(["reference"], batch)
+    weighted = spelled if batch.weightless is None else weighted_spellings(["reference"], batch)
+    return _Seen(spelled, weighted, count_widths(batch["score"]), is_list(batch["reference"].type))
 
 
 def _merge(parts: list[_Seen]) -> _Seen:
     return _Seen(
         unite([part.spelled for part in parts]),
+        unite([part.weighted for part in parts]),
         sum((part.widths for part in parts), Counter[int]()),
         any(part.multilabel for part in parts),
     )

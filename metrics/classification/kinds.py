@@ -1,7 +1,7 @@
 """Columns of labels, which become dictionaries of their names, and columns of class scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,7 @@ FRACTION_REMEDY = (
     "To turn scores into labels, use the option threshold= with --score; "
     "to keep fractions as labels, list them in --labels"
 )
+_MARK_REMEDY = "Correct the data, pass --as-is spellings if a word such as none or NA is a class"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,11 @@ class Label(Kind):
         missing = where(labels, MISSING.__eq__)
         if name == "prediction" and is_text(values.type):
             return Column(labels, faults, {"empty_label": int(np.count_nonzero(missing))})
-        return Column(labels, [*faults, Invalid(name, missing, "which is not a label")])
+        fault = Invalid(name, missing, "which is not a label")
+        return Column(
+            labels,
+            [*faults, replace(fault, remedy=_MARK_REMEDY) if is_text(values.type) else fault],
+        )
 
     def _strangers(
         self, name: str, labels: pa.DictionaryArray, dtype: pa.DataType

@@ -9,6 +9,9 @@ from saiten.metrics.classification.spellings import spelling_key
 _POSITIVE_NAMES = {"yes", "pos", "positive", "spam", "1"}
 """As spelling keys, so that 1 stands for true as well."""
 _POSITIVE_LETTERS = {("y", "n"), ("t", "f")}
+_SENTIMENTS = {"neg", "negative", "neu", "neutral", "mixed"}
+_USUAL_CLASSES = {"yes": {"no"}, "spam": {"ham"}, "pos": _SENTIMENTS, "positive": _SENTIMENTS}
+"""By positive name, the labels that are classes of its task even if no reference has them."""
 _NEGATION = re.compile(r"(?:not|non|no)[-_]?")
 
 
@@ -31,6 +34,21 @@ def positive_of(labels: Collection[str]) -> str | None:
     pairs = {(first, last), (last, first)}
     positives = [label for label, other in pairs if _is_positive(label, other)]
     return positives[0] if len(positives) == 1 else None
+
+
+def stray_labels(true: Collection[str], predicted: Collection[str]) -> set[str]:
+    """The predicted labels that cannot be a further class, if the true ones are a binary task's.
+
+    >>> stray_labels(["0", "1"], ["1", "2", "unsure"]), stray_labels(["neg", "pos"], ["neutral"])
+    ({'unsure'}, set())
+    """
+    positive, others = positive_of(true), set(predicted) - set(true)
+    if positive and is_numeral(positive):
+        return {label for label in others if not is_numeral(label)}
+    if not positive or len(true) != 2:
+        return set()
+    usual = _USUAL_CLASSES.get(spelling_key(positive), set())
+    return {label for label in others if spelling_key(label) not in usual}
 
 
 def _is_positive(label: str, other: str) -> bool:

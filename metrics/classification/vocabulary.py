@@ -33,6 +33,11 @@ def spellings(names: Iterable[str], batch: Batch) -> set[str]:
     return unite([distinct_spellings(batch[name]) for name in names])
 
 
+def weighted_spellings(names: Iterable[str], batch: Batch) -> set[str]:
+    """Without the rows of weight 0. Those are often padding, whose label is no class."""
+    return spellings(names, batch if batch.weightless is None else batch.filter(~batch.weightless))
+
+
 def unite(parts: list[set[str]]) -> set[str]:
     union: set[str] = set().union(*parts)
     return union if len(union) <= MAX_LABELS else set(sorted(union)[:MAX_LABELS])
@@ -74,10 +79,12 @@ class TwoLabels(CorpusPass[tuple[str, ...]]):
         return repr(outcome)
 
     def run(self, corpus: Corpus) -> tuple[str, ...]:
-        labels = sorted_labels(corpus.reduce(partial(spellings, self.columns), unite) or set())
-        if not set(labels).isdisjoint(WORDS):
-            labels = tuple(dict.fromkeys(among(label, WORDS) for label in labels))
-        labels = as_pair(labels)
+        for collect in (weighted_spellings, spellings):
+            labels = sorted_labels(corpus.reduce(partial(collect, self.columns), unite) or set())
+            if not set(labels).isdisjoint(WORDS):
+                labels = tuple(dict.fromkeys(among(label, WORDS) for label in labels))
+            if len(labels := as_pair(labels)) >= 2:
+                break
         if len(labels) != 2:
             raise no_positive_class(labels, "average=binary")
         return labels

@@ -69,7 +69,12 @@ def _collect(
 ) -> Piece | None:
     columns = [column for column, _ in binding.kinds()]
     ungrouped = replace(layout, slicings=(), bucketed=False)
-    batch = LoadedPartition(part, ungrouped, columns).select(binding)
+    partition = LoadedPartition(part, ungrouped, columns)
+    batch = partition.select(binding)
+    if binding.weight and (zero := partition.weights(binding.weight) == 0).any():
+        batch = replace(
+            batch, weightless=zero if batch.positions is None else zero[batch.positions]
+        )
     return collect(batch) if len(batch) else None
 
 

@@ -206,4 +206,7 @@ def _is_confidence(positives: Array, negatives: Array) -> bool:
     squares = positives @ (percents - means[0]) ** 2 + negatives @ (percents - means[1]) ** 2
     alike = means[0] - means[1] < _SEPARATED * math.sqrt(squares / rows)
     sure_negatives = negatives[90:].sum() > negatives.sum() / 4
-    return bool(rows >= _ENOUGH_ROWS and (alike or sure_negatives))
+    # A confidence reaches down towards 0.5 or piles up at 1. Similarities keep to a narrow band.
+    has_doubts = (positives + negatives)[:70].sum() > rows / 50
+    saturates = negatives[97:].sum() > negatives.sum() / 4
+    return bool(rows >= _ENOUGH_ROWS and (alike or (sure_negatives and (has_doubts or saturates))))

@@ -9,6 +9,11 @@ NAME = "ids"
 """By which `--as-is` sets these rules aside."""
 MOST_CLASHES = 0.001
 """A share of the rows. So few hardly move a score, and should not stop a night."""
+MOST_RELABELLED = 0.05
+"""A share of the repeated ids. One example has one reference, unless it was relabelled, whereas
+two unrelated rows differ in 18% of the pairs even if nine labels in ten are the same."""
+_FEW_RELABELLED = 4
+"""So many ids may have been relabelled in a table of any size, unless they are most of them."""
 
 
 def checks_ids(plan: Plan) -> bool:
@@ -21,7 +26,9 @@ def checks_ids(plan: Plan) -> bool:
 
 def is_key(plan: Plan, facts: Facts) -> bool:
     """Whether rows that share an id are about one example. Refuses several predictions for one."""
-    if facts["other_references"] > facts["repeated_ids"] / 2:
+    repeated = facts["repeated_ids"]
+    relabelled = min(max(MOST_RELABELLED * repeated, _FEW_RELABELLED), repeated / 2)
+    if facts["other_references"] > relabelled:
         return False  # each language numbers its rows from 0, or the id is a user's
     if facts["clashes"] <= MOST_CLASHES * facts.rows:
         return True
@@ -31,7 +38,9 @@ def is_key(plan: Plan, facts: Facts) -> bool:
         f"{facts['clashes']:,} rows share an id in {_columns(plan)}"
         f"{such_as(facts.examples['clashes'])}, and its reference, but not its prediction. If they "
         "are several models', name their column with --system. If they are samples of one "
-        "problem, pass --group or --cluster-by with the id. If some are stale, remove them. "
+        "problem, pass --group or --cluster-by with the id. If each language or series has ids "
+        "of its own, name that column with --slice or a second --id. If some are stale, remove "
+        "them. "
         f"--as-is {NAME} scores every row."
     )
 

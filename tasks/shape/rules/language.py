@@ -10,7 +10,7 @@ from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.text.writing import Script, Spacing
 from saiten.tasks.plan.rulings import Ruling
-from saiten.tasks.shape.rules.rule import BoundMetric, labels_of
+from saiten.tasks.shape.rules.rule import BoundMetric
 from saiten.tasks.shape.rules.writing_counts import (
     CJK,
     SIZEABLE,
@@ -38,6 +38,7 @@ _TOKENIZERS = {
     "zh": Splitting.CHINESE,
 }
 _NAMES = {"ja": "Japanese", "zh": "Chinese"}
+_EITHER = "Han characters that may be Japanese or Chinese"
 _OTHER_LANGUAGES = (Script.SPACED, Script.KOREAN, Script.THAI)
 _THAI = "Thai, Lao, Khmer or Burmese that is not split into words"
 _CJK = "Japanese or Chinese that is not split into words"
@@ -79,7 +80,9 @@ class InferredLanguage(WritingRule):
         japanese, chinese = map(writing.corpus.count, (Script.JAPANESE, Script.CHINESE))
         # In a mixture Japanese wins, as its models cope with Chinese and Chinese ones lack kana.
         code = "ja" if japanese > SIZEABLE * (japanese + chinese) else "zh"
-        found = f"Column {self.reference.quoted} is read as {_NAMES[code]}"
+        shows_chinese = chinese > SIZEABLE * writing.corpus.count(*CJK)
+        name = _NAMES[code] if code == "ja" or shows_chinese else _EITHER
+        found = f"Column {self.reference.quoted} is read as {name}"
         inferred, by_spaces = [], []
         for metric in metrics:
             try:
@@ -93,15 +96,13 @@ class InferredLanguage(WritingRule):
                 splitting and _find_misfit(in_language, writing)
             ):
                 inferred.append(metric)
+        # It names no metric, so that the run says it once however its metrics read the column.
+        note = f"{found}, as with --language {code}."
+        if writing.is_split_throughout:
+            note += " It is split into words already, so metrics of words use tokenize=none."
         if inferred:
-            # It names no metric, so that the run says it once however its metrics read the column.
-            note = f"{found}, as with --language {code}."
             yield Ruling(note, [metric.label for metric in inferred], language=code)
         if by_spaces:
-            note = (
-                f"{found} that is split into words already, as with tokenize=none, by "
-                f"{labels_of(by_spaces)}."
-            )
             yield Ruling(note, [m.label for m in by_spaces], options={"tokenize": "none"})
 
 

@@ -19,7 +19,7 @@ from saiten.metrics.classification.names import (
     is_fraction,
 )
 from saiten.metrics.classification.options import LabelMetric
-from saiten.metrics.classification.positive import positive_of
+from saiten.metrics.classification.positive import positive_of, stray_labels
 from saiten.tasks.plan.binding import Input
 from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
@@ -69,14 +69,10 @@ class TwoClasses(Rule):
         return Facts(counts | {("width", str(width)): rows for width, rows in widths.items()})
 
     def refuted(self, facts: Facts, unseen_rows: int) -> bool:
-        return len(self.labels(facts)) > 2
+        return len(_distinct(labels_on(facts, "reference"))) > 2
 
     def labels(self, facts: Facts, more: Iterable[str] = ()) -> list[str]:
-        """In order. Beside booleans, 0 and 1 are booleans too."""
-        labels = {*labels_on(facts, "reference"), *labels_on(facts, "prediction"), *more}
-        if not labels.isdisjoint(WORDS):
-            labels = {among(label, WORDS) for label in labels}
-        return in_order(labels - {MISSING})
+        return _distinct([*labels_on(facts, "reference"), *labels_on(facts, "prediction"), *more])
 
     def width(self, facts: Facts) -> int:
         """How many scores a row has."""
@@ -127,15 +123,30 @@ class BinaryAverage(TwoClasses):
     @classmethod
     def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
         own = metric.metric
-        if isinstance(own, Averaged) and own.average == "macro" and not metric.is_set("average"):
+        if not isinstance(own, Averaged):
+            return
+        if own.average == "macro" and not metric.is_set("average"):
             yield from cls.of_inputs(metric) if len(listed_labels(metric)) <= 2 else ()
+        elif own.average == "binary" and not (own.positive or own.threshold):
+            yield from cls.of_inputs(metric)  # so that it takes stray labels as the default does
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
         for metric in metrics:
-            if options := self._options(facts, metric):
-                yield Ruling(metrics=[metric.label], options=options)
+            true = _distinct([*labels_on(facts, "reference"), *metric.stored_labels])
+            strays = stray_labels(true, labels_on(facts, "prediction"))
+            if options := self._options(facts, metric, strays):
+                yield Ruling(self._note(facts, strays), [metric.label], options=options)
 
-    def _options(self, facts: Facts, metric: BoundMetric) -> dict[str, Any]:
+    def _note(self, facts: Facts, strays: set[str]) -> str | None:
+        if not (strays and self.prediction):
+            return None
+        count = sum(facts["prediction", label] for label in strays)
+        return (
+            f"Predictions in column {self.prediction.quoted} that are neither of the two classes"
+            f"{in_brackets(in_order(strays))}, scored as wrong and as not positive: {count:,}."
+        )
+
+    def _options(self, facts: Facts, metric: BoundMetric, strays: set[str]) -> dict[str, Any]:
         binary = {"average": "binary"}
         if listed := self.listed:
             if self.score:  # the second of --labels is the class of the score
@@ -143,7 +154,14 @@ class BinaryAverage(TwoClasses):
             positive = positive_of(listed)
             return binary | {"positive": positive} if positive in listed else {}
         labels = self.labels(facts, () if self.score else metric.stored_labels)
+        labels = in_order(set(labels) - strays)
         positive = positive_of(labels)
         if self.width(facts) > 2 or not (positive or (self.score and len(labels) == 2)):
             return {}
         return binary | (self.positive(metric, labels) or {"_found_positive": positive})
+
+
+def _distinct(labels: Iterable[str]) -> list[str]:
+    """In order. Beside booleans, 0 and 1 are booleans too."""
+    names = set(labels) - {MISSING}
+    return in_order(names if names.isdisjoint(WORDS) else {among(name, WORDS) for name in names})

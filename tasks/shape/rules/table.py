@@ -76,6 +76,13 @@ TALLIES = [
         refusal=InputError,
     ),
     Tally(
+        "doubtful_unit",
+        "Rows that numeric_match finds wrong if 一万五 is 10005, as in Japanese, and right if it "
+        "is 15000, as in Chinese: {count}. Say which with --language ja or --language zh.",
+        above=0.01,
+        refusal=InputError,
+    ),
+    Tally(
         "reasoning", "Rows of column {1} whose reasoning, up to </think>, was left out: {count}."
     ),
     Tally(

@@ -1,6 +1,6 @@
 """Tells rows that hold a label for each token from rows that hold a set of labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -48,7 +48,7 @@ class TokenLabels(Rule):
     def count(self, partition: LoadedPartition) -> Facts:
         values = partition.read(self.reference).values
         if not is_list(values.type) and not _has_joined_tags(values.dictionary):
-            return Facts()
+            return Facts(_count_lone_tags(values))
         truth, predicted = (
             partition.read(replace(side, kind=Tokens())).values
             for side in (self.reference, self.prediction)
@@ -59,6 +59,7 @@ class TokenLabels(Rule):
         untagged = _by_row(strangers, offsets)
         tagged = (sizes > 1) & (2 * untagged < sizes)  # [CLS] or X among tags is an invalid row
         counts: dict[Fact, int] = {"tagged": int(tagged.sum())}
+        counts |= _count_lone_tags(labels.take(offsets[:-1][sizes == 1]))
         for side in (truth, predicted):
             counts |= {("tag", tag): 1 for tag in _tags_in(side, tagged)}
         if self.both_lists:
@@ -71,16 +72,43 @@ class TokenLabels(Rule):
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
         tags = [tag for (tag,) in facts.named("tag")]
-        if facts["tagged"] > _COMMON * facts.rows and mark_entities(tags):
+        lone = {tag: rows for (tag,), rows in facts.named("lone tag").items()}
+        all_tags = facts["tagged"] + sum(lone.values()) > (1 - _COMMON) * facts.rows
+        common = facts["tagged"] > _COMMON * facts.rows and mark_entities(tags)
+        if common or (facts["tagged"] and all_tags and mark_entities([*tags, *lone])):
             for metric in metrics:
                 unit = "entity" if isinstance(metric.metric, Averaged) else "token"
                 yield Ruling(metrics=[metric.label], options={"unit": unit})
+        elif all_tags and _are_long_form(lone) and any(map(_averages_by_default, metrics)):
+            yield Ruling(
+                f"Column {self.reference.quoted} holds one IOB tag a row, so tokens were scored "
+                "and not entities. For entities, give each sentence a row with a list of tags."
+            )
         elif _are_aligned(facts):
             yield Ruling(
                 f"The lists in columns {self.reference.quoted} and {self.prediction.quoted} are "
                 "equally long and repeat labels, so they were scored by token.",
                 options={"unit": "token"},
             )
+
+
+def _are_long_form(tags: Collection[str]) -> bool:
+    """Bare letters may be blood groups or grades, unless B and I are among them."""
+    return mark_entities(tags) and (any(len(tag) > 1 for tag in tags) or {"B", "I"} <= set(tags))
+
+
+def _averages_by_default(metric: BoundMetric) -> bool:
+    chosen = metric.is_set("average") or metric.is_set("positive")
+    return isinstance(metric.metric, Averaged) and not chosen
+
+
+def _count_lone_tags(labels: pa.DictionaryArray) -> dict[Fact, int]:
+    """The rows of each tag, among rows that hold one label."""
+    tags = {code: name for code, name in enumerate(names_of(labels)) if parse_tag(name)}
+    if not tags:
+        return {}
+    sizes = tally(to_numpy(labels.indices), len(labels.dictionary))
+    return {("lone tag", name): int(sizes[code]) for code, name in tags.items()}
 
 
 def _has_joined_tags(texts: pa.LargeStringArray) -> bool:

@@ -210,3 +210,38 @@ def test_an_answer_that_is_merely_a_thousand_times_too_large_is_wrong():
 def test_a_long_line_gives_the_number_that_its_ending_gives_alone(ending, number):
     texts = pa.array([ending, "Take 7 + 8 = 15. " * 40 + ending], pa.large_string())
     assert final_numbers(texts).to_pylist() == [number] * 2
+
+
+def test_an_en_dash_is_a_minus_sign_unless_it_marks_a_range():
+    expected = {"–5": "-5", "x = –5.": "-5", r"\boxed{–5}": "-5", "#### –5\nin 2 steps": "-5"}
+    expected |= {"答えは–5です": "-5", "3–5": "5", "10%–20%": "20", "the answer – 5": "5"}
+    texts = pa.array(list(expected), pa.large_string())
+    assert final_numbers(texts).to_pylist() == list(expected.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "number"),
+    [
+        ("一万五", "zh", 15000),
+        ("3万5", "zh", 35000),
+        ("三百五", "zh", 350),
+        ("一亿二", "zh", 120_000_000),
+        ("一万零五", "zh", 10005),
+        ("两千五", None, 2500),
+        ("答案是3万5", None, 35000),
+        ("一万五", "ja", 10005),
+        ("答えは一万五です", None, 10005),
+    ],
+)
+def test_only_chinese_drops_the_last_unit_of_a_numeral(text, language, number):
+    rows = {"prediction": [text], "reference": [number]}
+    found = score(rows, "numeric_match", language=language, ci=False)["numeric_match"]
+    assert found.value == 1
+    assert ("|numerals=" in found.signature) == (language is not None and "零" not in text)
+
+
+def test_a_numeral_that_is_right_only_in_chinese_needs_the_language():
+    with pytest.raises(InputError, match="--language zh"):
+        score({"prediction": ["一万五"], "reference": [15000]}, "numeric_match", ci=False)
+    japanese = {"prediction": ["一万五です"], "reference": [15000]}
+    assert score(japanese, "numeric_match", ci=False)["numeric_match"].value == 0

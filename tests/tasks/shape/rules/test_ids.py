@@ -152,3 +152,24 @@ def test_rows_without_an_id_are_resampled_one_by_one():
 def test_empty_text_is_no_id():
     rows = {"id": ["", "", "", "a", "a"], "target": [1] * 5, "prediction": [1, 1, 5, 1, 1]}
     assert mae(rows) == (1, 4)
+
+
+@pytest.mark.parametrize("mark", ["NA", "\\N", "NULL"])
+def test_a_mark_of_a_missing_value_is_no_id(tmp_path, mark):
+    rows = f"{mark},1,1\n" * 3 + "7,0,4\n" * 2
+    (tmp_path / "a.csv").write_text(f"id,target,prediction\n{rows}")
+    assert mae(tmp_path / "a.csv") == (1, 4)
+
+
+def two_runs_of_ids(other_references):
+    targets = [0] * 100 + [1] * other_references + [0] * (100 - other_references)
+    return {"id": [*range(100)] * 2, "target": targets, "prediction": [0] * 100 + [2] * 100}
+
+
+def test_an_id_is_no_key_though_most_references_are_the_same():
+    assert mae(two_runs_of_ids(10)) == (0.95, 200)
+
+
+def test_a_few_relabelled_rows_leave_the_id_a_key():
+    with pytest.raises(InputError, match="--slice or a second --id"):
+        mae(two_runs_of_ids(3))

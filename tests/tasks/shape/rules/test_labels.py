@@ -282,3 +282,87 @@ def test_padding_of_weight_0_is_no_third_class(padding):
 @pytest.mark.parametrize("metric", ["accuracy", "f1"])
 def test_printed_lists_of_labels_score_as_the_lists_do(truth, said, metric):
     assert value(list(map(str, truth)), list(map(str, said)), metric) == value(truth, said, metric)
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"), [("no", "yes"), ("no", "Yes"), (0, 1), (False, True), ("negative", "positive")]
+)
+def test_a_stray_prediction_is_wrong_and_the_average_stays_binary(no, yes):
+    truth = [no, yes] * 50
+    said = [*map(str, truth[:-1]), "I cannot tell"]
+    result = run(truth, said, ["f1", "recall", "f1:average=binary"])
+    assert result.scores["value"].to_list() == pytest.approx([98 / 99, 0.98, 98 / 99])
+    [note] = result.warnings
+    assert note.endswith("neither of the two classes, scored as wrong and as not positive: 1.")
+
+
+def test_a_stray_prediction_of_one_system_does_not_move_another():
+    rows = {"system": list("aaaabbbb"), "label": [0, 0, 1, 1] * 2}
+    rows["prediction"] = [*"0111", *"011", "unsure"]
+    assert saiten.score(rows, "f1", ci=False)["f1", "a"].value == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(
+    "labels", [("0", "1", "2"), ("0", "1", "-1"), ("negative", "positive", "neutral")]
+)
+def test_a_prediction_that_may_be_a_third_class_keeps_the_macro_average(labels):
+    no, yes, third = labels
+    result = run([no, yes, yes], [no, yes, third], "f1")
+    assert (result["f1"].value, result.warnings) == (pytest.approx(5 / 9), [])
+
+
+@pytest.mark.parametrize("labels", [(0, 1, 2), (0, 1, -100), ("no", "yes", "pad")])
+@pytest.mark.parametrize(
+    ("metric", "expected"), [("auc", 0.75), ("f1:threshold=0.5", 0.8), ("f1:average=binary", 0.8)]
+)
+def test_a_label_that_only_rows_of_weight_0_have_is_no_class(labels, metric, expected):
+    no, yes, padding = labels
+    rows = {
+        "label": [no, yes, no, yes, padding],
+        "prediction": [no, yes, yes, yes, padding],
+        "score": [0.1, 0.9, 0.7, 0.6, 0.8],
+        "w": [1, 1, 1, 1, 0],
+    }
+    result = saiten.score(rows, metric, weight="w", ci=False, partition_rows=2)
+    assert result.score_list[0].value == pytest.approx(expected)
+
+
+def test_a_label_of_weight_0_takes_a_place_in_a_list_of_scores_only_if_there_is_one():
+    rows = {"label": ["a", "c", "b"], "w": [1, 1, 0]}
+    for scores in ([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]], peaked([0, 2, 0], 3)):
+        result = saiten.score(rows | {"score": scores}, "accuracy@1", weight="w", ci=False)
+        assert result.score_list[0].value == 1
+
+
+def test_similarities_in_a_narrow_band_that_part_the_classes_are_no_confidence():
+    truth = np.arange(400) % 2
+    cosines = np.random.default_rng(0).normal(0.895 + 0.025 * truth, 0.01)
+    assert value(truth, cosines, "auc", "score") == pytest.approx(sk.roc_auc_score(truth, cosines))
+
+
+def test_a_class_that_looks_like_a_missing_value_is_refused_with_the_setting_that_keeps_it():
+    truth = ["1", "2", "none"]
+    assert "--as-is spellings" in refusal(truth, truth, "accuracy")
+    assert value(truth, truth, "accuracy", as_is="spellings") == 1
+
+
+def test_tags_with_one_token_a_row_are_scored_by_token_with_one_note():
+    truth, said = ["B-PER", "I-PER", "O", "O"], ["B-PER", "O", "O", "O"]
+    result = run(truth, said, ["f1", "recall"])
+    assert result["f1"].value == pytest.approx(0.6)
+    [note] = result.warnings
+    assert "tokens were scored and not entities" in note
+    assert run(truth, said, ["f1:average=macro", "recall:unit=token", "accuracy"]).warnings == []
+
+
+@pytest.mark.parametrize("classes", [[*"ABOOOO"], ["S", "M", "L"], ["B-cell", "T-cell"]])
+def test_classes_that_resemble_tags_get_no_note(classes):
+    assert run(classes, classes, "f1").warnings == []
+
+
+@pytest.mark.parametrize("written", [list, " ".join])
+def test_tags_are_scored_by_entity_where_most_sentences_have_one_token(written):
+    short = [["B-LOC"], *[["O"]] * 6]
+    truth, said = [["B-PER", "I-PER"], *short], [["B-PER", "O"], *short]
+    result = run(list(map(written, truth)), list(map(written, said)), "f1")
+    assert (result["f1"].value, result.warnings) == (0.5, [])

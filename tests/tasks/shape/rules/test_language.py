@@ -181,3 +181,16 @@ def test_what_is_no_languages_code_is_refused(code):
 )
 def test_a_code_may_have_three_letters_a_script_or_a_region(code, tokenizer):
     assert f"|tokenize={tokenizer}|" in score([("1", "1")], "bleu", language=code)["bleu"].signature
+
+
+def test_split_text_gets_one_note_whatever_the_metrics_make_of_it():
+    pairs = [("我们 明天 去 公园", "我们 今天 去 公园")]
+    result = score(pairs, ["wer", "cer", "rouge1"])
+    [note] = result.warnings
+    assert "split into words already" in note
+    assert (result["wer"].value, result["rouge1"].value) == (0.25, 0.75)
+
+
+def test_han_characters_that_both_languages_have_are_not_called_chinese():
+    [note] = score([("東京", "東京"), ("大阪", "大阪府")], "token_f1").warnings
+    assert "may be Japanese or Chinese" in note
