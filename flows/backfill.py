@@ -9,7 +9,7 @@ from typing import Any
 from saiten.flows.exports.targets import export_files
 from saiten.flows.planning import describe_run, open_dataset
 from saiten.flows.report.printable_result import PrintableResult
-from saiten.metrics.base.errors import SaitenError
+from saiten.infra.errors import SaitenError
 from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import Settings

@@ -12,7 +12,7 @@ from cronsim import CronSim, CronSimError
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 
-from saiten.metrics.base.errors import SaitenError
+from saiten.infra.errors import SaitenError
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.settings.storing import DateRange
 from saiten.tasks.store.runs import RunStore

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.settings.run import Settings
 
 FRAME = "a table in memory"

@@ -12,8 +12,8 @@ from saiten.flows.placement import executor_for
 from saiten.flows.planning import Run, describe_run, plan_run
 from saiten.flows.progress import progress_bars
 from saiten.flows.report.printable_result import PrintableResult
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.redaction import with_marks
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import with_marks
 from saiten.tasks.result import Result
 from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.exporting import Exporting

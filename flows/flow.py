@@ -27,7 +27,7 @@ from saiten.flows.planning import Run
 from saiten.flows.privacy import hidden_from, show_values, with_redacted_errors
 from saiten.flows.report.markdown import artifact_key, as_markdown
 from saiten.flows.report.printable_result import PrintableResult
-from saiten.metrics.base.errors import SaitenError
+from saiten.infra.errors import SaitenError
 from saiten.tasks.result import Result
 from saiten.tasks.settings.run import Settings
 

@@ -15,7 +15,7 @@ from saiten.flows.config import FRAME, is_frame
 from saiten.flows.pipeline import Arguments, Value
 from saiten.flows.privacy import in_prefect_run
 from saiten.infra.deploy.prefect_server import connected_to, embedded_server
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.settings.run import SECRETS, Settings
 
 KEEP_SECRETS = (

@@ -6,7 +6,7 @@ from typing import ParamSpec, Protocol, TypeVar
 from saiten.flows.planning import Run
 from saiten.flows.report.writing import report
 from saiten.infra.allocator import return_freed_memory
-from saiten.metrics.base.executor import Executor
+from saiten.infra.executor import Executor
 from saiten.tasks.aggregate.measure import measure
 from saiten.tasks.aggregate.passes import run_corpus_passes
 from saiten.tasks.result import Result

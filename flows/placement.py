@@ -1,6 +1,7 @@
 """Decides where a run's tasks go, and gives them somewhere to write."""
 
 import logging
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,13 +9,13 @@ from dataclasses import replace
 
 from saiten.flows.planning import Run
 from saiten.flows.startup import is_built_in
+from saiten.infra.errors import InputError, RunError, SaitenError
+from saiten.infra.executor import Executor
 from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.infra.executors.threads import usable_cores
+from saiten.infra.gpus import usable_gpus, visible_gpus
 from saiten.infra.storage.filesystems import absolute
 from saiten.infra.storage.folder import Folder
-from saiten.metrics.base.devices import usable_gpus, visible_gpus
-from saiten.metrics.base.errors import InputError, RunError, SaitenError
-from saiten.metrics.base.executor import Executor
+from saiten.infra.threads import usable_cores
 from saiten.tasks.aggregate.measure import check_devices
 from saiten.tasks.plan.plan import Plan, extras
 from saiten.tasks.settings.executing import Executing
@@ -27,6 +28,10 @@ _BACKLOG = 64
 @contextmanager
 def executor_for(run: Run, settings: Executing) -> Iterator[Executor]:
     """The named scheduler; else local processes, if asked for or needed; else this process."""
+    if hasattr(
+        signal, "siginterrupt"
+    ):  # Polars's own handler restarts a wait that Ctrl-C should end
+        signal.siginterrupt(signal.SIGINT, True)
     store = run.destination.store if run.destination else None
     under_out = store.scratch(run.run_id) if store else None
     with ExitStack() as stack:

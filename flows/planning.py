@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from saiten.flows.exports.targets import check_targets
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Checkpoints
 from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Checkpoints
 from saiten.tasks.aggregate.measure import check_devices
 from saiten.tasks.plan.making import make_plan
 from saiten.tasks.plan.plan import Plan

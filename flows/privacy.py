@@ -10,9 +10,8 @@ from traceback import extract_tb
 from typing import TypeVar
 
 from saiten.flows.report.printable import printable
-from saiten.metrics.base.errors import InputError, RunError, SaitenError
-from saiten.metrics.base.quoting import redacted, revealed
-from saiten.metrics.base.redaction import values_log, with_marks
+from saiten.infra.errors import InputError, RunError, SaitenError
+from saiten.infra.quoting import redacted, revealed, values_log, with_marks
 from saiten.tasks.result import Result
 
 Value = TypeVar("Value")

@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 
 from distributed import Client
 
+from saiten.infra.errors import InputError, RunError, SaitenError
 from saiten.infra.executors import remote
 from saiten.infra.executors.clusters import WorkerPool, asking_scheduler
 from saiten.infra.storage.folder import Folder
-from saiten.metrics.base.errors import InputError, RunError, SaitenError
 from saiten.tasks.plan.plan import Plan, extras
 
 

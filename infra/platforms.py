@@ -2,7 +2,7 @@
 
 import platform
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 
 
 def require_posix() -> None:

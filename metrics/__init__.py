@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from saiten.flows.api.in_memory import score as score
+    from saiten.infra.errors import InputError as InputError
+    from saiten.infra.errors import RunError as RunError
+    from saiten.infra.errors import SaitenError as SaitenError
+    from saiten.infra.executor import Placement as Placement
     from saiten.metrics.base.batch import Batch as Batch
-    from saiten.metrics.base.errors import InputError as InputError
-    from saiten.metrics.base.errors import RunError as RunError
-    from saiten.metrics.base.errors import SaitenError as SaitenError
-    from saiten.metrics.base.executor import Placement as Placement
     from saiten.metrics.base.kinds import NUMBER as NUMBER
     from saiten.metrics.base.kinds import TEXT as TEXT
     from saiten.metrics.base.kinds import TEXTS as TEXTS

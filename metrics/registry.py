@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from saiten.metrics.base.errors import InputError, explain, suggest
+from saiten.infra.errors import InputError, explain, suggest
 from saiten.metrics.base.metric import Metric
 
 ENTRY_POINTS = "saiten.metrics"

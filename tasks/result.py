@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError, suggest
-from saiten.metrics.base.quoting import redacted
-from saiten.metrics.base.redaction import hide_values
+import polars as pl
+
+from saiten.infra.errors import InputError, suggest
+from saiten.infra.quoting import hide_values, redacted
 from saiten.tasks.slices import name_slice
 
 RUN_ID = re.compile(r"\d{8}T\d{9}-[0-9a-f]{6}")

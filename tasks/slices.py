@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, is_list, plain, to_numpy
 from saiten.metrics.base.cells import constant, find_cells
 

@@ -15,7 +15,7 @@ from benchmarks import corpora
 from benchmarks.measuring import DATA, SCALE, Figure, cpu_seconds, run_score, wall_seconds
 from saiten.flows.evaluation import run_evaluation
 from saiten.infra.deploy import services
-from saiten.infra.executors.threads import usable_cores
+from saiten.infra.threads import usable_cores
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings
 

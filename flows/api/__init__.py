@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from saiten.flows.api.scoring import score as score
     from saiten.flows.api.stored import history as history
     from saiten.flows.api.stored import load as load
-    from saiten.metrics.base.errors import InputError as InputError
-    from saiten.metrics.base.errors import RunError as RunError
-    from saiten.metrics.base.errors import SaitenError as SaitenError
+    from saiten.infra.errors import InputError as InputError
+    from saiten.infra.errors import RunError as RunError
+    from saiten.infra.errors import SaitenError as SaitenError
     from saiten.tasks.result import Result as Result
 
     __version__: str

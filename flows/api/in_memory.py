@@ -8,8 +8,8 @@ from saiten.flows.placement import threads_for
 from saiten.flows.planning import Run, check_this_machine
 from saiten.flows.privacy import as_library_call, show_values
 from saiten.flows.report.printable_result import PrintableResult
+from saiten.infra.errors import InputError
 from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.plan.making import make_plan
 from saiten.tasks.read.frames import open_frame

@@ -6,9 +6,10 @@ import logging
 import os
 from collections.abc import Sequence
 
+import polars as pl
+
 from saiten.flows.report.printable_result import PrintableResult
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.result import Result
 from saiten.tasks.store.runs import RunStore, latest_runs
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic.fields import FieldInfo
 from typer import Option
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import Settings

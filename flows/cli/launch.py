@@ -18,8 +18,8 @@ from saiten.flows.planning import plan_run
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.flows.startup import skip_pandas_import
 from saiten.infra.deploy import prefect_server
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import absolute
-from saiten.metrics.base.errors import InputError, RunError
 from saiten.tasks.settings.run import Settings
 
 log = logging.getLogger("saiten")

@@ -8,8 +8,8 @@ from pydantic.fields import FieldInfo
 
 from saiten.flows.report.goals import Goal
 from saiten.flows.report.tables import Table
+from saiten.infra.errors import InputError
 from saiten.metrics import registry
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.means.direction import ColumnSummary
 from saiten.metrics.registry import format_options

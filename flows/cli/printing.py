@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import sys
 
+import polars as pl
+
 from saiten.flows.cli.terminal import log
 from saiten.flows.report.headlines import headlines
 from saiten.flows.report.overview import Overview
 from saiten.flows.report.printable import printable
 from saiten.flows.report.tables import NUMERIC, Table, history_table, result_tables
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.quoting import revealed
-from saiten.metrics.base.redaction import values_log, with_marks
+from saiten.infra.quoting import revealed, values_log, with_marks
 
 _FOLDED_ROWS = 300
 """Rich folds a table to the terminal's width, but takes a millisecond for each row."""

@@ -10,9 +10,8 @@ from functools import wraps
 from typing import Any, NoReturn, ParamSpec
 
 from saiten.flows.report.printable import printable
-from saiten.metrics.base.errors import InputError, SaitenError
-from saiten.metrics.base.quoting import revealed
-from saiten.metrics.base.redaction import values_log
+from saiten.infra.errors import InputError, SaitenError
+from saiten.infra.quoting import revealed, values_log
 
 GATE_FAILED, BAD_INPUT, RUN_FAILED = 1, 2, 3
 DEBUG_VARIABLE = "SAITEN_DEBUG"

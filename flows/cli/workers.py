@@ -2,10 +2,10 @@
 
 import logging
 
-from saiten.infra.executors.threads import usable_cores
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.executors.workers import Workers
-from saiten.metrics.base.devices import usable_gpus
-from saiten.metrics.base.errors import InputError, RunError
+from saiten.infra.gpus import usable_gpus
+from saiten.infra.threads import usable_cores
 
 log = logging.getLogger("saiten")
 

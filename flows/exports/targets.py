@@ -5,7 +5,7 @@ from pathlib import Path
 
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.flows.report.writing import folder_and_name, write_text
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.step import Extra
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import new_run_id

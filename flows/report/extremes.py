@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow.parquet as pq
 
 from saiten.flows.report.goals import Goal
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, offsets_of
 
 KEPT = 8

@@ -16,8 +16,8 @@ from saiten.flows.report.printable_result import PrintableResult
 from saiten.flows.report.substitutions import commonest_edits
 from saiten.flows.report.tables import findings_table
 from saiten.flows.report.trend import trend
-from saiten.metrics.base.errors import SaitenError
-from saiten.metrics.base.quoting import redacted
+from saiten.infra.errors import SaitenError
+from saiten.infra.quoting import redacted
 from saiten.tasks.store.runs import RunStore
 
 

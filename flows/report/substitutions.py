@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from saiten.flows.report.overview import Entry, Overview
 from saiten.flows.report.quoting import read_references
-from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.store.runs import RunStore
 
 LISTS, ROWS, KEPT = 2, 2000, 10

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
 from rich.cells import cell_len
 
 from saiten.flows.report.formatting import p_value, rank_range
 from saiten.flows.report.overview import Entry, Overview, plain_number
 from saiten.flows.report.printable import printable
-from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.result import Comparison, Finding, Score
 from saiten.tasks.slices import name_slice
 

@@ -7,10 +7,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
 from saiten.flows.report.chart import SERIES, Chart, Mark, Series
 from saiten.flows.report.formatting import number
 from saiten.flows.report.overview import Entry, Overview
-from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.store.runs import RunStore, latest_runs
 
 DAYS, FAILED_SLICES = 60, 4

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from saiten.infra.errors import RunError
 from saiten.infra.executors.children import end_with_parent, start_child, stop_child
-from saiten.metrics.base.errors import RunError
 
 _START_SECONDS = 180
 SERVER_AUTH, CLIENT_AUTH = "PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING"

@@ -16,8 +16,8 @@ from typing import Self
 import psutil
 
 from saiten.infra.deploy.prefect_server import QUIET_DEFAULTS, free_port
+from saiten.infra.errors import RunError
 from saiten.infra.executors.workers import LOOPBACK
-from saiten.metrics.base.errors import RunError
 
 BUCKET = "saiten"
 _PYTHON = (sys.executable, "-P", "-m")

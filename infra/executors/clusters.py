@@ -10,6 +10,7 @@ from importlib import import_module
 import dask
 from distributed import Client, LocalCluster
 
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.executors.tls import new_pem, security_from
 from saiten.infra.executors.workers import (
     CLUSTER_TIMEOUT_VARIABLE,
@@ -20,7 +21,6 @@ from saiten.infra.executors.workers import (
     Workers,
     cluster_timeout,
 )
-from saiten.metrics.base.errors import InputError, RunError
 
 _LOCAL_START_SECONDS = 120
 _GOODBYE_SECONDS = 5

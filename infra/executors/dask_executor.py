@@ -12,14 +12,14 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError, FutureCancelledError
 
+from saiten.infra.errors import RunError
+from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store
 from saiten.infra.executors import remote
 from saiten.infra.executors.clusters import SchedulerLost, WorkerPool
 from saiten.infra.executors.in_process import InProcessExecutor
 from saiten.infra.executors.workers import GPU, cluster_timeout
 from saiten.infra.progress import report_progress
-from saiten.metrics.base.errors import RunError
-from saiten.metrics.base.executor import ANYWHERE, FAN_IN, Executor, Job, Store
-from saiten.metrics.base.quoting import private
+from saiten.infra.quoting import private
 
 _WATCH_SECONDS = 1.0
 _BATCH_SIZES = (FAN_IN**2, FAN_IN)

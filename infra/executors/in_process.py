@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from saiten.infra.executors.threads import map_on_threads
+from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store
+from saiten.infra.gpus import visible_gpus
 from saiten.infra.progress import report_progress
-from saiten.metrics.base.devices import visible_gpus
-from saiten.metrics.base.executor import ANYWHERE, FAN_IN, Executor, Job, Store
+from saiten.infra.threads import map_on_threads
 
 
 class MemoryStore:

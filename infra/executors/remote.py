@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from importlib import metadata
 from typing import Any
 
-from saiten.metrics.base.errors import RunError
+from saiten.infra.errors import RunError
 
 
 @cache

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from saiten.infra.errors import InputError
 from saiten.infra.executors.children import start_child, stop_child
 from saiten.infra.executors.tls import PEM_VARIABLE
 from saiten.infra.platforms import require_posix
-from saiten.metrics.base.errors import InputError
 
 GPU = "GPU"
 """The Dask resource that a worker with a GPU advertises."""

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, BinaryIO
 
+from saiten.infra.errors import RunError
 from saiten.infra.storage.filesystems import Refused, Unavailable, absolute, is_local
 from saiten.infra.storage.local import BROKEN_LINK as BROKEN_LINK
 from saiten.infra.storage.local import FileInfo, LocalPath
-from saiten.metrics.base.errors import RunError
 
 if TYPE_CHECKING:
     from saiten.infra.storage.remote import RemotePath

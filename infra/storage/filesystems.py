@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.platforms import require_posix
-from saiten.metrics.base.errors import InputError, RunError
 
 
 class Unavailable(RunError):

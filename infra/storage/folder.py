@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage.files import path_at
 from saiten.infra.storage.filesystems import is_local
-from saiten.metrics.base.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import BinaryIO, NamedTuple
 
-from saiten.metrics.base.errors import InputError, RunError
+from saiten.infra.errors import InputError, RunError
 
 BROKEN_LINK = "broken link"
 """The version that a listing gives to a link that leads nowhere."""

@@ -13,10 +13,10 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import Refused, connect, provider
 from saiten.infra.storage.local import FileInfo, draft_name
 from saiten.infra.storage.retries import attempt
-from saiten.metrics.base.errors import InputError, RunError
 
 Value = TypeVar("Value")
 # File systems agree on `name`, `type` and `size` alone.

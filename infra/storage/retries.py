@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import tenacity
 
+from saiten.infra.errors import InputError, RunError, SaitenError
 from saiten.infra.storage.filesystems import Refused, Unavailable, access_hint
-from saiten.metrics.base.errors import InputError, RunError, SaitenError
 
 Value = TypeVar("Value")
 log = logging.getLogger("saiten")

@@ -6,9 +6,8 @@ import decimal
 import re
 from decimal import Decimal
 
+import polars as pl
 import pyarrow as pa
-
-from saiten.metrics.base import lazy_polars as pl
 
 EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 """Under it, sums and products of decimals are never rounded."""

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.answers.numerals import EXACT, as_fraction, final_numbers
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact

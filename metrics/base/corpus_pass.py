@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
+from saiten.infra.executor import Executor
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.executor import Executor
 from saiten.metrics.base.step import Step
 
 Outcome = TypeVar("Outcome")

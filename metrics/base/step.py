@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from saiten.infra.executor import ANYWHERE, Placement
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.executor import ANYWHERE, Placement
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.problems import Invalid
 

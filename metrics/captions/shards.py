@@ -12,9 +12,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from saiten.infra.executor import Executor, Store
 from saiten.metrics.base.buffers import Array, offsets_of
 from saiten.metrics.base.cells import tally
-from saiten.metrics.base.executor import Executor, Store
 from saiten.metrics.base.jit import kernel
 
 COUNTS = np.dtype([("key", "<i8"), ("count", "<u4")])

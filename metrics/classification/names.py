@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 
-from saiten.metrics.base.quoting import private
+from saiten.infra.quoting import private
 
 DIGITS = ("0", "1")
 WORDS = ("false", "true")

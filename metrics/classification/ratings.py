@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import NUMBER, Column, Kind
 from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.quoting import private
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.classification.kinds import Label, places_in
 from saiten.metrics.classification.names import is_fraction, is_integer, listing

@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 URL_VARIABLE = "OPENAI_BASE_URL"

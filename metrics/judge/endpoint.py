@@ -10,8 +10,8 @@ import httpx2
 import openai
 from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
 
-from saiten.metrics.base.errors import InputError, RunError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError, RunError
+from saiten.infra.quoting import private
 from saiten.metrics.judge.access import Access
 from saiten.metrics.judge.client import connect
 from saiten.metrics.judge.complaints import Complaint

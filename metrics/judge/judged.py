@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.judge.access import require_plain, require_variable_name

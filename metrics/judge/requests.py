@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from saiten.metrics.base.errors import RunError
-from saiten.metrics.base.quoting import private, revealed
-from saiten.metrics.base.redaction import values_log
+from saiten.infra.errors import RunError
+from saiten.infra.quoting import private, revealed, values_log
 from saiten.metrics.judge.access import Access
 from saiten.metrics.judge.rate_limiter import RateLimiter, Stopped
 from saiten.metrics.judge.scales import VerdictScale

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from saiten.infra.executor import Placement
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.executor import Placement
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows

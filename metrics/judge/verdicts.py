@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
-from saiten.metrics.base.executor import Store
+from saiten.infra.executor import Store
 from saiten.metrics.judge.completions import may_be_cut
 
 Request: TypeAlias = dict[str, Any]

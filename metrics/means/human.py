@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from pydantic import Field
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import Array, is_text, to_numpy
 from saiten.metrics.base.kinds import Column, Kind, Number

@@ -11,7 +11,7 @@ from transformers import (
     PreTrainedConfig,
 )
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 
 SEE_PADDING = {"convbert", "fnet"}
 """Their convolutions and transforms ignore the mask, so a text must not be padded."""

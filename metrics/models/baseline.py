@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 
 Baseline = tuple[float, float, float]
 """Precision, recall and F."""

@@ -13,7 +13,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from threading import RLock
 
-from saiten.metrics.base.errors import InputError, RunError
+from saiten.infra.errors import InputError, RunError
 
 _LOGGERS = ("transformers", "sentence_transformers", "huggingface_hub")
 # Neither the pooler nor a decoder is ever run.

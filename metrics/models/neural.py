@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from saiten.infra.executor import Job, Placement
+from saiten.infra.gpus import visible_gpus
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
-from saiten.metrics.base.devices import visible_gpus
-from saiten.metrics.base.executor import Job, Placement
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.metric import Metric

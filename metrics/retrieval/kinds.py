@@ -5,10 +5,10 @@ one query only.
 """
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import (
     Array,
     is_list,

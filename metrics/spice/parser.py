@@ -13,7 +13,7 @@ from typing import Self
 
 from pydantic import Field
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.step import Extra, Options
 from saiten.metrics.spice.notation import Fact
 from saiten.metrics.spice.repairs import repair

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Checkpoints, Executor, Job, Placement
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Checkpoints, Executor, Job, Placement
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic

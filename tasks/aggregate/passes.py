@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+from saiten.infra.executor import Executor, Job
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.executor import Executor, Job
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.binding import Binding
 from saiten.tasks.plan.layout import Layout

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import is_list, list_buffers, plain, to_numpy
 from saiten.metrics.base.metric import Metric

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, is_number, plain, to_numpy
 from saiten.tasks.slices import as_text
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import NUMBER, Kind
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Statistic

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.base.unicode_forms import normalized

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError, suggest
+from saiten.infra.quoting import private
 from saiten.metrics.base.buffers import plain
-from saiten.metrics.base.errors import InputError, suggest
-from saiten.metrics.base.quoting import private
 from saiten.tasks.plan.layout import ColumnIndex
 from saiten.tasks.plan.sql_syntax import names_in, tokens_of
 from saiten.tasks.plan.text_types import DAY, TextType, read_as

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from saiten.metrics.base.errors import InputError, suggest
+from saiten.infra.errors import InputError, suggest
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.plan.slice_columns import slice_name
 from saiten.tasks.result import find_label

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import TEXT
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.ordered import OrderStatistic

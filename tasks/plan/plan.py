@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Statistic

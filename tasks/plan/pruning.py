@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.tasks.plan.expressions import Expression
 from saiten.tasks.plan.sql_syntax import names_in, split_at
 from saiten.tasks.plan.text_types import TEXT_TYPES, TextType, types_that_hold

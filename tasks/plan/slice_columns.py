@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import quote
 from saiten.metrics.base.buffers import is_number, is_text
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import quote
 from saiten.tasks.plan.layout import ColumnIndex, describe
 from saiten.tasks.plan.text_types import TextType, read_as, types_that_hold
 

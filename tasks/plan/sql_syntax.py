@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError
+import polars as pl
+
+from saiten.infra.errors import InputError
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 50

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias, get_args
 
-from saiten.metrics.base import lazy_polars as pl
+import polars as pl
 
 TextType: TypeAlias = Literal[
     "integer", "float", "decimal comma", "boolean", "date", "time", "text"

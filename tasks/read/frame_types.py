@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 
 _UNREADABLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 _EXPORTS = ("toArrow", "to_pyarrow", "compute")

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
 from saiten.tasks.digest import digest
 from saiten.tasks.read.dataset import Dataset
 from saiten.tasks.read.formats.columnar import Columnar, annotated, columns_of

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.dataset import Dataset
 from saiten.tasks.read.formats.annotations import CAPTION_FILES

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from saiten.infra.errors import InputError, explain
 from saiten.metrics import registry
-from saiten.metrics.base.errors import InputError, explain
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.step import Options
 

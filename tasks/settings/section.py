@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from saiten.metrics.base.errors import InputError, explain, suggest
+from saiten.infra.errors import InputError, explain, suggest
 
 Part = TypeVar("Part", bound="Section")
 _SYNONYMS = {

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Executor, Job, Partition
 from saiten.metrics.base.buffers import Array, is_text, plain, to_numpy
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Executor, Job, Partition
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.digest import digest

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private, quote
 from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
 from saiten.metrics.base.cells import Cells, find_cells
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.hashing import hash_rows
-from saiten.metrics.base.quoting import private, quote
 from saiten.metrics.base.score_table import ScoreTable
 from saiten.tasks.plan.gathering import Gathering, RankedList
 from saiten.tasks.plan.layout import UNLABELLED

@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.executor import Checkpoints, Executor, Job
 from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.executor import Checkpoints, Executor, Job
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.digest import digest
@@ -162,7 +162,7 @@ def _count_repeats(shard: Shard) -> Facts:
     )
 
 
-def _first_id(ids: "pl.DataFrame") -> str:
+def _first_id(ids: pl.DataFrame) -> str:
     """The one that sorts first as text."""
     texts = [as_text(column).cast(pa.large_string()) for column in ids.to_arrow().columns]
     joined = pl.DataFrame(pa.table(texts, ids.columns)).select(

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import quote
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.buffers import (
     Array,
@@ -17,13 +19,11 @@ from saiten.metrics.base.buffers import (
     to_numpy,
 )
 from saiten.metrics.base.cells import constant
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import ANYTHING, Column, Kind, Number, as_floats
 from saiten.metrics.base.per_value import VALUE
 from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.quoting import quote
 from saiten.metrics.base.unicode_forms import normalized
 from saiten.tasks.plan.binding import Binding, Input, Inputs
 from saiten.tasks.plan.fingerprints import RowFingerprints

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from saiten.metrics.base.executor import Checkpoints, Executor, Partition
+from saiten.infra.executor import Checkpoints, Executor, Partition
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.plan.making import make_plan, with_rulings
 from saiten.tasks.plan.plan import Plan

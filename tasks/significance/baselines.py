@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError
+import polars as pl
+
+from saiten.infra.errors import InputError
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.significance.signatures import Signature, SignedMetric, match_metrics

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.result import Comparison

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from saiten.infra.errors import InputError
 from saiten.infra.progress import with_progress
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.significance.baselines import (
     START_AFRESH,
     StoredRun,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.means.direction import ColumnSummary
 from saiten.tasks.aggregate.measure import Measurements

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Executor
 from saiten.infra.progress import with_progress
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Executor
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.aggregate.passes import Passes

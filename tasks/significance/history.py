@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from saiten.metrics.base import lazy_polars as pl
+import polars as pl
+
 from saiten.tasks.significance.baselines import EarlierDays, match_systems
 from saiten.tasks.significance.signatures import Signature, SignedMetric, match_metrics
 from saiten.tasks.significance.student import Z_95

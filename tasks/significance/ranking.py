@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from itertools import combinations
 
+from saiten.infra.errors import InputError
 from saiten.infra.progress import with_progress
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.result import SystemRank
 from saiten.tasks.significance.comparer import Comparer
 from saiten.tasks.significance.resampling import SIGNIFICANCE

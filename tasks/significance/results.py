@@ -6,7 +6,7 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.gates import Gate
 from saiten.tasks.plan.plan import Plan

@@ -5,8 +5,9 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import replace
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError
+import polars as pl
+
+from saiten.infra.errors import InputError
 from saiten.tasks.settings.deciding import Deciding
 from saiten.tasks.significance.baselines import (
     DRIFT_DAYS,

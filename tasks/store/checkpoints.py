@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from saiten.metrics.base.executor import Store
+from saiten.infra.executor import Store
 
 FOLDER = "checkpoints"
 

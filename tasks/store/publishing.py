@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError, SaitenError
-from saiten.metrics.base.executor import Executor
+import polars as pl
+
+from saiten.infra.errors import InputError, SaitenError
+from saiten.infra.executor import Executor
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result

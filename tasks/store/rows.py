@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.infra.errors import RunError
+from saiten.infra.executor import Store
 from saiten.infra.storage.folder import Folder
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import RunError
-from saiten.metrics.base.executor import Store
 from saiten.tasks.aggregate import row_scores
 from saiten.tasks.result import Result
 

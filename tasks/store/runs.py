@@ -11,14 +11,14 @@ from datetime import date
 from functools import partial
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.infra.errors import InputError, RunError, SaitenError, suggest
 from saiten.infra.storage import files
 from saiten.infra.storage.filesystems import absolute
 from saiten.infra.storage.folder import Folder
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError, RunError, SaitenError, suggest
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import StoredRun
 from saiten.tasks.significance.signatures import Signature

@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.result import Result
 from saiten.tasks.settings.run import from_environment
 from saiten.tasks.settings.storing import Storing

@@ -7,7 +7,7 @@ import pytest
 from saiten.flows import placement
 from saiten.flows.planning import plan_run
 from saiten.infra.executors import clusters
-from saiten.metrics.base.devices import TRUST_VARIABLE
+from saiten.infra.gpus import TRUST_VARIABLE
 from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.run import Settings
 from support.stack import pretend_gpus

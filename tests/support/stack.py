@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from saiten.infra.deploy import services
-from saiten.metrics.base.devices import TRUST_VARIABLE
+from saiten.infra.gpus import TRUST_VARIABLE
 from support.processes import wait_until
 
 COMMAND = (sys.executable, "-P", "-m", "saiten.flows.cli")

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.step import Extra
 
 EXTRAS = (Extra("meteor", "pycocoevalcap"), Extra("meteor", "snowballstemmer"))

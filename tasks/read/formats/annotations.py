@@ -7,8 +7,8 @@ from typing import ClassVar, Self
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.records import JsonRecords, Record, Run
 from saiten.tasks.read.formats.source import ItemSource, Wanted

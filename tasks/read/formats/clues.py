@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, Self, TypeVar
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Executor
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Executor
 
 WHOLE = "must be read in one piece"
 """This clue voids the others that come with it: a piece may have begun in the middle of a row."""

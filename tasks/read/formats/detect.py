@@ -9,9 +9,9 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import quote
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import quote
 from saiten.tasks.plan.layout import ROLES, folded
 from saiten.tasks.read.formats import trec
 from saiten.tasks.read.formats.annotations import CocoCaptions, KarpathySplits, Reshaped, Squad

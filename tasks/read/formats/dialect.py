@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.columns import TEXT

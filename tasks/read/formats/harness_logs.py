@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import Text
 from saiten.tasks.read.formats.annotations import Reshaped
 from saiten.tasks.read.formats.lists import parse_cell

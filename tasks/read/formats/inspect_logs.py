@@ -11,8 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.annotations import Reshaped
 from saiten.tasks.read.formats.json_cursor import Cursor

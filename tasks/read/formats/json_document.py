@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.formats.json_cursor import Cursor
 from saiten.tasks.read.formats.records import JsonRecords, Run

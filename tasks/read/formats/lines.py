@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import quote
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import quote
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.columns import TEXT

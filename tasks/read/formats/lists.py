@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import Kind, Texts
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.paths import heads, value_at

@@ -13,10 +13,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.metrics.base.buffers import offsets_of
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats import limits, streams
 from saiten.tasks.read.formats.columns import TEXT, Incompatible
 from saiten.tasks.read.formats.paths import addressable, value_at

@@ -8,10 +8,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import ClassVar, Self, TypeAlias
 
+import polars as pl
 import pyarrow as pa
 
 from saiten.infra.storage.files import File
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.kinds import Kind, Text, Texts
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.clues import Clues

@@ -13,9 +13,9 @@ from typing import BinaryIO, Self
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.source import Source, Wanted, shown
 

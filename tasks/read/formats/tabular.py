@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import quote
 from saiten.metrics.base.buffers import is_text, plain, to_numpy
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import as_floats
-from saiten.metrics.base.quoting import quote
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.header import Header

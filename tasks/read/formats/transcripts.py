@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain
 from saiten.tasks.read.formats.lines import parsed_lines
 from saiten.tasks.read.formats.source import POSITION, Wanted

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.metrics.base.buffers import plain
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.lines import parsed_lines
 from saiten.tasks.read.formats.source import POSITION, ItemSource, Wanted

@@ -15,9 +15,9 @@ from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
+from saiten.infra.errors import InputError, suggest
+from saiten.infra.quoting import private
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError, suggest
-from saiten.metrics.base.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.header import Header, Row
 from saiten.tasks.read.formats.source import Wanted, shown

@@ -7,8 +7,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Executor, Partition, Store
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Executor, Partition, Store
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.layout import UNLABELLED, ColumnIndex
 from saiten.tasks.read.formats.columns import types_of

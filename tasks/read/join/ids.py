@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.errors import InputError
 from saiten.metrics.base.buffers import Array, is_number, is_text, to_numpy
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import as_floats
 from saiten.tasks.read.formats.columns import TEXT, conform, widen

@@ -14,12 +14,12 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
+from saiten.infra.executor import Partition, Store
 from saiten.infra.executors.remote import version
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import Array, is_list
-from saiten.metrics.base.executor import Partition, Store
 from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.layout import UNLABELLED

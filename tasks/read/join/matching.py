@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
 from saiten.metrics.base.buffers import plain, to_numpy
 from saiten.tasks.read.formats.source import ItemSource
 from saiten.tasks.read.join.ids import same_values, spelled_as_in

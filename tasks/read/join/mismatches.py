@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import private
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
 from saiten.tasks.read.join.matching import Found, Mismatches, Rules
 from saiten.tasks.read.join.naming import OURS, THEIRS
 from saiten.tasks.read.join.provenance import PREDICTIONS, TRUTH, Provenance

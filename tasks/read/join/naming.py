@@ -3,7 +3,7 @@
 from collections.abc import Collection as Names
 from collections.abc import Iterable, Mapping, Sequence
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.plan.layout import ROLES, folded
 from saiten.tasks.read.tables.collection import Collection
 from saiten.tasks.settings.reading import Reading

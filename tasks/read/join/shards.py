@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Executor, Partition
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Executor, Partition
 from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.plan.layout import MAX_SYSTEMS, too_many_systems
 from saiten.tasks.read.formats.columns import conform

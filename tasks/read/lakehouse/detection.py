@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage import files
 from saiten.infra.storage.filesystems import is_local
-from saiten.metrics.base.errors import InputError
 
 CATALOG = "iceberg://"
 ICEBERG_METADATA = re.compile(r"/metadata/[^/]+\.metadata\.json(\.gz)?$")

@@ -6,14 +6,14 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+import polars as pl
 from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
 
-from saiten.infra.executors.threads import map_waiting
 from saiten.infra.storage.files import File
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.threads import map_waiting
 from saiten.metrics.base.buffers import Array
 from saiten.tasks.read.formats.parquet import Parquet
 from saiten.tasks.read.formats.streams import damage_reported

@@ -12,8 +12,8 @@ from pyiceberg.catalog import load_catalog
 from pyiceberg.io import PY_IO_IMPL
 from pyiceberg.table.metadata import TableMetadataUtil
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage import files
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.read.lakehouse.detection import CATALOG, ICEBERG_METADATA
 from saiten.tasks.read.lakehouse.live_files import found, url_of
 

@@ -7,8 +7,8 @@ from functools import cache
 
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.plan.layout import describe, folded
 from saiten.tasks.read.formats.columns import Incompatible, widen
 from saiten.tasks.read.formats.lines import Lines

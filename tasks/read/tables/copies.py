@@ -7,12 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base import lazy_polars as pl
+from saiten.infra.errors import InputError
+from saiten.infra.executor import Executor
 from saiten.metrics.base.buffers import Array, plain, to_numpy
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.executor import Executor
 from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.source import Wanted

@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage import files
 from saiten.infra.storage.files import BROKEN_LINK, File
 from saiten.infra.storage.filesystems import absolute, is_local
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.read.lakehouse.detection import (
     CATALOG,
     ICEBERG_METADATA,

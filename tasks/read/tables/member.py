@@ -7,8 +7,8 @@ from typing import Self
 
 import pyarrow as pa
 
+from saiten.infra.errors import InputError
 from saiten.infra.executors.remote import version
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.clues import Clues

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
-from saiten.infra.executors.threads import map_waiting
+from saiten.infra.errors import InputError
 from saiten.infra.storage.files import File
-from saiten.metrics.base.errors import InputError
+from saiten.infra.threads import map_waiting
 from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.formats.detect import Opener
 from saiten.tasks.read.formats.paths import with_paths

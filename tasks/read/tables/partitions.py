@@ -7,8 +7,8 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.infra.executor import Store
 from saiten.infra.storage.folder import Folder
-from saiten.metrics.base.executor import Store
 from saiten.tasks.read.formats.columnar import Columnar
 from saiten.tasks.read.formats.columns import conformed
 from saiten.tasks.read.formats.limits import check_cells

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.plan.layout import ColumnIndex
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.detect import COMPRESSED

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from saiten.infra.errors import InputError
 from saiten.metrics.answers.exact_match import ExactMatches
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of

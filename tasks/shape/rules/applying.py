@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import accumulate
 from typing import TypeAlias
 
-from saiten.metrics.base.executor import Checkpoints, Executor, Job
+from saiten.infra.executor import Checkpoints, Executor, Job
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.layout import Layout

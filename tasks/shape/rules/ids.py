@@ -1,8 +1,8 @@
 """The rules about ids. They come first, as they decide which rows there are."""
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Facts
-from saiten.metrics.base.quoting import such_as
 from saiten.tasks.plan.plan import Plan
 
 NAME = "ids"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from saiten.metrics.base.errors import RunError
+from saiten.infra.errors import RunError
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.plan.rulings import Ruling
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Self
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.text.writing import Script, Spacing

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import such_as
 from saiten.metrics.base.buffers import (
     Array,
     is_list,
@@ -19,10 +21,8 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
-from saiten.metrics.base.quoting import such_as
 from saiten.metrics.classification.kinds import Label
 from saiten.tasks.plan.binding import Input
 from saiten.tasks.plan.rulings import Rewrite, Ruling

@@ -1,6 +1,6 @@
 """The table of rules. `docs/reading.md` says what each of them reads or refuses."""
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.tasks.shape.rules.answers import FloatsAsText
 from saiten.tasks.shape.rules.class_scores import ClassOrder, OwnConfidence
 from saiten.tasks.shape.rules.decomposed import DecomposedSide

@@ -5,11 +5,11 @@ import logging
 import pytest
 from distributed import Client, LocalCluster
 
+from saiten.infra.executor import Job
 from saiten.infra.executors.dask_executor import DaskExecutor
 from saiten.infra.executors.in_process import InProcessExecutor, MemoryStore
 from saiten.infra.executors.workers import LOOPBACK
 from saiten.metrics import InputError
-from saiten.metrics.base.executor import Job
 from support.drills import Drill
 
 pytestmark = pytest.mark.slow

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from saiten.infra.executor import Job, Placement
 from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.metrics.base.executor import Job, Placement
 
 THREADS = InProcessExecutor(threads=3)
 

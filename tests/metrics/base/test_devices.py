@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from saiten.metrics.base.devices import usable_gpus, visible_gpus
+from saiten.infra.gpus import usable_gpus, visible_gpus
 from support.stack import pretend_gpus
 
 

@@ -3,7 +3,7 @@ import sys
 
 PROGRAM = """
 import signal, sys, threading, time
-from saiten.metrics.base import lazy_polars as pl
+import polars as pl
 
 def interrupt():
     while not stopped:

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from saiten.infra.errors import InputError
 from saiten.metrics import score
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.captions import saved, shards
 from saiten.metrics.presets import PRESETS
 from support.captions import coco_cider

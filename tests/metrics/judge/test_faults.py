@@ -9,8 +9,8 @@ from threading import Barrier, Event
 
 import pytest
 
+from saiten.infra.quoting import redacted
 from saiten.metrics import InputError, RunError, SaitenError, score
-from saiten.metrics.base.quoting import redacted
 from saiten.metrics.judge.metric import Judge
 from saiten.metrics.judge.rate_limiter import retry_after
 from saiten.metrics.judge.requests import GIVE_UP_AFTER

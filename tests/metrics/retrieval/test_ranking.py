@@ -5,8 +5,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from saiten.infra.errors import InputError
 from saiten.metrics import score
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.retrieval import query_mean
 from support.harness import scores, value
 

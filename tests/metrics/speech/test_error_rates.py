@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 
+from saiten.infra.errors import InputError
 from saiten.metrics import score
-from saiten.metrics.base.errors import InputError
 from support.data import real
 from support.harness import scores, value
 

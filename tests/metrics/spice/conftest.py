@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
 from saiten.metrics.spice.parser import DEFAULT_PARSER, Parser
 
 

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
+from saiten.infra.errors import InputError
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.spice.graph import Concept
 from saiten.metrics.spice.matching import match
 from saiten.metrics.spice.notation import read_graph

@@ -6,8 +6,8 @@ from importlib.resources import files
 import polars as pl
 import pytest
 
+from saiten.infra.errors import InputError
 from saiten.metrics import score
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.spice import parser as parsing
 from support.data import real
 from support.harness import scores, value

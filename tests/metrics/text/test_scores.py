@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from sacrebleu import BLEU
 
+from saiten.infra.errors import InputError
 from saiten.metrics import registry
 from saiten.metrics.base import step
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.text import tokenizers
 from support.data import real

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 from saiten.flows.evaluation import run_evaluation
+from saiten.infra.errors import InputError
 from saiten.infra.executors.in_process import InProcessExecutor
 from saiten.infra.storage.folder import Folder
-from saiten.metrics.base.errors import InputError
 from saiten.tasks.plan.making import make_plan
 from saiten.tasks.read.inputs import open_files
 from saiten.tasks.settings.run import Settings

@@ -2,8 +2,8 @@
 
 import pytest
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.quoting import redacted, revealed
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import redacted, revealed
 
 HEADER = "prediction,target,age\n"
 

@@ -10,8 +10,8 @@ from sklearn import metrics as sk
 
 import saiten
 from saiten.flows.evaluation import run_evaluation
+from saiten.infra.quoting import redacted, revealed
 from saiten.metrics import InputError
-from saiten.metrics.base.quoting import redacted, revealed
 from saiten.tasks.settings.run import Settings
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
-from saiten.metrics.base.quoting import revealed
+from saiten.infra.quoting import revealed
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
