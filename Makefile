@@ -47,7 +47,7 @@ tools: .venv/test
 	touch $@
 
 # Numba's cache misses an edit to a kernel that another file calls, so any such edit clears it.
-build/kernels: $(shell grep -rl --include='*.py' saiten.metrics.base.jit metrics tasks)
+build/kernels: $(shell grep -rl --include='*.py' saiten.infra.jit infra metrics tasks)
 	mkdir -p build
 	find metrics tasks build -name '*.nb[ic]' -delete
 	touch $@

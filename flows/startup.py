@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from saiten.metrics.base.imports import hidden
+from saiten.infra.imports import hidden
 from saiten.metrics.base.metric import Metric
 
 

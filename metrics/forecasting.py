@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from pydantic import Field
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.kinds import NUMBER, Kind
 from saiten.metrics.base.metric import Metric, RowMean
 from saiten.metrics.base.problems import Invalid

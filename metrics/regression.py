@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.kinds import NUMBER, Kind
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.problems import Invalid

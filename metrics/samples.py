@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from saiten.infra.buffers import Array, is_list, is_text, list_buffers, offsets_of, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, offsets_of, to_numpy
 from saiten.metrics.base.kinds import NUMBER, Column, Kind, as_floats, as_lists
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.problems import Invalid

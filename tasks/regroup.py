@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, offsets_of, read_only
 from saiten.infra.executor import Executor, Store
 from saiten.infra.executors.in_process import MemoryStore
-from saiten.metrics.base.buffers import Array, offsets_of, read_only
-from saiten.metrics.base.jit import kernel
+from saiten.infra.jit import kernel
 from saiten.metrics.base.sums import table_from_bytes
 
 Item = TypeVar("Item")

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor, Job, Store
-from saiten.metrics.base.buffers import Array
 from saiten.tasks.regroup import (
     Routed,
     RoutedBlob,

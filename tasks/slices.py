@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, is_list, plain, to_numpy
+from saiten.infra.buffers import Array, is_list, plain, to_numpy
 from saiten.metrics.base.cells import constant, find_cells
 
 Slice: TypeAlias = tuple[tuple[str, str | None], ...]

@@ -42,7 +42,7 @@ ROOT = Folder(f"s3://{services.BUCKET}")
 _CLEAR_FAILURE = 3
 _IMPORTS = (
     *("s3fs", "saiten.infra.executors.dask_executor"),
-    *("saiten.metrics.base.compiler", "saiten.metrics.ranks.spearman"),
+    *("saiten.infra.compiler", "saiten.metrics.ranks.spearman"),
 )
 
 

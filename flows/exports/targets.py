@@ -6,7 +6,7 @@ from pathlib import Path
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.flows.report.writing import folder_and_name, write_text
 from saiten.infra.errors import InputError
-from saiten.metrics.base.step import Extra
+from saiten.infra.platforms import Extra
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import new_run_id
 from saiten.tasks.settings.exporting import Exporting

@@ -18,7 +18,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from saiten.flows.report.goals import Goal
-from saiten.metrics.base.buffers import Array, offsets_of
+from saiten.infra.buffers import Array, offsets_of
 
 KEPT = 8
 SHARD_LINES = 250_000

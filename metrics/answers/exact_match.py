@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PrivateAttr, model_validator
 
+from saiten.infra.buffers import Array, is_list, is_number, list_buffers, to_numpy
 from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.answers.squad import SharedTokens, rules_for
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_list, is_number, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
+from saiten.infra.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.answers.numerals import EXACT, as_fraction, final_numbers
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind, as_floats
 from saiten.metrics.base.metric import Metric

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, holds_between, text_bytes, to_numpy
+from saiten.infra.buffers import Array, holds_between, text_bytes, to_numpy
 from saiten.metrics.text.unicode import holding_bytes, rewrite
 
 _OPENING = r"(?:<(?:think|thinking|thought)>|\[THINK\])"

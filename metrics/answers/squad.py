@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, list_buffers, to_numpy
+from saiten.infra.jit import kernel
 from saiten.metrics.answers.kinds import Answer, AnswersOrNone
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
-from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Rows, Statistic

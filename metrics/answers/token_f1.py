@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from saiten.infra.buffers import Array
 from saiten.metrics.answers.squad import Normalizer, SharedTokens, rules_for
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.totals import Totals

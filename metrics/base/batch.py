@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.executor import Store
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.facts import Fact
 
 if TYPE_CHECKING:

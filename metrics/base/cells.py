@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, plain, read_only, to_numpy
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array, plain, read_only, to_numpy
+from saiten.infra.jit import kernel
 
 _DENSE = 1 << 22
 """Up to this many possible combinations are numbered through a table, and more by hashing."""

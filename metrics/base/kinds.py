@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     is_list,
     is_number,
     is_text,

@@ -10,9 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array, read_only
+from saiten.infra.buffers import Array, read_only
+from saiten.infra.jit import kernel
 from saiten.metrics.base.cells import Cells, find_cells
-from saiten.metrics.base.jit import kernel
 
 ORIGIN = "_origin"
 PRODUCTS = "_products"

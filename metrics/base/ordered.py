@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.score_table import ScoredRows, ScoreTable
 from saiten.metrics.base.sorted_range import SortedRange

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.structure import ClassShares

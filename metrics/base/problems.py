@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, plain, to_numpy, zeros
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array, plain, to_numpy, zeros
+from saiten.infra.jit import kernel
 
 _OFTEN_ZERO = {"series": np.int32, "buckets": np.int16}
 

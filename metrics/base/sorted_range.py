@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import kernel
 from saiten.metrics.base.score_table import ScoreTable
 
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.step import Step

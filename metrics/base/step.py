@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from saiten.infra.executor import ANYWHERE, Placement
+from saiten.infra.platforms import Extra
 from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.problems import Invalid
@@ -25,21 +24,6 @@ class Options(BaseModel):
 
     version: ClassVar[int] = 1
     """Raise it with any change to what is measured, so that nothing stored before is reused."""
-
-
-@dataclass(frozen=True)
-class Extra:
-    """One of Saiten's optional installs, known by a module that it brings."""
-
-    name: str
-    module: str
-
-    def installed(self) -> bool:
-        return find_spec(self.module) is not None
-
-    @property
-    def remedy(self) -> str:
-        return f'Install it from Saiten\'s source folder: pip install ".[{self.name}]"'
 
 
 class Step(Options):

@@ -6,7 +6,7 @@ The last axis of each array runs over the parts, and a leading axis is that of t
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, plain, read_only, to_numpy
+from saiten.infra.jit import kernel
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array, plain, read_only, to_numpy
 from saiten.metrics.base.cells import Cells, find_cells
-from saiten.metrics.base.jit import kernel
 
 
 @dataclass(frozen=True)

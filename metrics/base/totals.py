@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     is_text,
@@ -15,7 +15,7 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.jit import kernel
+from saiten.infra.jit import kernel
 
 _PRECOMPOSED, _COMBINING = 1, 2
 _MARKS = (range(0x300, 0x340), range(0x3099, 0x309B), range(0x1161, 0x1176))

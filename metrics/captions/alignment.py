@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array, offsets_of
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.jit import kernel
 from saiten.metrics.text.tokens import Pairs, Tokens
 
 _FREE = -1

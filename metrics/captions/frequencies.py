@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, offsets_of, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Store
+from saiten.infra.hashing import hash_rows
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
-from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.captions import shards
 from saiten.metrics.captions.saved import SavedFrequencies, save

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals

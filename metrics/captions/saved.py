@@ -14,8 +14,8 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.step import Options
 from saiten.metrics.captions.shards import SHARD_ENTRIES, as_counts
 

@@ -12,10 +12,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.executor import Executor, Store
-from saiten.metrics.base.buffers import Array, offsets_of
+from saiten.infra.jit import kernel
 from saiten.metrics.base.cells import tally
-from saiten.metrics.base.jit import kernel
 
 COUNTS = np.dtype([("key", "<i8"), ("count", "<u4")])
 """Keys are uniform over 63 bits."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.hashing import hash_rows, mix
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array
+from saiten.infra.hashing import hash_rows, mix
+from saiten.infra.jit import kernel
 from saiten.metrics.text.ngrams import bits_for, find_slot
 from saiten.metrics.text.tokens import Pairs
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.totals import Totals

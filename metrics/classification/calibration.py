@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.structure import CalibrationBins

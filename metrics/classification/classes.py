@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_list, to_numpy
 from saiten.infra.errors import InputError
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_list, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.kinds import ANYTHING, Kind
 from saiten.metrics.base.problems import Invalid

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.structure import ClassShares
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.names import in_order

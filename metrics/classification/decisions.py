@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, is_list, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_list, offsets_of, plain, to_numpy
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.kinds import Kind

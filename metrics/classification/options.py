@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, FiniteFloat
 
+from saiten.infra.buffers import is_list
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import is_list
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.classification.names import canonical
 

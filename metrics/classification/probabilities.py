@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from pydantic import Field
 
+from saiten.infra.buffers import Array, is_list, list_buffers, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_list, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.problems import Invalid

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.kinds import NUMBER, Column, Kind
 from saiten.metrics.base.problems import Invalid

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_text,
     list_buffers,
@@ -16,6 +15,7 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
+from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Column, Kind, as_lists
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows, Statistic

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.classification.kinds import names_of
 
 Scheme: TypeAlias = Literal["iob2", "ioe2", "iobes", "bilou"]

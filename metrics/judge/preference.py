@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field
 
+from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import to_numpy
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.problems import Invalid

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError, suggest
-from saiten.metrics.base.buffers import to_numpy
 from saiten.metrics.base.kinds import TEXT, TEXTS, Anything, Column, Kind
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.judge.scales import RatingScale, WinnerScale

@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 from pydantic import Field
 
+from saiten.infra.buffers import Array, is_text, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_text, to_numpy
 from saiten.metrics.base.kinds import Column, Kind, Number
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.problems import Invalid

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.totals import Totals
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Rows, Statistic

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from saiten.infra.buffers import Array
 from saiten.infra.errors import RunError
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.models.encoders import Encoder
 from saiten.metrics.models.tokens import TokenIds
 

@@ -20,8 +20,8 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
+from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.models.architectures import SEE_PADDING, load_encoder
 from saiten.metrics.models.hub import loading, pinned
 from saiten.metrics.models.onednn import speed_up_linear_layers

@@ -2,8 +2,8 @@
 
 from typing import Self
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals

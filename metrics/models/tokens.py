@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from transformers import AutoConfig, AutoTokenizer
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.models.hub import loading, pinned
 from saiten.metrics.models.windows import Window, halves, token_windows
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 
 _OVERLAP = 0.25
 """The least share of a window that it has in common with the next."""

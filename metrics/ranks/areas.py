@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.ordered import Records, Reduced
 from saiten.metrics.base.sorted_range import SortedRange
 from saiten.metrics.base.sums import Sums

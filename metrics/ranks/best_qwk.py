@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.kinds import NUMBER, Kind
 from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.scored import ScoreMetric

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import kernel
 from saiten.metrics.base.ordered import Ordering
 from saiten.metrics.base.sorted_range import SortedRange
 

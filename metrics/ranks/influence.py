@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.ordered import Records
 from saiten.metrics.base.score_table import ScoreTable
 from saiten.metrics.base.sums import Sums

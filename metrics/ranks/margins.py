@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array, to_numpy
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.base.ordered import Records
 from saiten.metrics.base.score_table import ScoredRows
 from saiten.metrics.base.sums import Sums

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.ordered import Ordering, OrderStatistic, Records
 from saiten.metrics.base.score_table import ScoredRows
 from saiten.metrics.base.statistic import Rows

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.ordered import Ordering, Records, Reduced
 from saiten.metrics.base.score_table import ScoredRows
 from saiten.metrics.base.sorted_range import SortedRange

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced
 from saiten.metrics.base.score_table import ScoredRows

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.kinds import NUMBER, Kind
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import kernel
 from saiten.metrics.base.sorted_range import SortedRange
 
 _STEPS = 49

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.ordered import Records, Reduced, named
 from saiten.metrics.base.score_table import ScoredRows

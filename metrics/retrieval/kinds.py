@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     is_number,
@@ -20,7 +20,7 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.hashing import hash_rows
+from saiten.infra.hashing import hash_rows
 from saiten.metrics.base.kinds import Column, Kind, as_floats, as_lists
 from saiten.metrics.base.problems import Invalid
 

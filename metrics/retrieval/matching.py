@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from saiten.infra.buffers import Array, list_buffers, offsets_of, to_numpy
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, list_buffers, offsets_of, to_numpy
-from saiten.metrics.base.jit import inlined, kernel
 
 _FREE = -1
 

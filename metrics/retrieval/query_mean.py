@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Context
 from saiten.metrics.retrieval.matching import Queries, Ranked
 from saiten.metrics.retrieval.query_mean import QueryMean

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ALL, NONE, ONE, WIDTH, mark, unmark
 from saiten.metrics.text.tokens import Pairs
 

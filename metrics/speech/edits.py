@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, holds_between, text_bytes, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, holds_between, text_bytes, to_numpy
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, offsets_of, text_buffers
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array, offsets_of, text_buffers
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ONE, count_ones
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.memory import octet_at, uncounted

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.totals import Totals

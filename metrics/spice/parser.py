@@ -14,7 +14,8 @@ from typing import Self
 from pydantic import Field
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.step import Extra, Options
+from saiten.infra.platforms import Extra
+from saiten.metrics.base.step import Options
 from saiten.metrics.spice.notation import Fact
 from saiten.metrics.spice.repairs import repair
 from saiten.metrics.spice.rules import facts_of

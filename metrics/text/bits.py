@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined
 
 WIDTH = 64
 NONE, ONE, ALL = np.uint64(0), np.uint64(1), np.uint64(2**WIDTH - 1)

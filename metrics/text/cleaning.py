@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from saiten.metrics.base.buffers import holds_between, text_bytes, to_numpy
+from saiten.infra.buffers import holds_between, text_bytes, to_numpy
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.text.unicode import WHITE_SPACE, lower, rewrite
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.memory import uncounted
 from saiten.metrics.text.unicode import decode
 

@@ -6,8 +6,8 @@ has a zero wherever the subsequence grows along the block. Blocks pass on only t
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ALL, WIDTH, count_ones, mark, unmark
 from saiten.metrics.text.tokens import Pairs
 

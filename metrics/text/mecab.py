@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, text_buffers
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array, text_buffers
-from saiten.metrics.base.step import Extra
+from saiten.infra.platforms import Extra
 from saiten.metrics.text.lattice import Dictionary, insert_blanks
 from saiten.metrics.text.unicode import WHITE_SPACE
 

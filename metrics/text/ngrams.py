@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ALL, GOLDEN, NONE, ONE, WIDTH, count_ones, first, mark, unmark
 from saiten.metrics.text.tokens import Pairs
 

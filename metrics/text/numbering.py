@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, offsets_of, read_only, text_buffers
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array, offsets_of, read_only, text_buffers
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ALL, GOLDEN, NONE, ONE, WIDTH, leading_zeros, trailing_zeros
 from saiten.metrics.text.memory import blanks_at, octet_at, uncounted
 from saiten.metrics.text.tokens import Tokens, copy_spans, pooled

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field
 
+from saiten.infra.buffers import Array, list_buffers
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, list_buffers
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Rows, Statistic
 from saiten.metrics.base.totals import Totals

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, text_buffers
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array, text_buffers
+from saiten.infra.jit import kernel
 from saiten.metrics.text.unicode import rewrite
 
 _TITLES = frozenset(

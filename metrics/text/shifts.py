@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.tokens import Pairs
 
 EDITS = ("shifts", "substitutions", "deletions", "insertions")

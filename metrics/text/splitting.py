@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, text_buffers
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array, text_buffers
+from saiten.infra.jit import kernel
 from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.tokens import Tokens, pooled
 from saiten.metrics.text.unicode import decode

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, list_buffers, to_numpy
+from saiten.infra.platforms import Extra
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.step import Extra
 from saiten.metrics.text.numbering import padded
 from saiten.metrics.text.tokenizers import Tokenizer, stretches
 from saiten.metrics.text.tokens import Pairs, Tokens

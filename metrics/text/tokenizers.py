@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, text_buffers
-from saiten.metrics.base.step import Extra, Options
+from saiten.infra.buffers import Array, text_buffers
+from saiten.infra.platforms import Extra
+from saiten.metrics.base.step import Options
 from saiten.metrics.text import mecab, porter
 from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.splitting import (

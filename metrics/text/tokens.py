@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from saiten.metrics.base.buffers import Array, offsets_of, to_numpy
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array, offsets_of, to_numpy
+from saiten.infra.jit import kernel
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, holds_between, text_buffers, text_bytes
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array, holds_between, text_buffers, text_bytes
+from saiten.infra.jit import inlined, kernel
 
 CODE_POINTS = 0x110000
 WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import kernel
 from saiten.metrics.text.bits import ALL, NONE, ONE, WIDTH, first, leading_zeros, mark, unmark
 from saiten.metrics.text.lcs import advance
 from saiten.metrics.text.tokens import Pairs

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, text_buffers
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array, text_buffers
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.unicode import CODE_POINTS, WHITE_SPACE, code_points, decode
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.base.cells import find_cells
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.sums import Sums

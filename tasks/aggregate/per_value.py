@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Job
 from saiten.infra.executors.in_process import InProcessExecutor
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
 from saiten.metrics.base.cells import find_cells, sorted_cells
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic

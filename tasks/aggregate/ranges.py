@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import kernel
+from saiten.infra.jit import kernel
 from saiten.metrics.base.score_table import ScoreTable
 from saiten.tasks.regroup import Routed, Shard, regroup
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, offsets_of, plain, to_numpy, zeros
 from saiten.infra.executor import Executor, Job, Store
-from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy, zeros
 from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.ordered import Ordering, OrderStatistic, named
 from saiten.metrics.base.score_table import ScoredRows, ScoreTable

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 
 RESERVED = ("group", "bucket")
 _KEY, _SUM = "key:", "sum:"

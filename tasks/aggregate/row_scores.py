@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from saiten.infra.buffers import is_list, list_buffers, plain, to_numpy
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import is_list, list_buffers, plain, to_numpy
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.base.totals import Totals

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.executor import Store
+from saiten.infra.jit import kernel
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.cells import find_cells
-from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import PartialSums

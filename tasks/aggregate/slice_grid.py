@@ -9,8 +9,8 @@ from secrets import token_hex
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_number, plain
 from saiten.infra.executor import Executor, Job, Store
-from saiten.metrics.base.buffers import Array, is_number, plain
 from saiten.metrics.base.sums import table_from_bytes, table_to_bytes
 from saiten.tasks.aggregate.slice_levels import Levels
 from saiten.tasks.plan.layout import Layout

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, is_number, plain, to_numpy
+from saiten.infra.buffers import Array, is_number, plain, to_numpy
 from saiten.tasks.slices import as_text
 
 MAX_LEVELS = 1_000

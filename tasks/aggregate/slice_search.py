@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, offsets_of, plain
 from saiten.infra.executor import Executor, Job
-from saiten.metrics.base.buffers import Array, offsets_of, plain
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.measure import Measurements, measure

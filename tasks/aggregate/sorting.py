@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor, Store
-from saiten.metrics.base.buffers import Array
 from saiten.metrics.base.ordered import Ordering
 from saiten.metrics.base.score_table import ScoreTable
 from saiten.metrics.base.sorted_range import SortedRange, count_between

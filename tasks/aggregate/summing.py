@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, plain
 from saiten.infra.errors import RunError
 from saiten.metrics.base import moments
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, plain
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.per_value import ROWS

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from saiten.infra.allocator import return_freed_memory
+from saiten.infra.buffers import to_numpy
 from saiten.infra.executor import Checkpoints, Store
-from saiten.metrics.base.buffers import to_numpy
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.per_value import VALUE

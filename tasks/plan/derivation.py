@@ -6,8 +6,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_number, is_text
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import is_number, is_text
 from saiten.metrics.base.kinds import NUMBER, TEXT, Kind
 from saiten.tasks.plan.expressions import Expression
 from saiten.tasks.plan.extraction import Extraction

@@ -10,9 +10,9 @@ from itertools import islice, product
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError, suggest
 from saiten.infra.quoting import private
-from saiten.metrics.base.buffers import plain
 from saiten.tasks.plan.layout import ColumnIndex
 from saiten.tasks.plan.sql_syntax import names_in, tokens_of
 from saiten.tasks.plan.text_types import DAY, TextType, read_as

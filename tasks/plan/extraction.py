@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
 from saiten.metrics.answers.reasoning import after_reasoning
-from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.facts import Facts
 
 # Unicode sets these three aside for a program's own use.

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.hashing import hash_rows
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import ANYTHING, Kind
 from saiten.metrics.base.statistic import Rows, Statistic
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_list, is_number, is_text, plain_type
 from saiten.infra.errors import InputError, suggest
-from saiten.metrics.base.buffers import is_list, is_number, is_text, plain_type
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.settings.columns import Columns
 from saiten.tasks.slices import tidied

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from saiten.infra.errors import InputError
+from saiten.infra.platforms import Extra
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.step import Extra
 from saiten.metrics.registry import format_options
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.binding import Binding, Inputs, steps

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import is_number, is_text
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
-from saiten.metrics.base.buffers import is_number, is_text
 from saiten.tasks.plan.layout import ColumnIndex, describe
 from saiten.tasks.plan.text_types import TextType, read_as, types_that_hold
 

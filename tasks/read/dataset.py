@@ -6,10 +6,10 @@ from functools import partial
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_text
 from saiten.infra.executor import ANYWHERE, Executor, Partition
 from saiten.infra.storage.files import File
 from saiten.infra.threads import map_waiting
-from saiten.metrics.base.buffers import is_text
 from saiten.metrics.base.kinds import ANYTHING, NUMBER, TEXT
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.formats.limits import MIB

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_text, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Job, Partition
-from saiten.metrics.base.buffers import Array, is_text, plain, to_numpy
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.digest import digest

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
+from saiten.infra.hashing import hash_rows
 from saiten.infra.quoting import private, quote
-from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
 from saiten.metrics.base.cells import Cells, find_cells
-from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.score_table import ScoreTable
 from saiten.tasks.plan.gathering import Gathering, RankedList
 from saiten.tasks.plan.layout import UNLABELLED

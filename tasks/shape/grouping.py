@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, offsets_of
+from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.jit import kernel
 from saiten.metrics.base.cells import Cells, find_cells, tally
-from saiten.metrics.base.jit import kernel
 from saiten.metrics.base.sums import Sums, take_keys
 
 

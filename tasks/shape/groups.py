@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import is_text, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition, Store, concatenate
-from saiten.metrics.base.buffers import is_text, plain, to_numpy
-from saiten.metrics.base.hashing import hash_rows
+from saiten.infra.hashing import hash_rows
 from saiten.metrics.base.kinds import NUMBER, Column, Kind, Number, as_floats
 from saiten.metrics.base.step import Step
 from saiten.metrics.means.human import NumberOrBoolean

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.executor import Checkpoints, Executor, Job
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.hashing import hash_rows
 from saiten.metrics.base.facts import Facts
-from saiten.metrics.base.hashing import hash_rows
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.layout import Layout
 from saiten.tasks.plan.plan import Plan

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from saiten.infra.buffers import plain, to_numpy
 from saiten.infra.errors import InputError, suggest
 from saiten.infra.executor import Executor, Job, Partition, concatenate
-from saiten.metrics.base.buffers import plain, to_numpy
 from saiten.metrics.base.cells import find_cells
 from saiten.metrics.base.per_value import FEW, PerValue
 from saiten.tasks.plan.layout import MAX_SYSTEMS, Layout, too_many_systems

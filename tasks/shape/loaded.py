@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from saiten.infra.errors import InputError
-from saiten.infra.quoting import quote
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     list_buffers,
     offsets_of,
     plain,
     to_numpy,
 )
+from saiten.infra.errors import InputError
+from saiten.infra.hashing import hash_rows
+from saiten.infra.quoting import quote
+from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import ANYTHING, Column, Kind, Number, as_floats
 from saiten.metrics.base.per_value import VALUE
 from saiten.metrics.base.problems import Invalid

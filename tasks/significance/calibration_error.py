@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.structure import CalibrationBins
 from saiten.tasks.significance.resampling import REPLICATES
 from saiten.tasks.significance.small_classes import ENOUGH_OUTCOMES

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.plan.gates import Gate
 from saiten.tasks.result import Score

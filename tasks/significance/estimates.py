@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.structure import CalibrationBins, ClassShares

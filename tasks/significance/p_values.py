@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 
 MIN_TESTED = 6
 """With fewer buckets, no outcome of a permutation test is significant."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.plan.fingerprints import HASH_BITS

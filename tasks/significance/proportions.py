@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.cells import find_cells
 from saiten.metrics.base.totals import Totals
 from saiten.tasks.aggregate.partial_sums import PartialSums

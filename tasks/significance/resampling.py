@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.significance.sample import Sample, fold
 from saiten.tasks.significance.skew import Skew, pareto_reach

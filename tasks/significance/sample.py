@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base import moments
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.cells import Cells, sorted_cells
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.sums import Sums, add_up

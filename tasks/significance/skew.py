@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.tasks.significance.student import Z_95, critical_value
 
 _MAX_SHAPE = 0.8

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, offsets_of, plain, to_numpy
+from saiten.infra.buffers import Array, offsets_of, plain, to_numpy
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import PartialSums

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.tasks.aggregate.slice_grid import MIN_ROWS
 from saiten.tasks.significance.resampling import SIGNIFICANCE
 from saiten.tasks.significance.slice_scores import SliceScores

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from saiten.infra.platforms import Extra
 from saiten.metrics import NUMBER, Metric, RowMean, Rows, Statistic
 from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.step import Extra
 
 
 class Cues:

@@ -11,7 +11,7 @@ import sys
 
 _IMPORTS = [
     *("s3fs", "saiten.flows.cli.commands", "saiten.flows.cli.launch", "saiten.flows.readiness"),
-    *("saiten.infra.executors.dask_executor", "saiten.metrics.base.compiler", __name__),
+    *("saiten.infra.executors.dask_executor", "saiten.infra.compiler", __name__),
 ]
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import plain
 from saiten.metrics import registry
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.cells import constant
 from saiten.metrics.base.totals import Totals
 

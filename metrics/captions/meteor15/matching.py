@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array, offsets_of
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.captions.meteor15.paraphrases import Paraphrases, paraphrases_for
 from saiten.metrics.captions.meteor15.word_lists import synset_numbers
 from saiten.metrics.text.tokens import Tokens

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, offsets_of, to_numpy
+from saiten.infra.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.captions.meteor15.word_lists import installed_file
 from saiten.metrics.text.numbering import number_words
 

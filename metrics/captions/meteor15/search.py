@@ -8,8 +8,8 @@ rounded down, and a choice is charged the distance of the choices that were pass
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.buffers import Array
+from saiten.infra.jit import inlined, kernel
 from saiten.metrics.captions.meteor15.matching import EXACT, Lexicon, find_matches, find_phrases
 
 Match = tuple[int, int, int, int, int]

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.platforms import Extra
 from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, offsets_of
 from saiten.metrics.base.problems import Invalid
 from saiten.metrics.base.statistic import Rows
-from saiten.metrics.base.step import Extra
 from saiten.metrics.captions.meteor15 import search, word_lists
 from saiten.metrics.captions.meteor15.matching import EXACT, look_up
 from saiten.metrics.captions.meteor15.normalizing import normalized

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.step import Extra
+from saiten.infra.platforms import Extra
 
 EXTRAS = (Extra("meteor", "pycocoevalcap"), Extra("meteor", "snowballstemmer"))
 

@@ -7,9 +7,9 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import plain, text_buffers
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
-from saiten.metrics.base.buffers import plain, text_buffers
 from saiten.metrics.base.kinds import Kind, Text, Texts
 from saiten.tasks.read.formats.clues import Clues
 from saiten.tasks.read.formats.lists import read_lists, read_path

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     is_list,
     is_number,
     list_buffers,

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import to_numpy
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.clues import WHOLE, Clues
 from saiten.tasks.read.formats.dialect import SEPARATORS, Dialect, open_between_full_rows

@@ -16,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.columns import TEXT
 

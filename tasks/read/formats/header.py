@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, plain, text_buffers
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array, plain, text_buffers
 from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.dialect import SEPARATORS

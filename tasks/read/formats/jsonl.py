@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
-from saiten.metrics.base.buffers import is_list, plain
+from saiten.infra.buffers import is_list, plain
 from saiten.tasks.read.formats.columns import types_of
 from saiten.tasks.read.formats.paths import Steps, pick, steps_of
 from saiten.tasks.read.formats.records import DECODER, JsonRecords, Run, not_json

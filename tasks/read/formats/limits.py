@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
 from saiten.metrics.base.kinds import Texts
 from saiten.tasks.read.formats.source import Wanted, read_as
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import is_list, list_buffers, plain, plain_type
+from saiten.infra.buffers import is_list, list_buffers, plain, plain_type
 from saiten.tasks.plan.layout import folded
 
 Steps = tuple[str | int, ...]

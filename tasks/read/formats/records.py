@@ -13,9 +13,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import offsets_of
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
-from saiten.metrics.base.buffers import offsets_of
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.read.formats import limits, streams
 from saiten.tasks.read.formats.columns import TEXT, Incompatible

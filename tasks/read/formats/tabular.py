@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import is_text, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
-from saiten.metrics.base.buffers import is_text, plain, to_numpy
 from saiten.metrics.base.kinds import as_floats
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently

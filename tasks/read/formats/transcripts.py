@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import plain
+from saiten.infra.buffers import plain
 from saiten.tasks.read.formats.lines import parsed_lines
 from saiten.tasks.read.formats.source import POSITION, Wanted
 from saiten.tasks.read.formats.streams import TextSource

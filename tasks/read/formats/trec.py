@@ -13,9 +13,9 @@ from itertools import islice
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
-from saiten.metrics.base.buffers import plain
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.lines import parsed_lines
 from saiten.tasks.read.formats.source import POSITION, ItemSource, Wanted

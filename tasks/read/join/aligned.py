@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import plain
 from saiten.metrics.base.kinds import TEXTS
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.clues import Clues

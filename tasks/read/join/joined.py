@@ -17,10 +17,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_list
 from saiten.infra.executor import Partition, Store
 from saiten.infra.executors.remote import version
-from saiten.metrics.base.buffers import Array, is_list
-from saiten.metrics.base.hashing import hash_rows
+from saiten.infra.hashing import hash_rows
 from saiten.tasks.digest import digest
 from saiten.tasks.plan.layout import UNLABELLED
 from saiten.tasks.read.formats.columns import conformed, types_of

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import plain, to_numpy
+from saiten.infra.buffers import plain, to_numpy
 from saiten.tasks.read.formats.source import ItemSource
 from saiten.tasks.read.join.ids import same_values, spelled_as_in
 from saiten.tasks.read.join.naming import OURS

@@ -8,9 +8,9 @@ from hashlib import sha256
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array
 from saiten.infra.errors import RunError
 from saiten.infra.executor import Partition, Store
-from saiten.metrics.base.buffers import Array
 
 PREDICTIONS, TRUTH = 0, 1
 PLACES = ("<prediction>", "<truth>")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition
-from saiten.metrics.base.hashing import hash_rows
+from saiten.infra.hashing import hash_rows
 from saiten.tasks.plan.layout import MAX_SYSTEMS, too_many_systems
 from saiten.tasks.read.formats.columns import conform
 from saiten.tasks.read.join.ids import as_key, without_zero_fractions

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import is_list, list_buffers, plain
+from saiten.infra.buffers import is_list, list_buffers, plain
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.quoting import private
 from saiten.infra.storage.files import File
 from saiten.infra.storage.s3_settings import object_store_options
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.tasks.read.formats.paths import addressable
 from saiten.tasks.read.lakehouse.live_files import FIELD_ID, LiveFile, Snapshot, url_of
 

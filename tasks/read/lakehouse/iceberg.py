@@ -16,10 +16,10 @@ from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import ListType, StructType
 
+from saiten.infra.buffers import plain_type
 from saiten.infra.errors import InputError, SaitenError
 from saiten.infra.quoting import private
 from saiten.infra.storage import files
-from saiten.metrics.base.buffers import plain_type
 from saiten.tasks.read.formats.paths import addressable, pick
 from saiten.tasks.read.lakehouse.defaults import Default
 from saiten.tasks.read.lakehouse.detection import CATALOG, ICEBERG_METADATA

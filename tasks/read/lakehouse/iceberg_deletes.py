@@ -12,9 +12,9 @@ from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
 
+from saiten.infra.buffers import Array
 from saiten.infra.storage.files import File
 from saiten.infra.threads import map_waiting
-from saiten.metrics.base.buffers import Array
 from saiten.tasks.read.formats.parquet import Parquet
 from saiten.tasks.read.formats.streams import damage_reported
 from saiten.tasks.read.lakehouse.live_files import found

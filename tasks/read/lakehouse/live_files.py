@@ -8,10 +8,10 @@ from typing import NoReturn, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_list, is_text, plain, plain_type
 from saiten.infra.errors import InputError
 from saiten.infra.storage import files
 from saiten.infra.storage.filesystems import absolute
-from saiten.metrics.base.buffers import Array, is_list, is_text, plain, plain_type
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.parquet import Parquet, read_footer
 from saiten.tasks.read.formats.paths import addressable, pick, with_paths

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.step import Extra
+from saiten.infra.platforms import Extra
 from saiten.tasks.read.lakehouse.detection import LakeTable
 from saiten.tasks.read.lakehouse.live_files import Snapshot
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_list, is_text, list_buffers, plain
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Partition
-from saiten.metrics.base.buffers import is_list, is_text, list_buffers, plain
 from saiten.metrics.classification.names import in_brackets
 from saiten.metrics.classification.spellings import by_spelling_key, spelling_key
 from saiten.metrics.classification.tags import mark_entities

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor
-from saiten.metrics.base.buffers import Array, plain, to_numpy
-from saiten.metrics.base.hashing import hash_rows
+from saiten.infra.hashing import hash_rows
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.source import Wanted
 from saiten.tasks.read.tables.collection import Collection

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     is_list,
     is_text,
     list_buffers,

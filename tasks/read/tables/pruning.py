@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_text, plain_type
 from saiten.infra.storage.files import File
-from saiten.metrics.base.buffers import is_text, plain_type
 from saiten.tasks.plan.expressions import Expression
 from saiten.tasks.plan.layout import ColumnIndex, folded
 from saiten.tasks.plan.pruning import FolderValue, RowFilter

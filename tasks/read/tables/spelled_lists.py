@@ -10,9 +10,9 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import is_list, is_text
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition
-from saiten.metrics.base.buffers import is_list, is_text
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.tasks.plan.plan import Plan

@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import is_text
 from saiten.infra.executor import Executor, Partition, Store
 from saiten.infra.threads import map_waiting
-from saiten.metrics.base.buffers import is_text
 from saiten.metrics.base.kinds import Number
 from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.clues import read_pieces

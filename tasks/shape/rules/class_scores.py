@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
+from saiten.infra.buffers import Array, is_list, is_text, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array, is_list, is_text, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.classes import usual_width
 from saiten.metrics.classification.kinds import (

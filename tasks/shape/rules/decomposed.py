@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import is_text, to_numpy
+from saiten.infra.buffers import is_text, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.base.unicode_forms import normalized, unicode_forms

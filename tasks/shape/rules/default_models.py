@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import Array, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.models.bertscore import BertScore
 from saiten.metrics.models.defaults import MULTILINGUAL, full_name

@@ -7,9 +7,9 @@ from typing import Self, TypeAlias
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_list, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import such_as
-from saiten.metrics.base.buffers import is_list, to_numpy
 from saiten.metrics.base.cells import find_cells, tally
 from saiten.metrics.base.facts import MAX_FACTS, Fact, Facts
 from saiten.metrics.classification.kinds import FRACTION_REMEDY, Label, names_of, spread

@@ -6,9 +6,9 @@ from typing import Self
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_list, is_text, list_buffers
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private, quote, such_as
-from saiten.metrics.base.buffers import is_list, is_text, list_buffers
 from saiten.metrics.base.facts import MAX_FACTS, Facts
 from saiten.metrics.classification.kinds import Scores, encode, names_of
 from saiten.metrics.classification.labels import Averaged

@@ -6,7 +6,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import is_text
+from saiten.infra.buffers import is_text
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.tasks.plan.binding import Input

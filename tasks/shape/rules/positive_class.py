@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from saiten.infra.buffers import is_list, is_text
 from saiten.infra.errors import InputError
-from saiten.metrics.base.buffers import is_list, is_text
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.classes import count_widths, usual_width
 from saiten.metrics.classification.kinds import Scores

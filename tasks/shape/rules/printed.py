@@ -11,9 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.errors import InputError
-from saiten.infra.quoting import such_as
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     is_text,
@@ -21,6 +19,8 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.classification.kinds import Label

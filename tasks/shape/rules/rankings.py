@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
 from saiten.infra.errors import InputError
+from saiten.infra.hashing import hash_rows
 from saiten.infra.quoting import such_as
-from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
-from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.base.kinds import as_floats
 from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING, graded_lists, id_lists
 from saiten.metrics.retrieval.matching import match

@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_list, list_buffers
 from saiten.infra.errors import SaitenError
-from saiten.metrics.base.buffers import Array, is_list, list_buffers
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from saiten.metrics.base.buffers import to_numpy
+from saiten.infra.buffers import to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.text.sentences import line_breaks

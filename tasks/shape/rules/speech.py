@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, is_text, text_buffers
 from saiten.infra.errors import InputError
+from saiten.infra.hashing import hash_rows
+from saiten.infra.jit import kernel
 from saiten.infra.quoting import such_as
-from saiten.metrics.base.buffers import Array, is_text, text_buffers
 from saiten.metrics.base.facts import Fact, Facts
-from saiten.metrics.base.hashing import hash_rows
-from saiten.metrics.base.jit import kernel
 from saiten.metrics.speech.error_rates import ErrorRate
 from saiten.tasks.plan.binding import Input
 from saiten.tasks.plan.rulings import Ruling

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, to_numpy
+from saiten.infra.buffers import Array, is_list, is_text, list_buffers, to_numpy
 from saiten.metrics.base.cells import tally
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.kinds import is_flag, names_of, where

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, is_text, list_buffers, to_numpy
+from saiten.infra.buffers import Array, is_text, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import TEXTS, Text, Texts
 from saiten.metrics.text.writing import Script, Spacing, writing_of

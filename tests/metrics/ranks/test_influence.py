@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
+from saiten.infra.hashing import hash_rows
 from saiten.metrics import score
-from saiten.metrics.base.hashing import hash_rows
 from saiten.metrics.ranks import areas, spearman
 from saiten.metrics.ranks.influence import pseudo_values
 from support.harness import scores

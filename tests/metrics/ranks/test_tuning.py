@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from saiten.metrics.base.hashing import hash_rows
+from saiten.infra.hashing import hash_rows
 from saiten.metrics.ranks import margins
 from support.harness import scores, tables, take, value
 

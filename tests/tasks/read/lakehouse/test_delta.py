@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
-from saiten.metrics.base.step import Extra
+from saiten.infra.platforms import Extra
 from support.lakehouse import delete_with_vector, delta_actions, delta_commit
 from support.scripted import ScriptedS3, s3_error, serving
 

@@ -8,7 +8,7 @@ import numba
 import numba.cpython.hashing  # the one module of the compiler with symbols that kernels link to
 from numba.core import caching, event, runtime
 
-from saiten.metrics.base.imports import hidden
+from saiten.infra.imports import hidden
 
 # Most cached kernels refer to this module. It would load SciPy, only to speed up `np.convolve`.
 with hidden("scipy.linalg"):

@@ -26,7 +26,7 @@ class _LazyKernel:
 
     @cached_property
     def _dispatcher(self) -> Any:
-        from saiten.metrics.base.compiler import dispatcher
+        from saiten.infra.compiler import dispatcher
 
         return dispatcher(self.py_func, self._inline)
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     list_buffers,
@@ -18,7 +18,7 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.jit import inlined, kernel
 
 _NULL = np.uint64(0x6E756C6C6E756C6C)
 _PRIME = np.uint64(0x100000001B3)

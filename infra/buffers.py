@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from saiten.metrics.base.jit import kernel
+from saiten.infra.jit import kernel
 
 Array: TypeAlias = NDArray[Any]
 _TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 KERNELS = """
 import sys
 sys.modules[__name__ := "saiten.example"] = sys.modules["__main__"]
-from saiten.metrics.base.jit import inlined, kernel
+from saiten.infra.jit import inlined, kernel
 
 @inlined
 def double(number):
