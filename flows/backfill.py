@@ -10,10 +10,8 @@ from saiten.flows.exports.targets import export_files
 from saiten.flows.planning import describe_run, open_dataset
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.infra.errors import SaitenError
-from saiten.tasks.settings.executing import Executing
-from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import Settings
-from saiten.tasks.settings.storing import DateRange
+from saiten.tasks.settings.sections import DateRange, Executing, Exporting
 from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")

@@ -14,7 +14,7 @@ from prefect.client.schemas.schedules import CronSchedule
 
 from saiten.infra.errors import SaitenError
 from saiten.tasks.settings.run import Settings
-from saiten.tasks.settings.storing import DateRange
+from saiten.tasks.settings.sections import DateRange
 from saiten.tasks.store.runs import RunStore
 
 

@@ -15,10 +15,8 @@ from saiten.flows.report.printable_result import PrintableResult
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import with_marks
 from saiten.tasks.result import Result
-from saiten.tasks.settings.executing import Executing
-from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import Settings
-from saiten.tasks.settings.storing import Storing
+from saiten.tasks.settings.sections import Executing, Exporting, Storing
 from saiten.tasks.store.webhook import notify
 
 

@@ -8,18 +8,15 @@ from typing import Any
 from saiten.flows.exports.targets import check_targets
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Checkpoints
-from saiten.infra.executors.in_process import InProcessExecutor
+from saiten.infra.threads import InProcessExecutor
 from saiten.tasks.aggregate.measure import check_devices
-from saiten.tasks.plan.making import make_plan
+from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.read.dataset import Dataset
+from saiten.tasks.read.dataset import Dataset, open_files
 from saiten.tasks.read.frames import open_frame
-from saiten.tasks.read.inputs import open_files
 from saiten.tasks.result import new_run_id
-from saiten.tasks.settings.exporting import Exporting
-from saiten.tasks.settings.reading import Reading
-from saiten.tasks.settings.run import Settings
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.settings.run import Scoring, Settings
+from saiten.tasks.settings.sections import Exporting, Reading
 from saiten.tasks.significance.baselines import Baseline
 from saiten.tasks.store import webhook
 from saiten.tasks.store.baselines import find_baseline

@@ -7,7 +7,6 @@ its first task, one after another.
 import numpy as np
 
 import saiten.flows.pipeline  # noqa: F401
-from saiten.metrics.base.cells import Cells
-from saiten.metrics.base.sums import add_up
+from saiten.metrics.base.sums import Cells, add_up
 
 add_up(np.zeros(2), Cells(np.arange(2), np.arange(2)))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 
-from saiten.infra.progress import watching_progress
+from saiten.infra.executor import watching_progress
 
 log = logging.getLogger("saiten")
 PROGRESS_VARIABLE = "SAITEN_PROGRESS_SECONDS"

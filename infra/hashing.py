@@ -4,6 +4,7 @@ A whole number hashes alike as an integer, a float or text, so that ids keep the
 a dataset is saved in another format.
 """
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -113,3 +114,8 @@ def _hash_lists(items: Array, offsets: Array) -> Array:
             before = np.uint64(0) if position == offsets[row] else mix(hashes[row])
             hashes[row] = before + items[position]
     return hashes
+
+
+def digest(*parts: object) -> str:
+    """Equal for parts that print alike, in any process."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

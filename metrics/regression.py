@@ -6,12 +6,9 @@ from typing import Literal
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import NUMBER, Kind
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import NUMBER, Invalid, Kind
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 
 _PAIR = {"reference": NUMBER, "prediction": NUMBER}
 

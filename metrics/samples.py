@@ -8,12 +8,10 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from saiten.infra.buffers import Array, is_list, is_text, list_buffers, offsets_of, to_numpy
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import NUMBER, Column, Kind, as_floats, as_lists
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.parsing import as_floats
+from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind, as_lists
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 
 
 class Outcomes(Kind):

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, offsets_of, read_only
 from saiten.infra.executor import Executor, Store
-from saiten.infra.executors.in_process import MemoryStore
 from saiten.infra.jit import kernel
+from saiten.infra.threads import MemoryStore
 from saiten.metrics.base.sums import table_from_bytes
 
 Item = TypeVar("Item")

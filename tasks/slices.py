@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, plain, to_numpy
-from saiten.metrics.base.cells import constant, find_cells
+from saiten.metrics.base.sums import constant, find_cells
 
 Slice: TypeAlias = tuple[tuple[str, str | None], ...]
 

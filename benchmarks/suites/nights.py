@@ -9,12 +9,12 @@ import polars as pl
 from benchmarks.measuring import SCALE, Figure
 from saiten.flows.pipeline import run_pipeline
 from saiten.flows.planning import Run
-from saiten.infra.executors.in_process import InProcessExecutor
+from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
-from saiten.tasks.plan.making import make_plan
+from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
 from saiten.tasks.result import Result
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.settings.run import Scoring
 from saiten.tasks.significance.baselines import DRIFT_DAYS, EarlierDays
 
 NIGHTS, TRIALS = round(3 * 365 * SCALE), round(5000 * SCALE)

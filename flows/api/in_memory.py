@@ -9,12 +9,12 @@ from saiten.flows.planning import Run, check_this_machine
 from saiten.flows.privacy import as_library_call, show_values
 from saiten.flows.report.printable_result import PrintableResult
 from saiten.infra.errors import InputError
-from saiten.infra.executors.in_process import InProcessExecutor
+from saiten.infra.threads import InProcessExecutor
 from saiten.metrics.base.metric import Metric
-from saiten.tasks.plan.making import make_plan
+from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
 from saiten.tasks.result import Result
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.settings.run import Scoring
 
 
 def score(

@@ -15,7 +15,7 @@ from saiten.flows.cli.flags import read_flags, with_setting_flags
 from saiten.flows.cli.help import PlainCommand, PlainGroup
 from saiten.flows.cli.terminal import GATE_FAILED, interruptible, run_command
 from saiten.flows.report.printable import printable
-from saiten.infra.allocator import keep_freed_memory
+from saiten.infra.platforms import keep_freed_memory
 
 app = typer.Typer(
     cls=PlainGroup,

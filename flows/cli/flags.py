@@ -8,10 +8,8 @@ from pydantic.fields import FieldInfo
 from typer import Option
 
 from saiten.infra.errors import InputError
-from saiten.tasks.settings.executing import Executing
-from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import Settings
-from saiten.tasks.settings.section import Flag, Section
+from saiten.tasks.settings.sections import Executing, Exporting, Flag, Section
 
 Command = Callable[..., None]
 _HEADINGS = ("Metrics", "Columns", "Files", "Rows", "Decisions", "Storage and days", "Exports")

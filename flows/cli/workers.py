@@ -3,9 +3,9 @@
 import logging
 
 from saiten.infra.errors import InputError, RunError
-from saiten.infra.executors.workers import Workers
 from saiten.infra.gpus import usable_gpus
 from saiten.infra.threads import usable_cores
+from saiten.infra.workers import Workers
 
 log = logging.getLogger("saiten")
 

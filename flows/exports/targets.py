@@ -9,8 +9,8 @@ from saiten.infra.errors import InputError
 from saiten.infra.platforms import Extra
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import new_run_id
-from saiten.tasks.settings.exporting import Exporting
 from saiten.tasks.settings.run import from_environment
+from saiten.tasks.settings.sections import Exporting
 from saiten.tasks.store.manifest import RunInfo, make_manifest
 from saiten.tasks.store.runs import RunStore
 

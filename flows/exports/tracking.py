@@ -10,7 +10,7 @@ from typing import Any
 from saiten.flows.report.page import render_page
 from saiten.flows.report.printable import printable
 from saiten.flows.report.printable_result import PrintableResult
-from saiten.tasks.digest import digest
+from saiten.infra.hashing import digest
 from saiten.tasks.result import Comparison, Result, Score
 from saiten.tasks.store.runs import RunStore
 

@@ -84,9 +84,9 @@ def _count(pairs: list[tuple[str, str]], signature: str) -> dict[str, list[tuple
 
 def _as_scored(texts: list[str], options: Mapping[str, Any]) -> list[str]:
     """With what the metric was told to ignore taken out."""
-    from saiten.metrics.base.unicode_forms import normalized
     from saiten.metrics.speech.whisper import normalize
     from saiten.metrics.text.cleaning import cleaned
+    from saiten.metrics.text.unicode import normalized
 
     case, punctuation = (
         options.get(f"ignore_{what}") == "true" for what in ("case", "punctuation")

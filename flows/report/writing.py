@@ -6,8 +6,8 @@ from functools import partial
 from saiten.flows.report.printable import printable
 from saiten.infra.executor import Executor
 from saiten.infra.quoting import values_log
+from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute
-from saiten.infra.storage.folder import Folder
 from saiten.tasks.store.runs import RUNS, RunStore
 
 log = logging.getLogger("saiten")

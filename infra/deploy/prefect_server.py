@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from saiten.infra.errors import RunError
-from saiten.infra.executors.children import end_with_parent, start_child, stop_child
+from saiten.infra.workers import end_with_parent, start_child, stop_child
 
 _START_SECONDS = 180
 SERVER_AUTH, CLIENT_AUTH = "PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING"

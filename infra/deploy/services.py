@@ -17,7 +17,7 @@ import psutil
 
 from saiten.infra.deploy.prefect_server import QUIET_DEFAULTS, free_port
 from saiten.infra.errors import RunError
-from saiten.infra.executors.workers import LOOPBACK
+from saiten.infra.workers import LOOPBACK
 
 BUCKET = "saiten"
 _PYTHON = (sys.executable, "-P", "-m")

@@ -18,7 +18,7 @@ from typer import Argument, BadParameter, Option
 from saiten.infra.deploy import services
 from saiten.infra.deploy.prefect_server import CLIENT_AUTH, SERVER_AUTH, new_auth_string
 from saiten.infra.errors import RunError
-from saiten.infra.executors.tls import dask_variables, write_pem
+from saiten.infra.workers import dask_variables, write_pem
 
 _NO_WEB_PAGES = {"DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES": "[]"}
 """The scheduler's plain HTTP port would show anyone its logs and its tasks' errors."""

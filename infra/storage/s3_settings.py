@@ -7,7 +7,7 @@ from typing import Any
 from fsspec.asyn import sync
 
 from saiten.infra.storage.filesystems import connect
-from saiten.infra.storage.retries import attempt
+from saiten.infra.storage.remote import attempt
 
 _AMAZON = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
 """Amazon's usual endpoints, which follow from the region."""

@@ -11,12 +11,10 @@ from pydantic import Field, PrivateAttr, model_validator
 from saiten.infra.buffers import Array, is_list, is_number, list_buffers, to_numpy
 from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.answers.squad import SharedTokens, rules_for
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.text.cleaning import VerbatimMetric, cleaned, literal_option, respaced
 from saiten.metrics.text.unicode import rewrite
 

@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, is_number, list_buffers, to_numpy
 from saiten.metrics.answers.reasoning import after_reasoning
-from saiten.metrics.base.kinds import TEXT, Column, Text, Texts
-from saiten.metrics.base.problems import Invalid
+from saiten.metrics.base.kinds import TEXT, Column, Invalid, Text, Texts
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,13 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from saiten.infra.buffers import Array, list_buffers, to_numpy
+from saiten.infra.parsing import as_floats
 from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.answers.numerals import EXACT, as_fraction, final_numbers
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.kinds import Kind, as_floats
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.text.cleaning import literal_option
 
 _PLAIN = {

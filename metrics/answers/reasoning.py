@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, holds_between, text_bytes, to_numpy
-from saiten.metrics.text.unicode import holding_bytes, rewrite
+from saiten.infra.buffers import Array, text_bytes, to_numpy
+from saiten.metrics.text.unicode import holding_bytes, holds_between, rewrite
 
 _OPENING = r"(?:<(?:think|thinking|thought)>|\[THINK\])"
 _CLOSING = r"(?:</(?:think|thinking|thought)>|\[/THINK\])"

@@ -12,16 +12,14 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, list_buffers, to_numpy
 from saiten.infra.jit import kernel
 from saiten.metrics.answers.kinds import Answer, AnswersOrNone
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.ngrams import match_ngrams
-from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.statistic import pair_up
 from saiten.metrics.text.tokenizers import Tokenizer
-from saiten.metrics.text.tokens import Tokens
+from saiten.metrics.text.tokens import Tokens, number_words
 from saiten.metrics.text.unicode import lower, rewrite
 
 Normalizer = Literal["squad", "jsquad"]

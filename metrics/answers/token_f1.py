@@ -7,9 +7,8 @@ from pydantic import Field
 
 from saiten.infra.buffers import Array
 from saiten.metrics.answers.squad import Normalizer, SharedTokens, rules_for
-from saiten.metrics.base.metric import Context, Metric
+from saiten.metrics.base.metric import Context, Metric, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.text.cleaning import literal_option
 
 

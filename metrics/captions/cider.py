@@ -9,11 +9,8 @@ from pydantic import Field, field_validator
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.captions.frequencies import DocumentFrequencies
 from saiten.metrics.captions.saved import SavedFrequencies
 from saiten.metrics.captions.vectors import ORDER, cosines, ngrams

@@ -14,9 +14,8 @@ from saiten.infra.buffers import Array, offsets_of, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Store
 from saiten.infra.hashing import hash_rows
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
+from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass
 from saiten.metrics.captions import shards
 from saiten.metrics.captions.saved import SavedFrequencies, save
 from saiten.metrics.captions.shards import Repeated, ShardPiece

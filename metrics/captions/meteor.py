@@ -9,10 +9,8 @@ from pydantic import Field, model_validator
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.captions.alignment import Alignment
 from saiten.metrics.captions.meteor15.statistic import WeightedMatches, meteor_parts, meteor_score
 from saiten.metrics.text.porter import stem

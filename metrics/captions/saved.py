@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.step import Options
+from saiten.metrics.base.statistic import Options
 from saiten.metrics.captions.shards import SHARD_ENTRIES, as_counts
 
 FORMAT_VERSION = 1

@@ -15,7 +15,7 @@ import numpy as np
 from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.executor import Executor, Store
 from saiten.infra.jit import kernel
-from saiten.metrics.base.cells import tally
+from saiten.metrics.base.sums import tally
 
 COUNTS = np.dtype([("key", "<i8"), ("count", "<u4")])
 """Keys are uniform over 63 bits."""

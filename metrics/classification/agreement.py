@@ -9,9 +9,8 @@ import pyarrow as pa
 from pydantic import model_validator
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.metric import Context
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion
 from saiten.metrics.classification.labels import DecisionMetric

@@ -8,11 +8,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.cells import constant
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.structure import CalibrationBins
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.sums import constant
+from saiten.metrics.base.uncertainty import CalibrationBins
 from saiten.metrics.classification.kinds import places_in
 from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 

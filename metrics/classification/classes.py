@@ -9,10 +9,8 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, is_list, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
-from saiten.metrics.base.kinds import ANYTHING, Kind
-from saiten.metrics.base.problems import Invalid
+from saiten.metrics.base.kinds import ANYTHING, Invalid, Kind
+from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass
 from saiten.metrics.classification.kinds import SCORES, Labels, places_in, spread, unprinted
 from saiten.metrics.classification.names import among, in_brackets, is_integer
 from saiten.metrics.classification.vocabulary import (

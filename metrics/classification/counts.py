@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.structure import ClassShares
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.uncertainty import ClassShares
 from saiten.metrics.classification.names import in_order
 
 

@@ -9,13 +9,9 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.cells import constant
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
+from saiten.metrics.base.sums import Sums, constant
 from saiten.metrics.classification.classes import Classes, ClassPass
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.kinds import (

@@ -16,8 +16,8 @@ from saiten.infra.buffers import (
     plain,
     to_numpy,
 )
-from saiten.metrics.base.kinds import NUMBER, Column, Kind, as_floats
-from saiten.metrics.base.problems import Invalid
+from saiten.infra.parsing import as_floats
+from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind
 from saiten.metrics.classification.names import (
     DIGITS,
     MISSING,

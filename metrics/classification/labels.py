@@ -8,10 +8,9 @@ from pydantic import Field
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.metric import Context
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.structure import ClassShares
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import ClassShares
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion, LabelMatches, Overlaps
 from saiten.metrics.classification.names import MISSING, among, listing

@@ -3,9 +3,8 @@
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.classification.kinds import places_in
 from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 

@@ -6,10 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from saiten.infra.buffers import Array, is_list, list_buffers, to_numpy
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.statistic import Batch
 from saiten.metrics.classification.classes import ClassPass
 from saiten.metrics.classification.kinds import Label, spread
 from saiten.metrics.classification.scored import ScoreMetric, ScoreStatistic

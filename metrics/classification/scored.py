@@ -3,11 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.statistic import Batch, CorpusPass, Statistic
 from saiten.metrics.classification.classes import ClassPass
 from saiten.metrics.classification.options import LabelMetric, LabelName
 

@@ -15,10 +15,8 @@ from saiten.infra.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import Column, Kind, as_lists
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.kinds import Column, Invalid, Kind, as_lists
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.decisions import Confusion, respell_booleans, row_figures
 from saiten.metrics.classification.kinds import Labels, coded, encode, names_of, places_in, where

@@ -6,12 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.classification.classes import ClassPass
 from saiten.metrics.classification.kinds import Label, places_in
 from saiten.metrics.classification.options import LabelMetric

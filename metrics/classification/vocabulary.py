@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import is_list, is_text, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.kinds import ANYTHING, Kind
+from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass
 from saiten.metrics.classification.names import (
     DIGITS,
     MISSING,

@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.judge.access import require_plain, require_variable_name
 from saiten.metrics.judge.requests import Connection
 from saiten.metrics.judge.rubrics import WITH_QUESTION, Rubric, placeholders, read_rubric

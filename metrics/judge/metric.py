@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.judge.judged import JudgedMetric
 from saiten.metrics.judge.rubrics import RATING_RUBRICS
 from saiten.metrics.judge.scales import RatingScale

@@ -13,12 +13,9 @@ from pydantic import Field
 
 from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import TEXT, TEXTS, Invalid, Kind
+from saiten.metrics.base.metric import Context, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.judge.judged import JudgedMetric
 from saiten.metrics.judge.rubrics import PREFERENCE_RUBRICS, placeholders
 from saiten.metrics.judge.scales import WinnerScale

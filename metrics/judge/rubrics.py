@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError, suggest
-from saiten.metrics.base.kinds import TEXT, TEXTS, Anything, Column, Kind
-from saiten.metrics.base.problems import Invalid
+from saiten.metrics.base.kinds import TEXT, TEXTS, Anything, Column, Invalid, Kind
 from saiten.metrics.judge.scales import RatingScale, WinnerScale
 
 RATING_RUBRICS = {

@@ -8,8 +8,8 @@ from contextlib import suppress
 from operator import itemgetter
 
 from saiten.infra.executor import Job, Store
-from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.kinds import Kind
+from saiten.metrics.base.statistic import Corpus, CorpusPass
 from saiten.metrics.judge.access import address
 from saiten.metrics.judge.verdicts import CacheScope
 

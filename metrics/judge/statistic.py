@@ -13,11 +13,9 @@ from pydantic import Field
 from saiten.infra.buffers import Array
 from saiten.infra.executor import Placement
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows
+from saiten.metrics.base.kinds import Invalid
+from saiten.metrics.base.statistic import Batch, CorpusPass, Rows
 from saiten.metrics.judge.requests import Connection, get_verdicts
 from saiten.metrics.judge.rubrics import Rubric
 from saiten.metrics.judge.servers import ServerLookup

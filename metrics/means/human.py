@@ -9,12 +9,9 @@ import pyarrow as pa
 from pydantic import Field
 
 from saiten.infra.buffers import Array, is_text, to_numpy
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import Column, Kind, Number
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import Column, Invalid, Kind, Number
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.means.ppi import PredictionPowered, label_columns
 
 MIN_LABELS = 30

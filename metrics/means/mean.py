@@ -6,9 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.means.direction import ColumnSummary, flag_facts
 from saiten.metrics.means.human import MeanOfRatings, NumberOrBoolean, Ratings
 

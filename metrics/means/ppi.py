@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
 
 
 def label_columns(ratings: Array, labels: Array) -> dict[str, Array]:

@@ -7,11 +7,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Totals
+from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.baseline import Baseline, read_baseline
 from saiten.metrics.models.idf import IdfPass

@@ -9,9 +9,8 @@ from functools import partial
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.kinds import TEXTS, Kind
+from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass
 from saiten.metrics.models.neural import ModelStep, RevisionLookup
 
 System = str | None

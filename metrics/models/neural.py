@@ -11,13 +11,10 @@ from pydantic import Field, PositiveInt
 from saiten.infra.executor import Job, Placement
 from saiten.infra.gpus import visible_gpus
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import Corpus, CorpusPass
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.step import Step
+from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass, Rows, Statistic, Step
 from saiten.metrics.models import defaults, hub
 
 if TYPE_CHECKING:

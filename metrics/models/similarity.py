@@ -3,10 +3,8 @@
 from typing import Self
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.ordered import Records, Reduced
-from saiten.metrics.base.sorted_range import SortedRange
+from saiten.metrics.base.ordered import Records, Reduced, SortedRange
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.classes import Classes
 from saiten.metrics.ranks.influence import by_bucket, pseudo_values

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.structure import ClassShares
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import ClassShares
 from saiten.metrics.classification.counts import class_counts, describe, labels_in
 from saiten.metrics.classification.options import slashed
 from saiten.metrics.classification.scored import ScoreMetric

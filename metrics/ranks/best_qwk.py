@@ -8,14 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import CorpusPass
 from saiten.metrics.base.kinds import NUMBER, Kind
-from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced, ScoredRows
+from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.agreement import RatingAgreement, kappa_terms, quadratic_kappa
 from saiten.metrics.classification.options import slashed
 from saiten.metrics.classification.ratings import Rating, Scale

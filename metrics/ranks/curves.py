@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.ranks.areas import Areas
 from saiten.metrics.ranks.influence import estimate

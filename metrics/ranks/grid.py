@@ -11,8 +11,7 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.jit import kernel
-from saiten.metrics.base.ordered import Ordering
-from saiten.metrics.base.sorted_range import SortedRange
+from saiten.metrics.base.ordered import Ordering, SortedRange
 
 ROWS, POSITIVES, NEGATIVES = np.array([1.0, 0]), np.array([0.0, 1]), np.array([1.0, -1])
 """Which rows a share is of, as factors of a range's two counts."""

@@ -12,8 +12,7 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.jit import kernel
-from saiten.metrics.base.ordered import Ordering
-from saiten.metrics.base.sorted_range import SortedRange
+from saiten.metrics.base.ordered import Ordering, SortedRange
 
 FOLDS = 5
 """Fit i is tuned without the rows of fold i, and the last fit on all rows."""

@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.ordered import Records
-from saiten.metrics.base.score_table import ScoreTable
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.ordered import Records, ScoreTable
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
 
 
 def by_bucket(entries: ScoreTable, width: int, influences: Mapping[str, Array]) -> Sums:

@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.jit import inlined, kernel
-from saiten.metrics.base.ordered import Records
-from saiten.metrics.base.score_table import ScoredRows
+from saiten.metrics.base.ordered import Records, ScoredRows
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.decisions import winners
 from saiten.metrics.ranks.hulls import FOLDS, between

@@ -6,10 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.ordered import Ordering, OrderStatistic, Records
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.statistic import Rows
+from saiten.metrics.base.ordered import Ordering, OrderStatistic, Records, ScoredRows
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.scored import ScoreStatistic
 

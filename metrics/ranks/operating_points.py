@@ -10,13 +10,10 @@ from pydantic import Field
 
 from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.ordered import Ordering, Records, Reduced
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.sorted_range import SortedRange
-from saiten.metrics.base.statistic import Rows
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.ordered import Ordering, Records, Reduced, ScoredRows, SortedRange
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.ranks import grid
 from saiten.metrics.ranks.one_vs_rest import OneVsRest, class_sizes, too_rare

@@ -8,13 +8,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced, ScoredRows
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.means.direction import ColumnSummary, flag_facts
 from saiten.metrics.means.human import NumberOrBoolean
 from saiten.metrics.ranks import grid

@@ -10,15 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import NUMBER, Kind
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced
-from saiten.metrics.base.score_table import ScoreTable
-from saiten.metrics.base.sorted_range import SortedRange
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced, ScoreTable, SortedRange
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.ranks.influence import by_bucket, estimate, pseudo_values
 
 

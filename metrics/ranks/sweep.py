@@ -4,7 +4,7 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.jit import kernel
-from saiten.metrics.base.sorted_range import SortedRange
+from saiten.metrics.base.ordered import SortedRange
 
 _STEPS = 49
 """A run is a point of its curve if the true plus the false positive rate passes a 1/49 in it."""

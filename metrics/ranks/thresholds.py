@@ -8,10 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.cells import constant
-from saiten.metrics.base.ordered import Records, Reduced, named
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.ordered import Records, Reduced, ScoredRows, named
+from saiten.metrics.base.sums import Sums, constant
 from saiten.metrics.classification.classes import Classes
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.decisions import winners

@@ -21,8 +21,8 @@ from saiten.infra.buffers import (
     to_numpy,
 )
 from saiten.infra.hashing import hash_rows
-from saiten.metrics.base.kinds import Column, Kind, as_floats, as_lists
-from saiten.metrics.base.problems import Invalid
+from saiten.infra.parsing import as_floats
+from saiten.metrics.base.kinds import Column, Invalid, Kind, as_lists
 
 # Polars and pandas show an Arrow map as a list of keys and values.
 _GRADED_FIELDS = (("id", "grade"), ("key", "value"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from saiten.infra.buffers import Array, list_buffers, offsets_of, to_numpy
 from saiten.infra.jit import inlined, kernel
-from saiten.metrics.base.batch import Batch
+from saiten.metrics.base.statistic import Batch
 
 _FREE = -1
 

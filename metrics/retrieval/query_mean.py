@@ -8,14 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.step import Options
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
 from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING
 from saiten.metrics.retrieval.matching import Queries, Ranked, match
 

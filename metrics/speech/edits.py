@@ -7,18 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, holds_between, text_bytes, to_numpy
-from saiten.metrics.base.batch import Batch
+from saiten.infra.buffers import Array, text_bytes, to_numpy
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows
+from saiten.metrics.base.kinds import Invalid
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.speech.alignment import count_edits
 from saiten.metrics.speech.whisper import TranscriptNormalizer, installed_version, normalize
 from saiten.metrics.speech.words import split_words
 from saiten.metrics.text.cleaning import cleaned
 from saiten.metrics.text.statistic import TextStatistic, all_texts
 from saiten.metrics.text.tokens import Pairs
-from saiten.metrics.text.unicode import WHITE_SPACE, mostly_unspaced, rewrite
+from saiten.metrics.text.unicode import WHITE_SPACE, holds_between, mostly_unspaced, rewrite
 
 EDITS = ("substitutions", "deletions", "insertions")
 _FIRST_BYTES_OF_CJK = 0xE3, 0xE9

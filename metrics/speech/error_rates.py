@@ -8,9 +8,8 @@ from pydantic import Field, model_validator
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.metric import Context
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.speech.edits import EDITS, Edits, NormalizedEdits
 from saiten.metrics.speech.whisper import TranscriptNormalizer
 from saiten.metrics.text.cleaning import VerbatimMetric, literal_option

@@ -11,11 +11,9 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, offsets_of, text_buffers
 from saiten.infra.jit import inlined, kernel
-from saiten.metrics.text.bits import ONE, count_ones
+from saiten.metrics.text.bits import ONE, count_ones, octet_at, uncounted
 from saiten.metrics.text.cleaning import respaced
-from saiten.metrics.text.memory import octet_at, uncounted
-from saiten.metrics.text.numbering import number_words
-from saiten.metrics.text.tokens import Pairs, copy_spans
+from saiten.metrics.text.tokens import Pairs, copy_spans, number_words
 from saiten.metrics.text.unicode import rewrite
 
 _SPACE = ord(" ")

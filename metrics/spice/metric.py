@@ -7,9 +7,8 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.base.metric import Context, Metric
+from saiten.metrics.base.metric import Context, Metric, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.spice.parser import DEFAULT_PARSER, Parser
 from saiten.metrics.spice.statistic import KINDS, CaptionOverlap, GraphOverlap
 

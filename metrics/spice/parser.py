@@ -15,7 +15,7 @@ from pydantic import Field
 
 from saiten.infra.errors import InputError
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.step import Options
+from saiten.metrics.base.statistic import Options
 from saiten.metrics.spice.notation import Fact
 from saiten.metrics.spice.repairs import repair
 from saiten.metrics.spice.rules import facts_of

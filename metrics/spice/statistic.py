@@ -9,10 +9,8 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.kinds import TEXT, TEXTS, Invalid, Kind
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.spice.graph import Proposition, SceneGraph
 from saiten.metrics.spice.matching import match
 from saiten.metrics.spice.notation import Fact, read_graph, write_fact

@@ -7,10 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.text.ngrams import MAX_ORDER, count_ngrams, match_ngrams
 from saiten.metrics.text.statistic import TextStatistic, reference_count
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer

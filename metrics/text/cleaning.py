@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from saiten.infra.buffers import holds_between, text_bytes, to_numpy
+from saiten.infra.buffers import text_bytes, to_numpy
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.text.unicode import WHITE_SPACE, lower, rewrite
+from saiten.metrics.text.unicode import WHITE_SPACE, holds_between, lower, rewrite
 
 _DASHES = "-‐‑‒–－"
 _PLAIN_MARKS = str.maketrans(",，．／：" + _DASHES, ".../:" + "-" * len(_DASHES))

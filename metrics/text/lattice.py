@@ -9,7 +9,7 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.jit import inlined, kernel
-from saiten.metrics.text.memory import uncounted
+from saiten.metrics.text.bits import uncounted
 from saiten.metrics.text.unicode import decode
 
 

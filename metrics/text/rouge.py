@@ -10,17 +10,14 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from saiten.infra.buffers import Array, list_buffers
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
-from saiten.metrics.text.lcs import lcs_lengths
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.text.lcs import lcs_lengths, union_hits
 from saiten.metrics.text.ngrams import match_ngrams
 from saiten.metrics.text.sentences import one_sentence_a_line
 from saiten.metrics.text.statistic import TextStatistic, all_texts, tokenize
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 from saiten.metrics.text.tokens import Pairs
-from saiten.metrics.text.union_lcs import union_hits
 
 _COCO_BETA = 1.2
 

@@ -9,10 +9,8 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.shifts import EDITS, count_shifted_edits
 from saiten.metrics.text.statistic import TextStatistic, pair_up, reference_count

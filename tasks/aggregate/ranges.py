@@ -10,7 +10,7 @@ import pyarrow as pa
 from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor
 from saiten.infra.jit import kernel
-from saiten.metrics.base.score_table import ScoreTable
+from saiten.metrics.base.ordered import ScoreTable
 from saiten.tasks.regroup import Routed, Shard, regroup
 
 Source: TypeAlias = Callable[[], ScoreTable]

@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, offsets_of, plain, to_numpy, zeros
 from saiten.infra.executor import Executor, Job, Store
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.ordered import Ordering, OrderStatistic, named
-from saiten.metrics.base.score_table import ScoredRows, ScoreTable
+from saiten.metrics.base.ordered import Ordering, OrderStatistic, ScoredRows, ScoreTable, named
+from saiten.metrics.base.statistic import CorpusPass
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.aggregate.ranges import tasks_for

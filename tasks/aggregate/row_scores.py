@@ -11,13 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from saiten.infra.buffers import is_list, list_buffers, plain, to_numpy
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.statistic import Rows
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.tasks.aggregate.summing import has_one_entry_each
-from saiten.tasks.plan.layout import Layout
-from saiten.tasks.plan.plan import Plan
+from saiten.tasks.plan.plan import Layout, Plan
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.slices import as_text
 

@@ -16,9 +16,7 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor, Store
-from saiten.metrics.base.ordered import Ordering
-from saiten.metrics.base.score_table import ScoreTable
-from saiten.metrics.base.sorted_range import SortedRange, count_between
+from saiten.metrics.base.ordered import Ordering, ScoreTable, SortedRange, count_between
 from saiten.tasks.aggregate.ranges import Source, split_into_ranges
 from saiten.tasks.regroup import read_table, write_table
 

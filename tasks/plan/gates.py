@@ -9,7 +9,7 @@ from saiten.infra.errors import InputError, suggest
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.plan.slice_columns import slice_name
 from saiten.tasks.result import find_label
-from saiten.tasks.settings.deciding import Deciding, GateSetting, SliceChoice
+from saiten.tasks.settings.sections import Deciding, GateSetting, SliceChoice
 
 _THRESHOLD = re.compile(
     r"(?P<metric>.+?)(\s*:\s*(?P<field>ci_low|ci_high|rows|skipped))?"

@@ -1,26 +1,233 @@
 """What a run will read, measure and check."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from saiten.infra.errors import InputError
+from saiten.infra.hashing import digest, hash_rows
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.kinds import Kind
+from saiten.metrics.base.kinds import ANYTHING, NUMBER, Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.statistic import Batch, Rows, Statistic, Step
 from saiten.metrics.registry import format_options
-from saiten.tasks.digest import digest
-from saiten.tasks.plan.binding import Binding, Inputs, steps
 from saiten.tasks.plan.derivation import Derivation
 from saiten.tasks.plan.gates import Gate
-from saiten.tasks.plan.gathering import Gathering
-from saiten.tasks.plan.layout import Layout
 from saiten.tasks.plan.pruning import RowFilter
-from saiten.tasks.plan.rulings import Ruling
-from saiten.tasks.plan.text_types import TextType
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.read.text_types import TextType
+from saiten.tasks.settings.run import Scoring
+from saiten.tasks.slices import tidied
+
+Inputs: TypeAlias = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How rows are read, sliced and bucketed: all that sums depend on, except the statistic."""
+
+    inputs: Mapping[str, tuple[str, ...]]
+    """The columns behind each input, for the metrics that name none of their own."""
+    system: str | None
+    ids: tuple[str, ...]
+    """Without any, a row's id is its position in its system."""
+    cluster_by: str | None
+    slicings: tuple[Mapping[str, str], ...]
+    """Each maps the names that the user typed to columns."""
+    bucketed: bool
+    normalize: str | None
+    skip_invalid: bool
+    source: str | None = None
+    """The column of the model's input, if per-row output shows it."""
+    unlabelled: bool = False
+    """Whether partitions have the column `UNLABELLED`."""
+    tidy_names: bool = True
+    """Whether systems and slices that differ by outer spaces or Unicode form are one."""
+
+    def names(self, texts: pa.DictionaryArray) -> pa.DictionaryArray:
+        """What the systems or slices are called, given their values as text."""
+        return tidied(texts) if self.tidy_names else texts
+
+    @property
+    def slice_columns(self) -> dict[str, str]:
+        return {name: column for slicing in self.slicings for name, column in slicing.items()}
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [*filter(None, [self.system]), *self.slice_columns.values()]
+
+    @property
+    def bucket_columns(self) -> list[str]:
+        return [*self.ids, *filter(None, [self.cluster_by])] if self.bucketed else []
+
+
+@dataclass(frozen=True)
+class Rewrite(ABC):
+    """Changes an input's values before the metric reads them. Checkpoints depend on its fields."""
+
+    name: ClassVar[str]
+    """What the signature's field `read` shows."""
+
+    @abstractmethod
+    def apply(self, values: pa.Array) -> pa.Array:
+        """Takes and gives plain values, as a `Kind` reads them: one for each row."""
+
+    def type_after(self, dtype: pa.DataType) -> pa.DataType:
+        return dtype
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What a rule has decided. One that has only a note changes no value."""
+
+    note: str | None = None
+    """One line for the result's warnings, which says what was done."""
+    metrics: Sequence[str] | None = None
+    """The labels of the metrics that it holds for. None stands for all that asked for the rule."""
+    rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
+    """By the name of the input, such as `prediction`."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Values for options of the metrics. An option that the user has set keeps its value."""
+    language: str | None = None
+    """Stands in for `--language`."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a step: the columns behind it, and how their values are read."""
+
+    name: str
+    columns: tuple[str, ...]
+    kind: Kind
+    rewrites: tuple[Rewrite, ...] = ()
+
+    @property
+    def quoted(self) -> str:
+        """Its columns, for a message."""
+        return " + ".join(map(repr, self.columns))
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A step with the columns that it reads. Equal bindings run once."""
+
+    step: Step
+    columns: tuple[tuple[str, tuple[str, ...]], ...]
+    weight: str | None = None
+    per: str | None = None
+    rewrites: tuple[tuple[str, Rewrite], ...] = ()
+    """Each with the name of its input, in the order in which they are applied."""
+
+    @staticmethod
+    def of(
+        step: Step, inputs: Inputs, weight: str | None = None, per: str | None = None
+    ) -> "Binding":
+        return Binding(
+            step,
+            tuple((name, inputs[name]) for s in steps(step) for name in s.inputs()),
+            weight,
+            per,
+        )
+
+    @property
+    def inputs(self) -> Inputs:
+        return dict(self.columns)
+
+    def input(self, name: str, kind: Kind) -> Input:
+        rewrites = tuple(rewrite for own, rewrite in self.rewrites if own == name)
+        return Input(name, self.inputs[name], kind, rewrites)
+
+    @property
+    def statistic(self) -> Statistic:
+        assert isinstance(self.step, Statistic)
+        return self.step
+
+    @property
+    def corpus_passes(self) -> list["Binding"]:
+        """They ignore the weights, but see no row whose weight is invalid."""
+        return [
+            replace(Binding.of(step, self.inputs, self.weight), rewrites=self.rewrites)
+            for step in self.statistic.corpus_passes()
+        ]
+
+    def kinds(self) -> list[tuple[str, Kind | None]]:
+        """Every column that it reads, with the kind if there is one."""
+        read = [
+            (c, kind)
+            for s in steps(self.step)
+            for name, kind in s.inputs().items()
+            for c in self.inputs[name]
+        ]
+        others = [(self.weight, NUMBER), (self.per, None)]
+        return [*read, *((column, kind) for column, kind in others if column)]
+
+
+def steps(step: Step) -> list[Step]:
+    """A statistic's corpus passes, and the statistic."""
+    return [*step.corpus_passes(), step] if isinstance(step, Statistic) else [step]
+
+
+HASH_BITS = 24
+"""The top bits of each hash that are summed. Those of 500 billion rows still fit in int64."""
+
+
+class RowFingerprints(Statistic):
+    """Sums of hashes of the ids, and of the ids with their references."""
+
+    with_references: bool
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"reference": ANYTHING} if self.with_references else {}
+
+    def measure(self, batch: Batch) -> Rows:
+        assert batch.ids is not None
+        hashes = {"ids": batch.ids}
+        if self.with_references:
+            hashes["references"] = hash_rows([pa.array(batch.ids), batch["reference"]])
+        dropped = 64 - HASH_BITS
+        return Rows({name: (hashed >> dropped).astype(np.int64) for name, hashed in hashes.items()})
+
+
+@dataclass(frozen=True)
+class RankedList:
+    """A group's items from the highest score down, and their grades."""
+
+    score: str
+    grade: str
+
+    @property
+    def inputs(self) -> Inputs:
+        about = f"by {self.score}, graded by {self.grade}"
+        return {"prediction": (f"ranking {about}",), "reference": (f"judgements {about}",)}
+
+
+@dataclass
+class Gathering:
+    group: str
+    item: str | None
+    unranked: bool
+    """Whether a row without a score is an item that was judged and not retrieved."""
+    rankings: dict[RankedList, int] = field(default_factory=dict)
+    """With the most results that any metric reads."""
+    samples: dict[str, str] = field(default_factory=dict)
+    """The column that each list of samples is made from."""
+
+    @property
+    def made(self) -> set[str]:
+        """The columns that only the table of groups has."""
+        ranked = {column for ranking in self.rankings for [column] in ranking.inputs.values()}
+        return ranked | set(self.samples)
+
+    def sources(self) -> dict[str, set[Kind]]:
+        """The columns of the long table from which those are made."""
+        columns: dict[str, set[Kind]] = {name: set() for name in self.samples.values()}
+        columns |= {self.item: set()} if self.item and self.rankings else {}
+        return columns | {
+            c: {NUMBER} for ranking in self.rankings for c in (ranking.score, ranking.grade)
+        }
 
 
 @dataclass(frozen=True)

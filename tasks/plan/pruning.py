@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from saiten.tasks.plan.expressions import Expression
-from saiten.tasks.plan.sql_syntax import names_in, split_at
-from saiten.tasks.plan.text_types import TEXT_TYPES, TextType, types_that_hold
+from saiten.tasks.read.expressions import Expression
+from saiten.tasks.read.sql_syntax import names_in, split_at
+from saiten.tasks.read.text_types import TEXT_TYPES, TextType, types_that_hold
 
 _MIRRORED = {"<": ">", "<=": ">=", "=": "=", "==": "=", ">=": "<=", ">": "<"}
 _LITERAL_WORDS = {"DATE", "TIMESTAMP", "TRUE", "FALSE"}

@@ -14,8 +14,8 @@ import pyarrow as pa
 from saiten.infra.buffers import is_number, is_text
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
-from saiten.tasks.plan.layout import ColumnIndex, describe
-from saiten.tasks.plan.text_types import TextType, read_as, types_that_hold
+from saiten.tasks.read.text_types import TextType, read_as, types_that_hold
+from saiten.tasks.table import ColumnIndex, describe
 
 _PERIODS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _OPTION = re.compile(r"(?P<column>.+?)\s*:\s*(?P<option>bins|by)\s*=\s*(?P<value>.*)")

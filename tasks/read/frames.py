@@ -6,23 +6,121 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, Self
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from saiten.infra.errors import InputError
+from saiten.infra.hashing import digest
 from saiten.infra.quoting import private
 from saiten.infra.storage.files import File
-from saiten.tasks.digest import digest
-from saiten.tasks.read.dataset import Dataset
+from saiten.tasks.read.dataset import Dataset, InputOpener
 from saiten.tasks.read.formats.columnar import Columnar, annotated, columns_of
 from saiten.tasks.read.formats.paths import with_paths
 from saiten.tasks.read.formats.source import POSITION, Wanted
-from saiten.tasks.read.frame_types import as_table
-from saiten.tasks.read.inputs import InputOpener
-from saiten.tasks.read.join.naming import OURS, without_side
-from saiten.tasks.read.tables.collection import Collection
-from saiten.tasks.read.tables.member import TableFile
-from saiten.tasks.settings.reading import Reading
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.read.join.sides import OURS, without_side
+from saiten.tasks.read.tables.collection import Collection, TableFile
+from saiten.tasks.settings.run import Scoring
+from saiten.tasks.settings.sections import Reading
+
+_UNREADABLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
+_EXPORTS = ("toArrow", "to_pyarrow", "compute")
+"""How the frames of Spark, Ibis and Dask give their rows."""
+
+
+def as_table(frame: Any) -> tuple[pa.Table, dict[str, str]]:
+    """The table, and what is wrong with any columns that it holds nulls for.
+
+    A column of mixed types is no fault until a metric asks for it.
+    """
+    faults: dict[str, str] = {}
+    try:
+        if isinstance(own := _columns(frame), pa.Table):
+            return own, faults
+        names, columns = [], []
+        for name, values in own:
+            names.append(str(name))
+            try:
+                columns.append(_as_column(values))
+            except _UNREADABLE as error:
+                faults[str(name)] = str(error)
+                columns.append(pa.nulls(len(values)))
+        return pa.table(columns, names), faults
+    except _UNREADABLE as error:
+        raise InputError(
+            f"The data cannot be read as a table{private(f': {error}')}. Pass a frame, a list of "
+            "dicts, or a dict of equally long lists, arrays or tensors, as in "
+            '{"prediction": p, "target": t}.'
+        ) from None
+
+
+def _columns(frame: Any) -> pa.Table | Iterable[tuple[Any, Any]]:
+    if isinstance(frame, pa.Table):
+        return frame
+    for export in filter(lambda name: hasattr(type(frame), name), _EXPORTS):
+        return _columns(getattr(frame, export)())
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return [(column.name, column) for column in frame.lazy().collect()]
+    if isinstance(frame, Mapping):
+        return frame.items()
+    if hasattr(frame, "iloc") and frame.ndim == 2:
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        return [*frame.items(), *((n, frame.index.get_level_values(n)) for n in levels)]
+    if hasattr(type(frame), "with_format") and hasattr(type(frame), "__len__"):
+        return frame.with_format("arrow")[:]  # a Hugging Face dataset, as filtered and shuffled
+    if isinstance(frame, np.ndarray) and frame.dtype.names:
+        return [(name, frame[name]) for name in frame.dtype.names]
+    if hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__"):
+        return pa.table(frame)
+    rows = [] if getattr(frame, "ndim", 1) > 1 else list(frame)
+    if not all(isinstance(row, Mapping) for row in rows) or (not rows and np.size(frame) > 1):
+        raise TypeError("its columns have no names")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [(name, [row.get(name) for row in rows]) for name in names]
+
+
+def _as_column(values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, str | bytes):
+        raise TypeError("it is one text, and not a list of them")
+    if isinstance(values, pl.Series):
+        values = values.to_list() if values.dtype == pl.Object else values.to_arrow()
+    values = _on_host(values)
+    if getattr(values, "ndim", 1) == 2:
+        rows = np.asarray(values)
+        return pa.LargeListArray.from_arrays(
+            np.arange(len(rows) + 1) * rows.shape[1],
+            pa.array(rows.ravel(), from_pandas=rows.dtype == object),
+        )
+    try:
+        column = pa.table({"values": values})["values"]
+    except _UNREADABLE:
+        # pandas writes NaN for missing text, and single references may stand among lists of them.
+        cells = [_as_python(value) for value in values]
+        listed = any(isinstance(cell, list) for cell in cells)
+        cells = [[cell] if listed and isinstance(cell, str) else cell for cell in cells]
+        column = pa.array(cells, from_pandas=True)
+    return pa.nulls(len(column)) if column.null_count == len(column) else column
+
+
+def _on_host(values: Any) -> Any:
+    """A tensor of PyTorch, JAX or TensorFlow, wherever it lies, as a NumPy array."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        halves = values.is_floating_point() and values.element_size() < 4
+        return (values.float() if halves else values).numpy()
+    if hasattr(values, "toarray"):
+        return values.toarray()
+    if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray | pa.Array):
+        array = np.asarray(values)
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    return values
+
+
+def _as_python(cell: Any) -> Any:
+    if isinstance(cell, list | tuple | set):
+        return [_as_python(item) for item in cell]
+    cell = _on_host(cell)
+    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell
 
 
 def open_frame(

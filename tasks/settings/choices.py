@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from saiten.infra.errors import InputError, explain
 from saiten.metrics import registry
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.step import Options
+from saiten.metrics.base.statistic import Options
 
 
 class CommonOptions(Options):

@@ -4,16 +4,180 @@ import datetime as dt
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import model_validator
+from pydantic import AfterValidator, PositiveInt, model_validator
 
-from saiten.tasks.settings.executing import Executing
-from saiten.tasks.settings.exporting import Exporting
-from saiten.tasks.settings.reading import Reading
-from saiten.tasks.settings.scoring import Scoring
-from saiten.tasks.settings.storing import DateRange, Storing
+from saiten.metrics.presets import PRESETS
+from saiten.tasks.settings.sections import (
+    Columns,
+    CommaSeparated,
+    DateRange,
+    Deciding,
+    Executing,
+    Exporting,
+    Flag,
+    MissingPredictions,
+    Names,
+    Reading,
+    Repeatable,
+    Shaping,
+    Storing,
+)
+
+_ALIASES = {"jp": "ja"}
+"""Japan's code is often typed for Japanese, and is no other language's."""
+
+
+def bare_language(tag: str) -> str:
+    """The shortest code of the language, which is how metrics know it.
+
+    >>> [bare_language(tag) for tag in ("ja-JP", "cmn_Hans", "deu", "pt-br", "yue")]
+    ['ja', 'zh', 'de', 'pt', 'yue']
+    """
+    import langcodes
+
+    first, *others = re.split("[-_]", tag)
+    code = _ALIASES.get(first.lower(), first.lower())
+    if not re.fullmatch(r"[A-Za-z]{2,3}([-_]\w+)*", tag) or not langcodes.tag_is_valid(code):
+        raise ValueError(
+            "give a language's code from ISO 639, such as en, ja or zh. To score each value of a "
+            "column of languages, use --slice or --where"
+        )
+    if others and _is_pair(code, others[0]):
+        raise ValueError(
+            f"that is a pair of languages. Give only that of the references, such as {others[0]}"
+        )
+    return langcodes.Language.get(code).prefer_macrolanguage().language or code
+
+
+def _is_pair(first: str, second: str) -> bool:
+    """Whether the second code names another language, as in en-ja, and not a region, as in pt-br.
+
+    One that names both a language and its country, as in en-de, is a region only in capitals.
+    """
+    import langcodes
+
+    if not re.fullmatch("[a-z]{2}", second) or not langcodes.tag_is_valid(second):
+        return False
+    one, other = map(langcodes.Language.get, (first, second))
+    is_region = langcodes.tag_is_valid(f"und-{second}")
+    is_its_country = other.maximize().territory == second.upper()
+    return one.language != other.language and (is_its_country or not is_region)
+
+
+Language = Annotated[str, AfterValidator(bare_language)]
+
+
+if TYPE_CHECKING:
+    from saiten.metrics.base.metric import Metric
+    from saiten.tasks.settings.choices import Choice
+
+_CREDENTIALS = re.compile(r"://[^/\s]*@|://\S*\?|(?i:\bapi[-_]?key\s*=)")
+_PATH = re.compile(r"[^\W\d]\w*(?:\.-?\w+)+")
+
+
+def _metric(given: Any) -> Any:
+    from saiten.metrics.base.metric import Metric
+
+    if not isinstance(given, str | Metric | Mapping):
+        raise ValueError(
+            "give a metric's name, a mapping with `metric:`, or an instance of a Metric"
+        )
+    return given
+
+
+def _texts(given: Any) -> list[str]:
+    if isinstance(given, Mapping):
+        return [f"{option}={value}" for option, value in given.items() if isinstance(value, str)]
+    return [given] if isinstance(given, str) else []
+
+
+Metrics = Annotated[tuple[Annotated[Any, AfterValidator(_metric)], ...], Repeatable]
+RuleName = Literal[
+    "captions", "class-order", "confidence", "id-spelling", "ids", "labels", "language", "lists",
+    "long-table", "names", "printed", "reasoning", "spellings", "utterance-ids",
+]  # fmt: skip
+
+
+class Scoring(Deciding, Shaping, Columns, MissingPredictions):
+    heading = "Metrics"
+
+    metrics: Annotated[
+        Metrics, Flag("NAME[@K][:option=value,...]; repeatable.", "NAME", ("-m", "--metric"))
+    ] = ()
+    preset: Annotated[Names, Flag(f"A field's usual metrics: {', '.join(PRESETS)}.", "NAME")] = ()
+    labels: Annotated[
+        CommaSeparated | None,
+        Flag("The label set and its order. Default: the corpus's, sorted.", "A,B,C"),
+    ] = None
+    language: Annotated[
+        Language | None, Flag("Picks the usual tokenizers and models, e.g. ja or zh.", "CODE")
+    ] = None
+    normalize: Annotated[
+        Literal["nfc", "nfkc", "none"] | None,
+        Flag("Unicode form of all text. Default: NFC where one side is NFD.", "nfc|nfkc|none"),
+    ] = None
+    as_is: Annotated[
+        tuple[RuleName, ...],
+        Repeatable,
+        Flag("A rule to set aside, so that the rows are scored as they stand.", "RULE"),
+    ] = ()
+    on_invalid: Annotated[
+        Literal["error", "skip"],
+        Flag("What a row that cannot be scored does. Default: error.", "error|skip"),
+    ] = "error"
+    per_row: Annotated[bool, Flag("Keep each row's scores.")] = False
+    partition_rows: Annotated[PositiveInt | None, Flag("The partition size.", "N")] = None
+
+    @model_validator(mode="after")
+    def _usable_metrics(self) -> Self:
+        if unknown := [name for name in self.preset if name not in PRESETS]:
+            raise ValueError(f"there is no preset {unknown[0]!r}. Choose from {', '.join(PRESETS)}")
+        if any(_CREDENTIALS.search(text) for given in self.metrics for text in _texts(given)):
+            raise ValueError(
+                "a metric's options seem to hold credentials, and they are stored with the "
+                "results. Put the key in the environment"
+            )
+        if not self.metrics and not self.preset:
+            raise ValueError("no metric is named. Name one with -m; `saiten metrics` lists them")
+        return self
+
+    @cached_property
+    def choices(self) -> "dict[str, Choice]":
+        """The presets' metrics and the named ones, by label. This needs no data."""
+        from saiten.tasks.settings.choices import choose
+
+        return choose(
+            [*(metric for name in self.preset for metric in PRESETS[name]), *self.metrics]
+        )
+
+    @property
+    def chosen_metrics(self) -> "dict[str, Metric]":
+        return {label: choice.metric for label, choice in self.choices.items()}
+
+    @property
+    def unicode_form(self) -> str | None:
+        """The form that the user asked for all text to be brought into."""
+        return None if self.normalize == "none" else self.normalize
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every text in the settings that may name a column, so that readers can follow paths."""
+        texts = [self.prediction, self.score, self.source, self.system, self.weight]
+        texts += [self.group, self.item, self.cluster_by, *self.reference, *self.id]
+        texts += [*(self.system_per_column or ()), *(self.find_slices or ())]
+        texts += [name.partition(":")[0] for names in self.slice for name in names]
+        for choice in self.choices.values():
+            options = [*vars(choice.metric).values(), *vars(choice.options).values()]
+            texts += [option for option in options if isinstance(option, str)]
+        # Paths inside SQL, or inside a longer option such as a rubric.
+        for text in filter(None, [*texts, *self.column, self.where]):
+            texts += _PATH.findall(text)
+        return list(dict.fromkeys(filter(None, texts)))
+
 
 SECRETS = {"webhook", "mlflow"}
 """URLs that may hold a token, and are therefore recorded nowhere."""

@@ -11,14 +11,14 @@ import pyarrow as pa
 from saiten.infra.buffers import Array, is_text, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Job, Partition
+from saiten.infra.hashing import digest
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
-from saiten.tasks.digest import digest
 from saiten.tasks.plan.derivation import SYSTEM, Derivation
 from saiten.tasks.plan.extraction import Extraction
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.plan.text_types import TEXT_TYPES, TextType, types_that_hold
 from saiten.tasks.read.dataset import Split
+from saiten.tasks.read.text_types import TEXT_TYPES, TextType, types_that_hold
 
 
 @dataclass(frozen=True)

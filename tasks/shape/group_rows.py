@@ -10,10 +10,10 @@ from saiten.infra.buffers import Array, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import hash_rows
 from saiten.infra.quoting import private, quote
-from saiten.metrics.base.cells import Cells, find_cells
-from saiten.metrics.base.score_table import ScoreTable
-from saiten.tasks.plan.gathering import Gathering, RankedList
-from saiten.tasks.plan.layout import UNLABELLED
+from saiten.metrics.base.ordered import ScoreTable
+from saiten.metrics.base.sums import Cells, find_cells
+from saiten.tasks.plan.plan import Gathering, RankedList
+from saiten.tasks.table import UNLABELLED
 
 KEY = "<group>"
 """The column that holds a hash of each row's system and group."""

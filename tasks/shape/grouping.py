@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.jit import kernel
-from saiten.metrics.base.cells import Cells, find_cells, tally
-from saiten.metrics.base.sums import Sums, take_keys
+from saiten.metrics.base.sums import Cells, Sums, find_cells, take_keys, tally
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,18 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import is_text, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition, Store, concatenate
-from saiten.infra.hashing import hash_rows
-from saiten.metrics.base.kinds import NUMBER, Column, Kind, Number, as_floats
-from saiten.metrics.base.step import Step
+from saiten.infra.hashing import digest, hash_rows
+from saiten.infra.parsing import as_floats
+from saiten.metrics.base.kinds import NUMBER, Column, Kind, Number
+from saiten.metrics.base.statistic import Step
 from saiten.metrics.means.human import NumberOrBoolean
-from saiten.tasks.digest import digest
-from saiten.tasks.plan.binding import Binding
-from saiten.tasks.plan.layout import UNLABELLED, Layout
-from saiten.tasks.plan.plan import Plan
+from saiten.tasks.plan.plan import Binding, Layout, Plan
 from saiten.tasks.regroup import Routed, Shard, by_hash, read_table, regroup, write_table
 from saiten.tasks.shape.group_rows import KEY, UNRANKED, GroupRows, group_name, number_column
-from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
+from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.slices import as_text
+from saiten.tasks.table import UNLABELLED
 
 SHARD_ROWS = 1 << 19
 """About how many rows one task gathers."""
@@ -73,7 +72,7 @@ class _Numbered(NamedTuple):
         return f"part {self.number} of the groups"
 
 
-def gather_groups(plan: Plan, index: PartitionIndex, executor: Executor) -> list[Partition]:
+def gather_groups(plan: Plan, index: IndexedTable, executor: Executor) -> list[Partition]:
     assert plan.gathering is not None and plan.long is not None
     gathering = plan.gathering
     shared = [gathering.group, *(name for name in plan.own_columns() if name not in gathering.made)]

@@ -11,11 +11,9 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.executor import Checkpoints, Executor, Job
-from saiten.infra.hashing import hash_rows
+from saiten.infra.hashing import digest, hash_rows
 from saiten.metrics.base.facts import Facts
-from saiten.tasks.digest import digest
-from saiten.tasks.plan.layout import Layout
-from saiten.tasks.plan.plan import Plan
+from saiten.tasks.plan.plan import Layout, Plan
 from saiten.tasks.regroup import Shard
 from saiten.tasks.repeats import KEY, find_repeats, gather_repeats
 from saiten.tasks.shape.indexing import IndexedPartition

@@ -10,11 +10,11 @@ import numpy as np
 from saiten.infra.buffers import plain, to_numpy
 from saiten.infra.errors import InputError, suggest
 from saiten.infra.executor import Executor, Job, Partition, concatenate
-from saiten.metrics.base.cells import find_cells
-from saiten.metrics.base.per_value import FEW, PerValue
-from saiten.tasks.plan.layout import MAX_SYSTEMS, Layout, too_many_systems
-from saiten.tasks.plan.plan import Plan
+from saiten.metrics.base.sums import find_cells
+from saiten.tasks.per_value import FEW, PerValue
+from saiten.tasks.plan.plan import Layout, Plan
 from saiten.tasks.slices import as_text, slice_values
+from saiten.tasks.table import MAX_SYSTEMS, too_many_systems
 
 MAX_SLICES = 2_000
 MAX_SYSTEM_SLICES = 20_000
@@ -42,13 +42,13 @@ class IndexedPartition:
 
 
 @dataclass(frozen=True)
-class PartitionIndex:
+class IndexedTable:
     parts: Sequence[IndexedPartition]
     rows: Mapping[str | None, int]
     """The size of each system, in order of appearance."""
     few_values: frozenset[str] = frozenset()
     """The columns of `per=` that have fewer than `FEW` values."""
-    long: "PartitionIndex | None" = None
+    long: "IndexedTable | None" = None
     """With `--group`, the index of the table as it was read."""
     warnings: Sequence[str] = ()
 
@@ -61,7 +61,7 @@ class _Count:
 
 def index_partitions(
     plan: Plan, partitions: Sequence[Partition], executor: Executor
-) -> PartitionIndex:
+) -> IndexedTable:
     layout = plan.layout
     counted = _Count([{None: partition.rows} for partition in partitions], [])
     if layout.group_columns:
@@ -83,7 +83,7 @@ def index_partitions(
     averaged = [m for m in map(plan.metrics.get, plan.bindings) if isinstance(m, PerValue)]
     columns = {m.column for m in averaged} - {m.column for m in averaged if m.of_groups}
     few = frozenset(column for column in columns if _has_few_values(column, partitions, executor))
-    return PartitionIndex(parts, dict(rows), few)
+    return IndexedTable(parts, dict(rows), few)
 
 
 def _has_few_values(column: str, partitions: Sequence[Partition], executor: Executor) -> bool:

@@ -17,20 +17,19 @@ from saiten.infra.buffers import (
 )
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import hash_rows
+from saiten.infra.parsing import as_floats
 from saiten.infra.quoting import quote
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.cells import constant
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.kinds import ANYTHING, Column, Kind, Number, as_floats
-from saiten.metrics.base.per_value import VALUE
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.unicode_forms import normalized
-from saiten.tasks.plan.binding import Binding, Input, Inputs
-from saiten.tasks.plan.fingerprints import RowFingerprints
-from saiten.tasks.plan.layout import UNLABELLED, Layout
+from saiten.metrics.base.kinds import ANYTHING, Column, Invalid, Kind, Number
+from saiten.metrics.base.statistic import Batch
+from saiten.metrics.base.sums import constant
+from saiten.metrics.text.unicode import normalized
+from saiten.tasks.per_value import VALUE
+from saiten.tasks.plan.plan import Binding, Input, Inputs, Layout, RowFingerprints
 from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedPartition
 from saiten.tasks.slices import slice_keys, slice_values
+from saiten.tasks.table import UNLABELLED
 
 _WEIGHT = "<weight>"
 
@@ -189,7 +188,7 @@ class LoadedPartition:
             faults.append(Invalid("reference", unlabelled, "which has no truth"))
             excused = unlabelled if excused is None else excused | unlabelled
         batch = self._without(faults, batch, inputs, excused)
-        batch = batch.knowing(outcomes) if outcomes else batch
+        batch = batch.with_corpus_passes(outcomes) if outcomes else batch
         return self._without(step.invalid(batch), batch, inputs, excused) if len(batch) else batch
 
     def weights(self, column: str) -> Array:

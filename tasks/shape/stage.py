@@ -6,14 +6,14 @@ from functools import partial
 
 from saiten.infra.executor import Checkpoints, Executor, Partition
 from saiten.metrics.base.facts import Facts
-from saiten.tasks.plan.making import make_plan, with_rulings
+from saiten.tasks.plan.binding import make_plan, with_rulings
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.dataset import Split
 from saiten.tasks.read.tables.copies import copies_note
 from saiten.tasks.shape.derived import DerivedPartition, derive_partitions, text_readings
 from saiten.tasks.shape.groups import gather_groups
 from saiten.tasks.shape.id_facts import DayPartition, count_ids
-from saiten.tasks.shape.indexing import PartitionIndex, index_partitions, require_system
+from saiten.tasks.shape.indexing import IndexedTable, index_partitions, require_system
 from saiten.tasks.shape.rules import ids
 from saiten.tasks.shape.rules.applying import StoredLabels, Survey
 from saiten.tasks.shape.rules.table import BEFORE_MEASURING
@@ -27,7 +27,7 @@ _CONDENSED = (
 
 def shape(
     plan: Plan, rows: Split, baseline: object, checkpoints: Checkpoints | None, executor: Executor
-) -> tuple[Plan, PartitionIndex]:
+) -> tuple[Plan, IndexedTable]:
     """Returns the plan as the types of all the rows leave it, and the partitions to measure.
 
     A `baseline` that is text names a system, which the rows must have.
@@ -46,7 +46,7 @@ def shape(
     return plan, index
 
 
-def _derived(plan: Plan, rows: Split, executor: Executor) -> PartitionIndex:
+def _derived(plan: Plan, rows: Split, executor: Executor) -> IndexedTable:
     partitions, warnings = derive_partitions(plan.derivation, rows.partitions, executor)
     return replace(index_partitions(plan.long or plan, partitions, executor), warnings=warnings)
 
@@ -54,10 +54,10 @@ def _derived(plan: Plan, rows: Split, executor: Executor) -> PartitionIndex:
 def _with_ids_settled(
     plan: Plan,
     rows: Split,
-    index: PartitionIndex,
+    index: IndexedTable,
     checkpoints: Checkpoints | None,
     executor: Executor,
-) -> PartitionIndex:
+) -> IndexedTable:
     """Leaves out copies, and refuses the repeated ids that would make a score or a pair wrong."""
     table = plan.long or plan
     pairs = plan.settings.pairs_rows and not plan.long
@@ -65,7 +65,7 @@ def _with_ids_settled(
     if not (table.row_ids and table.own_columns().keys() >= {*table.row_ids} and (pairs or checks)):
         return index
 
-    def count(rows: Split, index: PartitionIndex) -> Facts:
+    def count(rows: Split, index: IndexedTable) -> Facts:
         days = {} if pairs else rows.days  # a pair is found by its id alone
         items = [DayPartition(part, _day(part.partition, days)) for part in index.parts]
         return count_ids(plan, items, checkpoints, executor)
@@ -93,7 +93,7 @@ def _day(partition: Partition, days: Mapping[str, int]) -> int:
 
 def apply_rules(
     plan: Plan,
-    index: PartitionIndex,
+    index: IndexedTable,
     stored_labels: StoredLabels,
     checkpoints: Checkpoints | None,
     executor: Executor,

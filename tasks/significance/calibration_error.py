@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.structure import CalibrationBins
+from saiten.metrics.base.uncertainty import CalibrationBins
 from saiten.tasks.significance.resampling import REPLICATES
 from saiten.tasks.significance.small_classes import ENOUGH_OUTCOMES
 from saiten.tasks.significance.student import Z_95

@@ -8,7 +8,7 @@ from saiten.infra.errors import InputError
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.result import Comparison
-from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.baselines import START_AFRESH
 from saiten.tasks.significance.differences import Difference, compare_estimates
 from saiten.tasks.significance.estimates import Estimate, estimate, method_name

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from saiten.infra.errors import InputError
-from saiten.infra.progress import with_progress
+from saiten.infra.executor import with_progress
 from saiten.tasks.significance.baselines import (
     START_AFRESH,
     StoredRun,

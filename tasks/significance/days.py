@@ -9,7 +9,7 @@ import numpy as np
 
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.result import Comparison
-from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.baselines import refuse_changed_metrics, refuse_lost_systems
 from saiten.tasks.significance.comparer import Compared
 from saiten.tasks.significance.differences import Difference, direction

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.means.direction import ColumnSummary
 from saiten.tasks.aggregate.measure import Measurements
+from saiten.tasks.per_value import PerValue
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Score
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.metric import Metric
+from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.ordered import OrderStatistic
-from saiten.metrics.base.structure import CalibrationBins, ClassShares
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import CalibrationBins, ClassShares
 from saiten.tasks.aggregate.partial_sums import PartialSums
-from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance import proportions, small_classes
 from saiten.tasks.significance.calibration_error import calibration_reach
 from saiten.tasks.significance.resampling import MIN_BUCKETS, Interval, Resamples

@@ -9,7 +9,7 @@ import numpy as np
 from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import PartialSums
-from saiten.tasks.plan.fingerprints import HASH_BITS
+from saiten.tasks.plan.plan import HASH_BITS
 from saiten.tasks.shape.indexing import BUCKETS
 
 MAX_UNPAIRED = 0.01

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.cells import find_cells
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.sums import find_cells
 from saiten.tasks.aggregate.partial_sums import PartialSums
 from saiten.tasks.significance.resampling import Interval
 from saiten.tasks.significance.sample import weight_by_bucket

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import combinations
 
 from saiten.infra.errors import InputError
-from saiten.infra.progress import with_progress
+from saiten.infra.executor import with_progress
 from saiten.tasks.result import SystemRank
 from saiten.tasks.significance.comparer import Comparer
 from saiten.tasks.significance.resampling import SIGNIFICANCE

@@ -11,7 +11,7 @@ from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.plan.gates import Gate
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import GateResult, Result, Score
-from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.baselines import (
     DRIFT_DAYS,
     START_AFRESH,

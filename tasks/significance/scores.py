@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from saiten.infra.progress import with_progress
+from saiten.infra.executor import with_progress
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.result import Score
-from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.estimates import Estimate, estimate, method_name
 from saiten.tasks.significance.proportions import kish_size
 from saiten.tasks.slices import SliceKey

@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.registry import format_options
+from saiten.tasks.per_value import PerValue
 
 _DESCRIPTIVE = {"nrefs", "dictionary", "revision", "windowed"}
 """These describe the data or what was there all along, so either side may lack them."""

@@ -8,7 +8,7 @@ counts (Martín Andrés, Álvarez Hernández and Herranz Tejedor, 2011). For one
 import numpy as np
 
 from saiten.infra.buffers import Array
-from saiten.metrics.base.structure import ClassShares
+from saiten.metrics.base.uncertainty import ClassShares
 from saiten.tasks.significance.resampling import MIN_BUCKETS
 from saiten.tasks.significance.student import Z_95
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from saiten.infra.errors import InputError
-from saiten.tasks.settings.deciding import Deciding
+from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.baselines import (
     DRIFT_DAYS,
     Baseline,

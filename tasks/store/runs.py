@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 
 from saiten.infra.errors import InputError, RunError, SaitenError, suggest
 from saiten.infra.storage import files
+from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute
-from saiten.infra.storage.folder import Folder
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import StoredRun
 from saiten.tasks.significance.signatures import Signature

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from saiten.infra.storage.folder import Folder
+from saiten.infra.storage.files import Folder
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.measure import Measurements
 from saiten.tasks.aggregate.partial_sums import PartialSums

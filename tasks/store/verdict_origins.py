@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from saiten.infra.storage.folder import Folder
+from saiten.infra.storage.files import Folder
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.store.runs import RunStore
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from saiten.infra.errors import InputError
 from saiten.tasks.result import Result
 from saiten.tasks.settings.run import from_environment
-from saiten.tasks.settings.storing import Storing
+from saiten.tasks.settings.sections import Storing
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState

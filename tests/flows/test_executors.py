@@ -7,7 +7,7 @@ import pytest
 from saiten.flows.evaluation import run_evaluation
 from saiten.flows.pipeline import run_pipeline
 from saiten.flows.planning import plan_run
-from saiten.infra.executors.in_process import InProcessExecutor
+from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from saiten.flows.progress import PROGRESS_VARIABLE, progress_bars
-from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.infra.progress import watching_progress, with_progress
+from saiten.infra.executor import watching_progress, with_progress
+from saiten.infra.threads import InProcessExecutor
 from support.processes import wait_until
 
 

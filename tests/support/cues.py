@@ -11,7 +11,7 @@ from pydantic import Field
 
 from saiten.infra.platforms import Extra
 from saiten.metrics import NUMBER, Metric, RowMean, Rows, Statistic
-from saiten.metrics.base.corpus_pass import CorpusPass
+from saiten.metrics.base.statistic import CorpusPass
 
 
 class Cues:

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from saiten.flows.evaluation import run_evaluation
+from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import connect
-from saiten.infra.storage.folder import Folder
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.store.parquet import to_parquet

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from saiten.infra.buffers import plain
 from saiten.metrics import registry
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.cells import constant
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.statistic import Batch
+from saiten.metrics.base.sums import constant
 
 
 def row_values(frame, name):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.infra.storage.folder import Folder
+from saiten.infra.storage.files import Folder
+from saiten.infra.threads import InProcessExecutor
 from saiten.tasks.regroup import Routed, regroup
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.metrics.captions.meteor15.word_lists import abbreviations
-from saiten.metrics.text.numbering import number_words
-from saiten.metrics.text.tokens import Tokens
+from saiten.metrics.text.tokens import Tokens, number_words
 
 _LETTERS = "a-zÀ-ÖØ-öø-ž\u0400-\u0527"
 _PLAIN = str.maketrans({"`": "'", "‘": "'", "’": "'", "“": '"', "”": '"', "–": " - "})

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, offsets_of, to_numpy
 from saiten.metrics.captions.meteor15.word_lists import installed_file
-from saiten.metrics.text.numbering import number_words
+from saiten.metrics.text.tokens import number_words
 
 _LOADING = threading.Lock()
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows
+from saiten.metrics.base.kinds import Invalid
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.captions.meteor15 import search, word_lists
 from saiten.metrics.captions.meteor15.matching import EXACT, look_up
 from saiten.metrics.captions.meteor15.normalizing import normalized

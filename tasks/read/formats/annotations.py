@@ -10,7 +10,7 @@ import pyarrow as pa
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.formats.records import JsonRecords, Record, Run
+from saiten.tasks.read.formats.jsonl import JsonRecords, Record, Run
 from saiten.tasks.read.formats.source import ItemSource, Wanted
 
 

@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import plain, text_buffers
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
-from saiten.metrics.base.kinds import Kind, Text, Texts
 from saiten.tasks.read.formats.clues import Clues
 from saiten.tasks.read.formats.lists import read_lists, read_path
-from saiten.tasks.read.formats.source import POSITION, Source, Wanted, read_as
+from saiten.tasks.read.formats.source import POSITION, Source, Use, Wanted
 
 _DECIMALS = {
     ",": r"[-+]?(\d+|[1-9]\d{0,2}([. \x{a0}\x{202f}]\d{3})+)?,\d+([eE][-+]?\d+)?",
@@ -46,24 +45,26 @@ class Untyped(Source):
         witnesses = table.keys() - {POSITION} if numeric and self.separator == ";" else numeric
         self.clues.note(*(clue for name in witnesses for clue in self._marks(name, table[name])))
         columns = {}
-        for name, kinds in wanted.items():
+        for name, uses in wanted.items():
             if name not in table:
-                columns[name] = read_path(table, name, kinds, where)
+                columns[name] = read_path(table, name, uses, where)
                 continue
             cells = plain(table[name])
-            if not kinds:  # an id or a slice
+            if not uses:  # an id or a slice
                 cells = pc.utf8_trim_whitespace(cells)
                 cells = pc.if_else(pc.equal(cells, ""), None, cells)
-            if name in numeric and (self._commas or self.decimal or any(k.numeric for k in kinds)):
+            if name in numeric and (
+                self._commas or self.decimal or any(use.numeric for use in uses)
+            ):
                 cells = self._with_points(cells, name, where)
-            columns[name] = read_lists(cells, kinds, name, where)
+            columns[name] = read_lists(cells, uses, name, where)
         return pa.table(columns | {POSITION: table[POSITION]})
 
-    def _takes_numbers(self, kinds: frozenset[Kind]) -> bool:
+    def _takes_numbers(self, uses: frozenset[Use]) -> bool:
         """Labels do where `1,0` is likely to be a number, and not a class of that name."""
-        taken = all(k.numeric or (k.normalized and k.accepts(pa.float64())) for k in kinds)
-        likely = any(k.numeric or self.decimal or self.separator == ";" for k in kinds)
-        return taken and likely and not read_as(kinds, Text, Texts)
+        taken = all(use.numeric or (use.takes_floats and not use.ids) for use in uses)
+        likely = any(use.numeric or self.decimal or self.separator == ";" for use in uses)
+        return taken and likely and not any(use.text for use in uses)
 
     @property
     def _commas(self) -> bool:

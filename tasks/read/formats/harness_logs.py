@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.kinds import Text
 from saiten.tasks.read.formats.annotations import Reshaped
+from saiten.tasks.read.formats.jsonl import Record, Run
 from saiten.tasks.read.formats.lists import parse_cell
-from saiten.tasks.read.formats.records import Record, Run
-from saiten.tasks.read.formats.source import Wanted, read_as
+from saiten.tasks.read.formats.source import Wanted, single_text
 
 _WITH_GOLD = ("f1", "mcc", "brier_score", "likelihood")
 """For these metrics, the harness logs a pair that begins with the right choice's number."""
@@ -54,8 +53,8 @@ class HarnessSamples(Reshaped):
 
     def _table(self, run: Run, wanted: Wanted) -> pa.Table:
         if self.checked and wanted.keys() >= {"prediction", "reference"}:
-            kinds = wanted["prediction"]
-            as_labels = any(not kind.numeric for kind in kinds) and not read_as(kinds, Text)
+            uses = wanted["prediction"]
+            as_labels = any(not use.numeric for use in uses) and not single_text(uses)
             for position, row in run:
                 if problem := _problem(row, as_labels or self.matched_verbatim):
                     raise InputError(f"{self.locate(position)}: {problem}")

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, plain, text_buffers
 from saiten.infra.errors import InputError
-from saiten.tasks.plan.layout import folded
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.formats.dialect import SEPARATORS
 from saiten.tasks.read.formats.source import POSITION
+from saiten.tasks.table import normalize_name
 
+SEPARATORS = ",\t;|"
 TITLE_ROWS = 50
 """The header is looked for within this many rows."""
 
@@ -43,7 +43,7 @@ class Header:
         return pa.schema([(name, TEXT) for name in self.names if name.strip()])
 
     def known(self, expected: Collection[str]) -> int:
-        return len(set(map(folded, self.names)).intersection(expected))
+        return len(set(map(normalize_name, self.names)).intersection(expected))
 
     def table(self, rows: Iterable[Row], locate: Callable[[int], str]) -> pa.Table:
         """The cells by their place, and `POSITION`. Blank cells may end a row, or be left out."""
@@ -102,7 +102,7 @@ def has_header(head: bytes, expected: Collection[str]) -> bool:
     """Whether a file of unknown type is a table. Prose can hold ", label," too."""
     lines = list(filter(str.strip, head.decode().split("\n", TITLE_ROWS)[:TITLE_ROWS]))
     for mark in SEPARATORS if lines else "":
-        rows = [[folded(cell).strip('"') for cell in line.split(mark)] for line in lines]
+        rows = [[normalize_name(cell).strip('"') for cell in line.split(mark)] for line in lines]
         known = [len(set(row).intersection(expected)) for row in rows]
         names = " " not in lines[0].strip() or len(set(map(len, rows))) == 1
         if max(known) > 1 or (known[0] and len(rows[0]) > 1 and names):

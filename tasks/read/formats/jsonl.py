@@ -1,19 +1,183 @@
 """JSON Lines. Arrow parses runs of lines that fit the types seen so far, and Python any others."""
 
-from collections.abc import Iterator, Mapping
+import json
+import re
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
-from saiten.infra.buffers import is_list, plain
-from saiten.tasks.read.formats.columns import types_of
-from saiten.tasks.read.formats.paths import Steps, pick, steps_of
-from saiten.tasks.read.formats.records import DECODER, JsonRecords, Run, not_json
-from saiten.tasks.read.formats.source import POSITION, Wanted
-from saiten.tasks.read.formats.streams import TextSource
+from saiten.infra.buffers import is_list, offsets_of, plain
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private
+from saiten.tasks.read.formats import limits, streams
+from saiten.tasks.read.formats.columns import TEXT, Incompatible, types_of
+from saiten.tasks.read.formats.paths import Steps, addressable, pick, steps_of, value_at
+from saiten.tasks.read.formats.source import POSITION, Source, Use, Wanted
+from saiten.tasks.read.formats.streams import HEAD_BYTES, TextSource
+
+Record = dict[str, Any]
+Run = Sequence[tuple[int, Any]]
+"""Consecutive values, each with its position."""
+
+DECODER = json.JSONDecoder(
+    strict=False, parse_constant=lambda word: None if word == "NaN" else float(word)
+)
+"""Python writes NaN for what pandas holds to be missing, also among texts."""
+
+
+@dataclass(frozen=True)
+class JsonRecords(Source):
+    """A file with a JSON object for each row."""
+
+    open_ended = True
+
+    @abstractmethod
+    def runs(self, size: int) -> Iterator[Run]:
+        """About `size` bytes at a time."""
+
+    def head(self) -> list[Record]:
+        return self._objects(next(filter(None, self.runs(HEAD_BYTES)), []))
+
+    def described(self, sought: Sequence[str] = ()) -> Self:
+        """With the columns of the first rows, and of the first row that has each `sought` one."""
+        records, later = self.head(), chain.from_iterable(self.runs(streams.BLOCK_BYTES))
+        while sought := [n for n in sought if all(value_at(r, n) is None for r in records)]:
+            having = (r for _, r in later if any(value_at(r, name) is not None for name in sought))
+            if (record := next(having, None)) is None:
+                break
+            records.append(record)
+        return replace(self, schema=addressable(_lenient_type(records, 0) if records else []))
+
+    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
+        return (self._table(run, wanted) for run in self.runs(streams.BLOCK_BYTES))
+
+    def _table(self, run: Run, wanted: Wanted) -> pa.Table:
+        records, columns = self._objects(run), {}
+        for name, uses in wanted.items():
+            values = list(map(value_at if "." in name else dict.get, records, repeat(name)))
+            columns[name] = column_of(values, name, uses, lambda row: self.locate(run[row][0]))
+        return pa.table(columns | {POSITION: pa.array([row[0] for row in run], pa.int64())})
+
+    def _objects(self, run: Run) -> list[Record]:
+        for position, _ in (row for row in run if not isinstance(row[1], dict)):
+            raise InputError(
+                f"{self.locate(position)}: this is not a JSON object. "
+                'Write each row as {"prediction": ...}, or pass --format text for plain lines.'
+            )
+        return [record for _, record in run]
+
+
+def not_json(where: str, error: ValueError | RecursionError, before: str) -> InputError:
+    if isinstance(error, RecursionError):
+        return InputError(f"{where}: values are {_TOO_DEEP}")
+    problem = getattr(error, "msg", "A number is too long").removesuffix(" at")
+    return InputError(
+        f"{where}: this is not valid JSON ({problem}{private(f' at {before[:20]!r}')}). "
+        "Correct it or, if the file is cut off, write it again."
+    )
+
+
+def takes_maps(uses: frozenset[Use]) -> bool:
+    return bool(uses) and all(use.maps for use in uses)
+
+
+def column_of(
+    values: Sequence[Any], name: str, uses: frozenset[Use], locate: Callable[[int], str]
+) -> pa.Array:
+    def fails(row: int) -> bool:
+        try:
+            return _to_array(values[: row + 1]) is None
+        except Incompatible:
+            return True
+
+    if takes_maps(uses):
+        values = [_entries(value) if isinstance(value, dict) else value for value in values]
+    try:
+        return _to_array(values)
+    except Incompatible as error:
+        where = locate(bisect_left(range(len(values)), True, key=fails))
+        raise InputError(f"{where}: in column {name!r}, values are {error}") from None
+
+
+_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels. Flatten them."
+_TOO_WIDE = (
+    f"objects with more than the limit of {limits.FIELDS:,} keys. Name a field, or store lists."
+)
+_MIXED = "objects in some rows only. Give it one type, or name a field within it."
+
+
+def _to_array(values: Sequence[Any], level: int = 0) -> pa.Array:
+    """Agrees with `columns.widen`, so that it cannot matter where batches are cut."""
+    if level > limits.NESTING:
+        raise Incompatible(_TOO_DEEP)
+    found = set(map(type, values)) - {type(None)}
+    if found.isdisjoint([list, dict]):
+        return _scalars(values, found)
+    nulls = pa.array([value is None for value in values], pa.bool_())
+    if list in found:
+        lists = _as_lists(values)
+        offsets = offsets_of(np.fromiter(map(len, lists), np.int64, len(lists)))
+        items = _to_array(list(chain.from_iterable(lists)), level + 1)
+        return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
+    if len(found) > 1:
+        raise Incompatible(_MIXED)
+    if (
+        len(names := list(dict.fromkeys(chain.from_iterable(filter(None, values)))) or [""])
+        > limits.FIELDS
+    ):
+        raise Incompatible(_TOO_WIDE)
+    fields = [_to_array([(v or {}).get(name) for v in values], level + 1) for name in names]
+    return pa.StructArray.from_arrays(fields, list(map(_spelled, names)), mask=nulls)
+
+
+def _lenient_type(values: Sequence[Any], level: int) -> pa.DataType:
+    """Values that cannot be read are left for the run to refuse, if it wants their column."""
+    if level > limits.NESTING:
+        return pa.null()
+    if objects := [value for value in values if isinstance(value, dict)]:
+        names = list(dict.fromkeys(chain.from_iterable(objects)))[: limits.FIELDS]
+        columns = {_spelled(name): [o[name] for o in objects if name in o] for name in names}
+        return pa.struct({name: _lenient_type(v, level + 1) for name, v in columns.items()})
+    if list not in map(type, values):
+        return _to_array(values).type
+    items = _lenient_type(list(chain.from_iterable(_as_lists(values))), level + 1)
+    return pa.null() if items == pa.null() and level > 1 else pa.large_list(items)
+
+
+def _as_lists(values: Sequence[Any]) -> list[list[Any]]:
+    return [v if isinstance(v, list) else [] if v is None else [v] for v in values]
+
+
+def _entries(mapping: Record) -> list[Record]:
+    """An object whose keys are data, such as document ids, would be a column for each."""
+    if mapping.keys() == {"id", "grade"}:
+        return [mapping]
+    return [{"key": key, "value": value} for key, value in mapping.items()]
+
+
+def _scalars(values: Sequence[Any], found: set[type]) -> pa.Array:
+    with suppress(OverflowError, UnicodeEncodeError):
+        if len(found) < 2:
+            return pa.array(values, {str: TEXT, int: pa.int64()}.get(next(iter(found), bool)))
+        if str not in found:
+            number = float if float in found else int
+            return _scalars([None if v is None else number(v) for v in values], {number})
+    return pa.array([None if value is None else _spelled(value) for value in values], TEXT)
+
+
+def _spelled(value: Any) -> str:
+    """JSON can spell half of a surrogate pair, as when an emoji is cut off. UTF-8 cannot."""
+    if isinstance(value, str):
+        return re.sub("[\ud800-\udfff]", "\ufffd", value)
+    return str(pa.scalar(value).cast(TEXT) if isinstance(value, float) else value).lower()
 
 
 @dataclass(frozen=True)

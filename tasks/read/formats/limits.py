@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
 from saiten.infra.errors import InputError
-from saiten.metrics.base.kinds import Texts
-from saiten.tasks.read.formats.source import Wanted, read_as
+from saiten.tasks.read.formats.source import Wanted, lists_of_text
 
 MIB = 1 << 20
 CELL_BYTES = 16 * MIB
@@ -62,7 +61,7 @@ def check_cells(table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -
         if column.nbytes > CELL_BYTES:
             sizes = np.concatenate([_bytes_of(plain(chunk)) for chunk in column.chunks])
             check(name, sizes, CELL_BYTES, "bytes")
-        if read_as(wanted[name], Texts) and is_list(column.type):
+        if lists_of_text(wanted[name]) and is_list(column.type):
             counts = to_numpy(pc.list_value_length(column).fill_null(0))
             check(name, counts, REFERENCES, "references")
 

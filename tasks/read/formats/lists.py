@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.kinds import Kind, Texts
 from saiten.tasks.read.formats import limits
+from saiten.tasks.read.formats.jsonl import DECODER, column_of, takes_maps
 from saiten.tasks.read.formats.paths import heads, value_at
-from saiten.tasks.read.formats.records import DECODER, column_of, takes_maps
-from saiten.tasks.read.formats.source import read_as
+from saiten.tasks.read.formats.source import Use, lists_of_text
 
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _ATOM = rf"{_STRING}|[-+]?\d++\.?\d*+(?:[eE][-+]?\d+)?|None|nan|True|False"
@@ -27,14 +26,14 @@ OPENING = r"^\s*(?:[\[({]|set\(\)|array\(|tensor\(\[)"
 
 
 def read_lists(
-    cells: pa.Array, kinds: frozenset[Kind], name: str, locate: Callable[[int], str]
+    cells: pa.Array, uses: frozenset[Use], name: str, locate: Callable[[int], str]
 ) -> pa.Array:
-    """Lists, if every kind takes them and a cell spells one. Other cells become lists of one."""
-    if not kinds or not all(kind.plural for kind in kinds):
+    """Lists, if every use takes them and a cell spells one. Other cells become lists of one."""
+    if not uses or not all(use.lists for use in uses):
         return cells
     rows = pc.indices_nonzero(pc.match_substring_regex(cells, OPENING).fill_null(False))
-    maps, only_text, lists = takes_maps(kinds), read_as(kinds, Texts), {}
-    numeric = all(kind.numeric for kind in kinds)
+    maps, only_text, lists = takes_maps(uses), lists_of_text(uses), {}
+    numeric = all(use.numeric for use in uses)
     for row, cell in zip(rows.to_pylist(), cells.take(rows).to_pylist(), strict=True):
         items = parse_cell(cell.strip())
         if only_text and isinstance(items, list) and not _are_texts(items, cell):
@@ -45,11 +44,11 @@ def read_lists(
     if not lists:
         return cells
     values = [lists.get(row, cell) for row, cell in enumerate(cells.to_pylist())]
-    return column_of(values, name, kinds, locate)
+    return column_of(values, name, uses, locate)
 
 
 def read_path(
-    table: Mapping[str, pa.Array], name: str, kinds: frozenset[Kind], locate: Callable[[int], str]
+    table: Mapping[str, pa.Array], name: str, uses: frozenset[Use], locate: Callable[[int], str]
 ) -> pa.Array:
     """What a name such as `turns.-1` leads to within the cells of its column."""
     column, rest = heads(name, table)[-1]
@@ -61,7 +60,7 @@ def read_path(
                 "object. Write it as JSON, or name another column."
             )
         values.append(value_at(cell or None, rest))
-    return column_of(values, name, kinds, locate)
+    return column_of(values, name, uses, locate)
 
 
 def texts_in(cell: str | None) -> list[str | None] | None:

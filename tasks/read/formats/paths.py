@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.buffers import is_list, list_buffers, plain, plain_type
-from saiten.tasks.plan.layout import folded
+from saiten.tasks.table import normalize_name
 
 Steps = tuple[str | int, ...]
 """The keys and list positions that a name stands for."""
@@ -36,7 +36,7 @@ def with_paths(schema: pa.Schema, names: Iterable[str], untyped: bool = False) -
     In a format that is `untyped`, any cell may spell a list.
     """
     for name in names:
-        if folded(name) in map(folded, schema.names):
+        if normalize_name(name) in map(normalize_name, schema.names):
             continue
         if found := _follow(pa.struct(schema), name):
             schema = schema.append(pa.field(name, plain_type(found[1]), metadata=_PATH))

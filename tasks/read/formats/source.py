@@ -11,16 +11,38 @@ from typing import ClassVar, Self, TypeAlias
 import polars as pl
 import pyarrow as pa
 
+from saiten.infra.hashing import digest
 from saiten.infra.storage.files import File
-from saiten.metrics.base.kinds import Kind, Text, Texts
-from saiten.tasks.digest import digest
 from saiten.tasks.read.formats.clues import Clues
-
-Wanted: TypeAlias = Mapping[str, frozenset[Kind]]
-"""Columns, each with the kinds that metrics read it as. One that only groups rows has none."""
 
 POSITION = "<position>"
 """The column that says where in its file each row is."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """One way in which the run uses a column. It tells a reader what the cells may stand for."""
+
+    numeric: bool = False
+    """The cells are numbers, even if the format holds only text."""
+    text: bool = False
+    """The cells are prose, whatever else they look like."""
+    ids: bool = False
+    """The cells name things, as in a ranking, so their spelling matters."""
+    lists: bool = False
+    """A cell may hold several values."""
+    maps: bool = False
+    """A cell may map names to numbers."""
+    takes_floats: bool = False
+    """A cell may be a number with a fraction, as a label may."""
+    as_stored: bool = False
+    """UUIDs and INT96 times are not decoded, because stored runs have hashed them as they are."""
+    parse_as_float: bool = False
+    """Nothing shows or hashes how the numbers are written, so they need not be kept as text."""
+
+
+Wanted: TypeAlias = Mapping[str, frozenset[Use]]
+"""The columns to read, each with its uses. One that only groups rows, such as an id, has none."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +99,18 @@ class ItemSource(Source):
         return items
 
 
-def read_as(kinds: Iterable[Kind], *classes: type[Kind]) -> bool:
-    return any(isinstance(kind, classes) for kind in kinds)
+def lists_of_text(uses: Iterable[Use]) -> bool:
+    """Whether the column is used as several texts a row, as references are."""
+    return any(use.text and use.lists for use in uses)
+
+
+def single_text(uses: Iterable[Use]) -> bool:
+    """Whether the column is used as one text a row, as a prediction is."""
+    return any(use.text and not use.lists for use in uses)
 
 
 def is_prose(wanted: Wanted) -> bool:
-    return any(read_as(kinds, Text, Texts) for kinds in wanted.values())
+    return any(use.text for uses in wanted.values() for use in uses)
 
 
 def shown(file: File) -> str:

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from saiten.infra.buffers import is_text, plain, to_numpy
 from saiten.infra.errors import InputError
+from saiten.infra.parsing import as_floats
 from saiten.infra.quoting import quote
-from saiten.metrics.base.kinds import as_floats
 from saiten.tasks.read.formats.cells import Untyped
 from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.header import Header
@@ -34,7 +34,7 @@ class Tabular(Untyped):
         """For what only a reader of all the file can tell."""
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        captions, scored = Counter[str](), {n: kinds for n, kinds in wanted.items() if kinds}
+        captions, scored = Counter[str](), {n: uses for n, uses in wanted.items() if uses}
         for table, first in self._read(wanted):
             if scored and self.header.names[0] not in scored:
                 cells = pl.Series(first)

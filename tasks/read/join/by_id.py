@@ -1,35 +1,272 @@
 """Joins predictions to truth by id. Both sides are regrouped into shards that each fit a task."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from saiten.infra.buffers import Array, is_list
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition, Store
-from saiten.tasks.digest import digest
-from saiten.tasks.plan.layout import UNLABELLED, ColumnIndex
-from saiten.tasks.read.formats.columns import types_of
+from saiten.infra.hashing import digest, hash_rows
+from saiten.infra.platforms import version
+from saiten.tasks.read.formats.columns import conform, conformed, types_of
+from saiten.tasks.read.formats.limits import check_cells
 from saiten.tasks.read.formats.source import Wanted
 from saiten.tasks.read.formats.trec import Qrels
-from saiten.tasks.read.join.ids import key_types
-from saiten.tasks.read.join.joined import JoinOutput, JoinTask, ShardPair
-from saiten.tasks.read.join.matching import Matching, Mismatches, Rules
-from saiten.tasks.read.join.mismatches import report_mismatches
-from saiten.tasks.read.join.naming import OURS, name_apart
-from saiten.tasks.read.join.provenance import PREDICTIONS, TRUTH, Provenance
-from saiten.tasks.read.join.shards import Day, shard_side
-from saiten.tasks.read.tables.collection import Collection
+from saiten.tasks.read.join.ids import as_key, key_types, without_zero_fractions
+from saiten.tasks.read.join.matching import (
+    PER_PARTITION,
+    PLACES,
+    PREDICTIONS,
+    ROWS,
+    TRUTH,
+    Match,
+    Matching,
+    Mismatches,
+    Provenance,
+    Rules,
+    places_in,
+    report_mismatches,
+)
+from saiten.tasks.read.join.sides import OURS, name_apart
+from saiten.tasks.read.tables.collection import Collection, Origin
 from saiten.tasks.read.tables.copies import WithoutCopies, copies_note, split_without_copies
-from saiten.tasks.read.tables.member import Origin
-from saiten.tasks.read.tables.partitions import FilePartition
+from saiten.tasks.read.tables.partitions import (
+    OTHER_ROWS,
+    PARTITION_BYTES,
+    Blob,
+    FilePartition,
+    Parts,
+    Size,
+    Stored,
+    split_collection,
+)
 from saiten.tasks.read.tables.pruning import Pruner
-from saiten.tasks.read.tables.sizing import OTHER_ROWS, PARTITION_BYTES, Size
-from saiten.tasks.read.tables.splitting import Parts, split_collection
-from saiten.tasks.regroup import Shard, regroup
-from saiten.tasks.settings.reading import Reading
+from saiten.tasks.regroup import Routed, Shard, regroup
+from saiten.tasks.settings.sections import Reading
+from saiten.tasks.table import MAX_SYSTEMS, UNLABELLED, ColumnIndex, too_many_systems
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A partition of predictions beside their truth."""
+
+    predictions: Partition
+    truth: Shard
+    from_truth: frozenset[str]
+    types: Mapping[str, pa.DataType]
+    key: str
+    provenance: Provenance
+
+    @property
+    def rows(self) -> int:
+        return self.predictions.rows
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        table = self.predictions.read([name for name in columns if name not in self.from_truth])
+        if theirs := [name for name in columns if name in self.from_truth]:
+            for name, column in zip(theirs, self._truth(theirs).columns, strict=True):
+                table = table.append_column(name, column)
+        return conformed(table, {name: self.types[name] for name in columns})
+
+    def locate(self, row: int) -> str:
+        return self.provenance.locate_in(self._truth(PLACES), row)
+
+    def _truth(self, columns: Sequence[str]) -> pa.Table:
+        table = self.truth.read()
+        if len(self.truth.segments) == 1:
+            return table.select(columns)
+        order = np.empty(len(table), np.int64)
+        order[table[PLACES[PREDICTIONS]].to_numpy() % PER_PARTITION] = np.arange(len(table))
+        return table.select(columns).take(order)
+
+    def __str__(self) -> str:
+        return str(self.predictions)
+
+
+@dataclass(frozen=True)
+class Joined(Stored):
+    """Rows that are in no partition of predictions: missing ones, or lists of gathered items."""
+
+    provenance: Provenance
+
+    def locate(self, row: int) -> str:
+        return self.provenance.locate_in(self.blob.read(PLACES), row)
+
+
+class ShardPair(NamedTuple):
+    number: int
+    shards: Sequence[Shard]
+    systems: pa.Array
+
+    def __str__(self) -> str:
+        return f"part {self.number + 1} of the join with --truth"
+
+
+class JoinOutput(NamedTuple):
+    mismatches: Mismatches
+    checksums: Mapping[int, int]
+    """For each partition of predictions, a sum of hashes of the truth that it got from here."""
+    blobs: Sequence[tuple[Blob, int]]
+    """For `Joined`, each with a checksum of its rows."""
+
+
+@dataclass(frozen=True)
+class JoinTask:
+    matching: Matching
+    regrouped: Sequence[Mapping[str, pa.DataType]]
+    """The columns of each side's shards, but for their places."""
+    wanted: Wanted
+    types: Mapping[str, pa.DataType]
+    from_truth: frozenset[str]
+    size: Size
+    store: Store
+    folder: str
+
+    def __call__(self, pair: ShardPair) -> Routed:
+        ours, theirs = (
+            shard.read() if shard else pa.schema({**types, place: pa.int64()}).empty_table()
+            for shard, types, place in zip(pair.shards, self.regrouped, PLACES, strict=True)
+        )
+        match = self.matching.match(ours, theirs, pair.systems)
+        gathered = any(self.matching.itemised)
+        stored = chain([match.pairs] if gathered else [], match.unmet)
+        blobs = list(self._store(match, stored, f"{self.folder}/{pair.number}"))
+        names = sorted(self.from_truth)
+        returned = self._rows(match, match.pairs.clear() if gathered else match.pairs, names)
+        partitions, rows = np.divmod(returned[PLACES[PREDICTIONS]].to_numpy(), PER_PARTITION)
+        starts = np.flatnonzero(np.diff(partitions, prepend=-1))
+        sums = np.add.reduceat(_hashes(returned, names, rows), starts)
+        checksums = dict(zip(partitions[starts].tolist(), sums.tolist(), strict=True))
+        return Routed(returned, partitions, JoinOutput(match.mismatches, checksums, blobs))
+
+    def partitions(
+        self,
+        title: str,
+        predictions: Sequence[Partition],
+        returned: Sequence[Shard],
+        outputs: Sequence[JoinOutput],
+    ) -> Iterator[Partition]:
+        """Their keys hold a checksum of the truth that they got, and not the truth's files."""
+        checksums, provenance = Counter[int](), self.matching.provenance
+        for output in outputs:
+            checksums.update(output.checksums)
+        types = {name: str(dtype) for name, dtype in sorted(self.types.items())}
+        joined = {*self.from_truth, *self.matching.rules.keys}
+        theirs = [pair for pair in types.items() if pair[0] in joined]
+        for number, (ours, truth) in enumerate(zip(predictions, returned, strict=True)):
+            if truth:
+                key = digest(ours.key, theirs, checksums[number] % (1 << 64))
+                yield Labelled(ours, truth, self.from_truth, self.types, key, provenance)
+        blobs = (blob for output in outputs for blob in output.blobs)
+        for number, (blob, checksum) in enumerate(blobs, 1):
+            key = digest(version(), types, blob.rows, checksum)
+            yield Joined(blob, f"{title}, part {number}", self.types, key, provenance)
+
+    def _store(
+        self, match: Match, pairs: Iterator[pl.DataFrame], stem: str
+    ) -> Iterator[tuple[Blob, int]]:
+        """A partition at a time, as systems multiply the truth."""
+        row_bytes = sum(side.nbytes / max(len(side), 1) for side in match.sides)
+        step, names = Size(self.size.rows, False).rows_at(row_bytes), sorted(self.wanted)
+        runs = (self._rows(match, run, names) for own in pairs for run in own.iter_slices(step))
+        for number, table in enumerate(self.size.cut(runs)):
+            check_cells(table, self.wanted, partial(self.matching.provenance.locate_in, table))
+            checksum = int(_hashes(table, names, np.arange(len(table))).sum())
+            yield Blob.write(self.store, f"{stem}-{number}.parquet", table, self.wanted), checksum
+
+    def _rows(self, match: Match, pairs: pl.DataFrame, names: Sequence[str]) -> pa.Table:
+        """These columns and `PLACES`. Predictions that are missing are empty lists, or null."""
+        columns = {}
+        for name in [*names, *PLACES]:
+            side = TRUTH if name in {*self.from_truth, PLACES[TRUTH]} else PREDICTIONS
+            dtype = types_of(match.sides[side].schema).get(name, self.types.get(name, pa.int64()))
+            if name in pairs.columns:
+                columns[name] = pairs[name].to_arrow().cast(dtype)
+            elif name == UNLABELLED:
+                columns[name] = pairs[ROWS[TRUTH]].is_null().to_arrow()
+            elif ROWS[side] in pairs.columns:
+                columns[name] = match.sides[side][name].take(pairs[ROWS[side]].to_arrow())
+            else:
+                empty = pa.scalar([] if is_list(dtype) else None, dtype)
+                columns[name] = pa.repeat(empty, len(pairs))
+        return pa.table(columns)
+
+
+def _hashes(table: pa.Table, names: Sequence[str], rows: Array) -> Array:
+    """They add up, however the rows were sharded."""
+    labelled = table[PLACES[TRUTH]].is_valid()
+    return hash_rows([pa.array(rows), labelled, *table.select(names).columns])
+
+
+@dataclass(frozen=True)
+class Day:
+    """Rows that are matched only among themselves. Without `--window`, all are one day's."""
+
+    sides: tuple[Sequence[int], Sequence[int]]
+    """The numbers of its partitions."""
+    shards: range
+
+
+class _Numbered(NamedTuple):
+    number: int
+    partition: Partition
+    shards: range
+
+    def __str__(self) -> str:
+        return str(self.partition)
+
+
+def shard_side(
+    side: int,
+    partitions: Sequence[Partition],
+    types: Mapping[str, pa.DataType],
+    rules: Rules,
+    days: Sequence[Day],
+    folder: str,
+    executor: Executor,
+) -> tuple[list[Shard], list[pa.Array]]:
+    """The side's shards, with these columns in these types, and each day's systems."""
+    items = [_Numbered(n, partitions[n], day.shards) for day in days for n in day.sides[side]]
+    route, count = partial(_route, side, types, rules), days[-1].shards.stop
+    shards, found = regroup("Regrouping", route, items, count, f"{folder}/side{side}", executor)
+    seen, dtype = iter(found), types.get(rules.system or "", pa.null())
+    systems = [pa.chunked_array([next(seen) for _ in d.sides[side]], dtype).unique() for d in days]
+    if max(map(len, systems)) > MAX_SYSTEMS:
+        raise too_many_systems(rules.system)
+    return shards, systems
+
+
+def _route(side: int, types: Mapping[str, pa.DataType], rules: Rules, item: _Numbered) -> Routed:
+    number, partition, shards = item
+    read = partition.read(list(types))
+    columns = {n: (as_key if n in rules.keys else conform)(read[n], types[n]) for n in types}
+    table = pa.table(columns | {PLACES[side]: places_in(number, len(read))}).combine_chunks()
+    for name in rules.ids:
+        if table[name].null_count:
+            row = pc.index(table[name].is_null(), True).as_py()
+            raise InputError(
+                f"{partition.locate(row)}: column {name!r} is empty, and --truth joins by it. "
+                "Give every row an id."
+            )
+    shard = np.full(len(table), shards.start, np.uint64)
+    if len(shards) > 1:
+        ids = [without_zero_fractions(table[name]) for name in rules.ids]
+        shard += hash_rows(ids) % np.uint64(len(shards))
+    systems = table[rules.system].unique() if rules.system in types else pa.nulls(1)
+    return Routed(table, shard, systems[: MAX_SYSTEMS + 1])
+
 
 _Side = Parts[FilePartition | WithoutCopies]
 _Sides = Sequence[_Side]
@@ -139,7 +376,7 @@ class Join:
 
     def _own(self, side: Collection, wanted: Wanted) -> Wanted:
         keyed = {**dict.fromkeys(self.rules.keys, frozenset()), **wanted}
-        return {name: kinds for name, kinds in keyed.items() if name in side.schema.names}
+        return {name: uses for name, uses in keyed.items() if name in side.schema.names}
 
     def _split_sides(
         self,

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, is_number, is_text, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import hash_rows
-from saiten.metrics.base.kinds import as_floats
+from saiten.infra.parsing import as_floats
 from saiten.tasks.read.formats.columns import TEXT, conform, widen
 from saiten.tasks.read.tables.decoding import Values, as_id_text
 

@@ -2,18 +2,58 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from saiten.infra.buffers import plain, to_numpy
+from saiten.infra.buffers import Array, plain, to_numpy
+from saiten.infra.errors import InputError, RunError
+from saiten.infra.executor import Partition, Store
+from saiten.infra.quoting import private
 from saiten.tasks.read.formats.source import ItemSource
 from saiten.tasks.read.join.ids import same_values, spelled_as_in
-from saiten.tasks.read.join.naming import OURS
-from saiten.tasks.read.join.provenance import PLACES, PREDICTIONS, TRUTH, Provenance
+from saiten.tasks.read.join.sides import OURS, THEIRS
+
+PREDICTIONS, TRUTH = 0, 1
+PLACES = ("<prediction>", "<truth>")
+"""For each side, the column that holds a row's partition and its row there, as one number."""
+PER_PARTITION = 1 << 40
+
+
+def places_in(partition: int, rows: int) -> Array:
+    return partition * PER_PARTITION + np.arange(rows)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The partitions of both sides lie in scratch storage, so that a joined one stays small."""
+
+    store: Store
+    name: str
+    checksum: bytes
+    """Others may be able to write to the storage, so only our own bytes are unpickled."""
+
+    @staticmethod
+    def write(store: Store, folder: str, sides: Sequence[Sequence[Partition]]) -> "Provenance":
+        store.write(name := f"{folder}/sources", data := pickle.dumps(sides))
+        return Provenance(store, name, sha256(data).digest())
+
+    def locate_in(self, joined: pa.Table, row: int) -> str:
+        places = enumerate(joined[name][row].as_py() for name in PLACES)
+        return " with ".join(self.place(side, at) for side, at in places if at is not None)
+
+    def place(self, side: int, place: int) -> str:
+        partition, row = divmod(place, PER_PARTITION)
+        if sha256(data := self.store.read(self.name)).digest() != self.checksum:
+            raise RunError(f"The temporary file {self.name} changed during the run. Run again.")
+        return pickle.loads(data)[side][partition].locate(row)
+
 
 EXAMPLES = 5
 ROWS = ("<prediction row>", "<truth row>")
@@ -163,3 +203,65 @@ def _indexed(side: int, table: pa.Table, keys: Sequence[str]) -> tuple[pl.DataFr
     key = pl.struct(keys) if len(keys) > 1 else pl.col(keys[0])
     first = rows.select(key.is_first_distinct()).to_series()
     return rows.filter(first), Found.among(rows.filter(~first), side, keys)
+
+
+_IF_REPEATED = "Remove them, or name columns that together are unique, with one --id for each."
+_IF_EXTRA = {
+    "error": (
+        "Check that both sides spell ids alike, or pass --unlabelled skip to leave them out, "
+        "or --unlabelled keep to fill their truth with --column."
+    ),
+    "skip": "They are skipped.",
+    "keep": "They are kept, with nulls for the truth.",
+}
+_IF_MISSING = {
+    "error": "Pass --missing empty to score them as empty, or --missing skip to leave them out.",
+    "empty": "They are scored as empty.",
+    "skip": "They are left out.",
+}
+
+
+def report_mismatches(
+    found: Mismatches, rules: Rules, names: tuple[str, str], provenance: Provenance, pruned: bool
+) -> list[str]:
+    """Raises one error that tells of everything wrong, or returns the warnings.
+
+    If predictions were `pruned`, one that was never read looks like one that is missing.
+    """
+
+    def told(what: str, rows: Found, side: int, remedy: str) -> list[str]:
+        if not rows.count:
+            return []
+        keys = ", ".join(_spelled(example[1:], rules) for example in rows.examples)
+        more = ", ..." if rows.count > len(rows.examples) else ""
+        first = provenance.place(side, rows.examples[0][0])
+        examples = private(f" ({keys}{more})")
+        return [f"{what}: {rows.count:,}{examples}. The first is at {first}. {remedy}"]
+
+    ours, theirs = names
+    errors = [] if found.matched else [f"{ours} and {theirs} have no id in common."]
+    errors += told(f"Repeated ids in {ours}", found.repeated_predictions, PREDICTIONS, _IF_REPEATED)
+    errors += told(f"Repeated ids in {theirs}", found.repeated_truth, TRUTH, _IF_REPEATED)
+    unlabelled = rules.unlabelled if found.matched else "error"
+    extra = []
+    if unlabelled != "unjudged":
+        what = f"Ids in {ours} that {theirs} lacks"
+        extra = told(what, found.extra, PREDICTIONS, _IF_EXTRA[unlabelled])
+    if unlabelled == "error":
+        errors += extra
+    remedy = _IF_MISSING[rules.missing]
+    what = f"Ids in {theirs} that have no prediction{', or one that --where rules out' * pruned}"
+    missing = told(what, found.missing, TRUTH, remedy)
+    if rules.missing == "error":
+        errors += missing
+    for name, rows in found.differing.items():
+        what = f"Ids for which column {name!r} differs between {ours} and {theirs}"
+        errors += told(what, rows, PREDICTIONS, f"Write {OURS}{name} or {THEIRS}{name} to choose.")
+    if errors:
+        raise InputError("\n".join(errors))
+    return [*extra, *missing]
+
+
+def _spelled(key: Sequence[Any], rules: Rules) -> str:
+    ids = "/".join(repr(part)[:60] for part in key[: len(rules.ids)])
+    return f"{ids} of {key[-1]}" if len(key) > len(rules.ids) else ids

@@ -14,8 +14,8 @@ from pyiceberg.table.metadata import TableMetadataUtil
 
 from saiten.infra.errors import InputError
 from saiten.infra.storage import files
-from saiten.tasks.read.lakehouse.detection import CATALOG, ICEBERG_METADATA
 from saiten.tasks.read.lakehouse.live_files import found, url_of
+from saiten.tasks.read.lakehouse.snapshots import CATALOG, ICEBERG_METADATA
 
 _RENAMED_INTO_PLACE = re.compile(r"v\d+\.")
 """Where the file system is the catalog, giving a file such a name is the commit."""

@@ -13,15 +13,11 @@ import pyarrow as pa
 from saiten.infra.buffers import Array, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor
-from saiten.infra.hashing import hash_rows
-from saiten.tasks.digest import digest
+from saiten.infra.hashing import digest, hash_rows
 from saiten.tasks.read.formats.source import Wanted
-from saiten.tasks.read.tables.collection import Collection
-from saiten.tasks.read.tables.member import TableFile
-from saiten.tasks.read.tables.partitions import FilePartition
+from saiten.tasks.read.tables.collection import Collection, TableFile
+from saiten.tasks.read.tables.partitions import FilePartition, Parts, Size, split_collection
 from saiten.tasks.read.tables.pruning import Pruner
-from saiten.tasks.read.tables.sizing import Size
-from saiten.tasks.read.tables.splitting import Parts, split_collection
 from saiten.tasks.regroup import Routed, Shard, regroup
 from saiten.tasks.repeats import KEY, find_repeats, gather_repeats
 

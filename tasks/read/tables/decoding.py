@@ -16,10 +16,11 @@ from saiten.infra.buffers import (
     plain_type,
     to_numpy,
 )
-from saiten.metrics.base.kinds import ANYTHING, Kind, as_floats
+from saiten.infra.parsing import as_floats
 from saiten.tasks.read.formats.columnar import INT96
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.limits import CELL_BYTES
+from saiten.tasks.read.formats.source import Use
 
 UUID = pa.binary(16)
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
@@ -34,26 +35,26 @@ def has_stored_form(field: pa.Field) -> bool:
     return field.type == UUID or INT96 in (field.metadata or {})
 
 
-def decoded_type(field: pa.Field, kinds: frozenset[Kind]) -> pa.DataType:
-    """The kind `ANYTHING` asks for the stored form."""
-    if ANYTHING in kinds and has_stored_form(field):
+def decoded_type(field: pa.Field, uses: frozenset[Use]) -> pa.DataType:
+    """The type in which a column of this field is read."""
+    if any(use.as_stored for use in uses) and has_stored_form(field):
         return UUID if field.type == UUID else pa.timestamp("ns")
-    return _decoded_type(plain_type(field.type), kinds)
+    return _decoded_type(plain_type(field.type), uses)
 
 
-def decode(column: Values, field: pa.Field, kinds: frozenset[Kind]) -> Values:
+def decode(column: Values, field: pa.Field, uses: frozenset[Use]) -> Values:
     """A column in its `decoded_type`. Where no metric is there to refuse a NaN, it is null."""
-    dtype, own = decoded_type(field, kinds), column.type
-    if dtype != _decoded_type(own, kinds) and not has_stored_form(field):
+    dtype, own = decoded_type(field, uses), column.type
+    if dtype != _decoded_type(own, uses) and not has_stored_form(field):
         # Text formats have their types from their rows, and not from the schema.
-        dtype = _decoded_type(plain_type(own), kinds)
-    if own == pa.float16() and not kinds:
+        dtype = _decoded_type(plain_type(own), uses)
+    if own == pa.float16() and not uses:
         column = pa.array(_shortest_halves()[to_numpy(plain(column)).view(np.uint16)])
     elif field.type == pa.null() and column.null_count == len(column):
         return pa.nulls(len(column))
     elif not _is_ready(own, dtype):
         column = _cast(column, dtype)
-    if not kinds and pa.types.is_floating(dtype) and pc.any(gaps := pc.is_nan(column)).as_py():
+    if not uses and pa.types.is_floating(dtype) and pc.any(gaps := pc.is_nan(column)).as_py():
         return pc.if_else(gaps, pa.scalar(None, dtype), column)
     return column
 
@@ -72,27 +73,27 @@ def as_id_text(ids: Values) -> Values:
 
 
 @cache
-def _decoded_type(dtype: pa.DataType, kinds: frozenset[Kind]) -> pa.DataType:
+def _decoded_type(dtype: pa.DataType, uses: frozenset[Use]) -> pa.DataType:
     if is_list(dtype):
-        return pa.large_list(_decoded_type(dtype.value_type, kinds))
-    if pa.types.is_struct(dtype) and _is_spark_vector(dtype, kinds):
+        return pa.large_list(_decoded_type(dtype.value_type, uses))
+    if pa.types.is_struct(dtype) and _is_spark_vector(dtype, uses):
         return pa.large_list(pa.float64())
-    if pa.types.is_decimal(dtype) and not all(kind.numeric for kind in kinds):
+    if pa.types.is_decimal(dtype) and not all(use.numeric for use in uses):
         # As labels or as the ids in a ranking, 1.000 must be 1.
-        if not all(kind.normalized for kind in kinds):
+        if any(use.ids for use in uses):
             return TEXT
         return pa.float64() if dtype.scale or dtype.precision > 18 else pa.int64()
     return {UUID: TEXT, pa.float16(): pa.float64()}.get(dtype, dtype)
 
 
-def _is_spark_vector(dtype: pa.StructType, kinds: frozenset[Kind]) -> bool:
+def _is_spark_vector(dtype: pa.StructType, uses: frozenset[Use]) -> bool:
     """Spark's JSON leaves out the null fields. Such objects stay objects for a metric of JSON."""
     if dtype.names == _SPARK_VECTOR:
         return True
     if not {"type", "values"} <= set(dtype.names) <= set(_SPARK_VECTOR):
         return False
     shaped = pa.types.is_integer(dtype["type"].type) and is_list(dtype["values"].type)
-    return shaped and all(kind.numeric for kind in kinds)
+    return shaped and all(use.numeric for use in uses)
 
 
 def _is_ready(own: pa.DataType, dtype: pa.DataType) -> bool:

@@ -3,23 +3,31 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from saiten.infra.errors import InputError
 from saiten.infra.storage import files
-from saiten.infra.storage.files import BROKEN_LINK, File
+from saiten.infra.storage.files import File
 from saiten.infra.storage.filesystems import absolute, is_local
-from saiten.tasks.read.lakehouse.detection import (
+from saiten.infra.storage.local import BROKEN_LINK
+from saiten.infra.threads import map_waiting
+from saiten.tasks.read.formats.paths import with_paths
+from saiten.tasks.read.formats.registry import Opener
+from saiten.tasks.read.lakehouse.live_files import Snapshot
+from saiten.tasks.read.lakehouse.snapshots import (
     CATALOG,
     ICEBERG_METADATA,
     LakeTable,
+    Snapshots,
     TableFinder,
     ancestors,
 )
+from saiten.tasks.read.tables.collection import Collection, Origin, TableFile
+from saiten.tasks.table import normalize_name
 
 _COMPANIONS = re.compile(
     r"dataset_info\.json|dataset_dict\.json|state\.json|cache-\w+\.arrow|~\$.*"
@@ -103,7 +111,7 @@ def _found_at(
         inside.setdefault(root, []).append(file)
     below = {file: () if named else _below(url, file) for file in inside.pop(None, [])}
     _refuse_hudi(location, below.values())
-    _refuse_splits(location, below.values())
+    _refuse_splits(location, list(below.values()))
     data = {file: parts for file, parts in below.items() if named or _is_data(parts)}
     yield from ((file, None, parts[:-1]) for file, parts in data.items())
     for root, own_files in inside.items():
@@ -145,7 +153,7 @@ def _is_data(parts: Sequence[str]) -> bool:
     return not hidden and not _COMPANIONS.fullmatch(parts[-1])
 
 
-def _refuse_hudi(location: str, paths: Collection[tuple[str, ...]]) -> None:
+def _refuse_hudi(location: str, paths: Iterable[tuple[str, ...]]) -> None:
     if any(_HUDI.match(part) for parts in paths for part in parts):
         raise InputError(
             f"{location} is in a Hudi table, whose files can hold deleted rows. "
@@ -153,7 +161,7 @@ def _refuse_hudi(location: str, paths: Collection[tuple[str, ...]]) -> None:
         )
 
 
-def _refuse_splits(location: str, paths: Collection[tuple[str, ...]]) -> None:
+def _refuse_splits(location: str, paths: Sequence[tuple[str, ...]]) -> None:
     splits = sorted({parts[0] for parts in paths if parts[1:] == ("state.json",)})
     if ("dataset_dict.json",) in paths and len(splits) > 1:
         raise InputError(
@@ -167,7 +175,7 @@ def _hive_keys(folders: Sequence[str]) -> dict[str, str | None]:
     return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
-def _refuse_bad_links(found: Collection[File]) -> None:
+def _refuse_bad_links(found: Iterable[File]) -> None:
     """A link such as `latest -> 2026-01-01` would have rows scored twice, and a broken one never.
 
     Two links into a store elsewhere are fine: Hugging Face and DVC keep equal files only once.
@@ -189,3 +197,52 @@ def _refuse_twice(one: File, other: File) -> None:
             f"The input holds one file twice, as {one.url} and as {other.url}. "
             "Name the files to score, or use a glob that leaves out the link."
         )
+
+
+def open_collection(
+    listing: Listing,
+    opener: Opener,
+    snapshots: Snapshots,
+    snapshot_id: int | None,
+    ruled_out: Set[File] = frozenset(),
+) -> Collection:
+    """The files whose folders have `ruled_out` their rows are not even opened."""
+    files = [file for file in listing.files if file not in ruled_out]
+    opened = map_waiting(opener, [file for file in files if file.size])
+    sources = [source for source in opened if source.schema.names]
+    keys = {normalize_name(key) for file in ruled_out for key in listing.files[file].keys}
+    stored = (normalize_name(name) for source in sources for name in source.schema.names)
+    if ruled_out and not (sources and keys.isdisjoint(stored)):  # a file's own column wins
+        return open_collection(listing, opener, snapshots, snapshot_id)
+    members = [
+        replace(TableFile.of(source), locations=listed.locations).in_folders(listed.keys)
+        for source in sources
+        for listed in [listing.files[source.file]]
+    ]
+    for table in listing.tables:
+        members += _live_members(listing, table, snapshots.open(table, snapshot_id), opener)
+    filled = {source.file for source in sources}
+    empty = {file: listing.files[file].keys for file in files if file not in filled}
+    return replace(Collection.gather(listing.name, members), empty=empty)
+
+
+def _live_members(
+    listing: Listing, table: LakeTable, snapshot: Snapshot, opener: Opener
+) -> Iterator[TableFile]:
+    part = listing.tables[table]
+    files = [(file, own) for file in snapshot.files if (own := part.locations_of(file.file.url))]
+    if snapshot.files and not files:
+        raise InputError(
+            f"{listing.name} lies in the table {table.location}, and holds none of the rows that "
+            f"are live at its snapshot {snapshot.id}. Name the table, or an earlier --snapshot. "
+            "To score the files as they are, copy them out of the table."
+        )
+    if files:
+        schema = with_paths(files[0][0].schema, opener.named)
+        columns = {field.name: Origin(field) for field in schema}
+    for file, locations in files:
+        constants = {name: Origin.of_value(value) for name, value in file.partition.items()}
+        member = TableFile(
+            replace(file, schema=schema, table=table.location), columns | constants, locations
+        )
+        yield member.in_folders(part.keys)

@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from saiten.infra.buffers import is_text, plain_type
 from saiten.infra.storage.files import File
-from saiten.tasks.plan.expressions import Expression
-from saiten.tasks.plan.layout import ColumnIndex, folded
 from saiten.tasks.plan.pruning import FolderValue, RowFilter
+from saiten.tasks.read.expressions import Expression
 from saiten.tasks.read.formats.columnar import Bounds
 from saiten.tasks.read.formats.columns import TEXT, types_of
 from saiten.tasks.read.formats.parquet import Parquet
 from saiten.tasks.read.lakehouse.live_files import LiveFile, has_bounds
+from saiten.tasks.read.tables.collection import Origin, TableFile
 from saiten.tasks.read.tables.listing import Listing
-from saiten.tasks.read.tables.member import Origin, TableFile
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.settings.run import Scoring
+from saiten.tasks.table import ColumnIndex, normalize_name
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,10 @@ class Pruner:
 
 def ruled_out(listing: Listing, scoring: Scoring) -> set[File]:
     """The files whose `key=value` folders fail `--where`, known before any file is opened."""
-    made = {folded(text.partition("=")[0]).strip('"') for text in scoring.column}
-    keys = {key for own in listing.files.values() for key in own.keys if folded(key) not in made}
+    made = {normalize_name(text.partition("=")[0]).strip('"') for text in scoring.column}
+    keys = {
+        key for own in listing.files.values() for key in own.keys if normalize_name(key) not in made
+    }
     if not (scoring.where and keys):
         return set()
     index = ColumnIndex(pa.schema(dict.fromkeys(keys, TEXT)), listing.name)

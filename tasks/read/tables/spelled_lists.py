@@ -14,11 +14,10 @@ from saiten.infra.buffers import is_list, is_text
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition
 from saiten.metrics.base.facts import Facts
-from saiten.metrics.base.kinds import Text, Texts
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.formats.lists import OPENING, texts_in
-from saiten.tasks.read.formats.source import Wanted, read_as
-from saiten.tasks.read.tables.splitting import Parts
+from saiten.tasks.read.formats.source import Wanted, lists_of_text, single_text
+from saiten.tasks.read.tables.partitions import Parts
 
 RULE = "lists"
 """The name by which `--as-is` keeps such references as texts."""
@@ -54,16 +53,16 @@ def references_that_are_texts(
     """The columns whose cells were read as lists of references, and should not have been."""
     parsed = [
         name
-        for name, kinds in wanted.items()
-        if read_as(kinds, Texts) and is_text(schema.field(name).type) and is_list(parts.types[name])
+        for name, uses in wanted.items()
+        if lists_of_text(uses) and is_text(schema.field(name).type) and is_list(parts.types[name])
     ]
     if not parsed or RULE in plan.settings.as_is:
         return parsed
     sources = {name for label in plan.metrics for name in plan.inputs(label).get("source", ())}
     predictions = [
         name
-        for name, kinds in wanted.items()
-        if read_as(kinds, Text) and is_text(parts.types[name]) and name not in sources
+        for name, uses in wanted.items()
+        if single_text(uses) and is_text(parts.types[name]) and name not in sources
     ]
     if not predictions:
         return []

@@ -7,7 +7,7 @@ from typing import Self
 from saiten.infra.errors import InputError
 from saiten.metrics.answers.exact_match import ExactMatches
 from saiten.metrics.base.facts import Facts
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Ruling
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 
 

@@ -7,12 +7,10 @@ from itertools import accumulate
 from typing import TypeAlias
 
 from saiten.infra.executor import Checkpoints, Executor, Job
+from saiten.infra.hashing import digest
 from saiten.metrics.base.facts import Facts
-from saiten.tasks.digest import digest
-from saiten.tasks.plan.layout import Layout
-from saiten.tasks.plan.plan import Plan
-from saiten.tasks.plan.rulings import Ruling
-from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
+from saiten.tasks.plan.plan import Layout, Plan, Ruling
+from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules import table
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
@@ -37,7 +35,7 @@ class Survey:
         stored_labels: StoredLabels,
         checkpoints: Checkpoints | None,
         executor: Executor,
-        index: PartitionIndex,
+        index: IndexedTable,
     ) -> None:
         self._parts, self._stored_labels = index.parts, stored_labels
         self._checkpoints, self._executor = checkpoints, executor

@@ -22,8 +22,7 @@ from saiten.metrics.classification.kinds import (
     where,
 )
 from saiten.metrics.classification.names import MISSING, among, in_order, is_integer
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import listed_labels
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of

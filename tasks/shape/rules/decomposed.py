@@ -10,9 +10,8 @@ import pyarrow as pa
 from saiten.infra.buffers import is_text, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
-from saiten.metrics.base.unicode_forms import normalized, unicode_forms
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.metrics.text.unicode import normalized, unicode_forms
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, leaves
 

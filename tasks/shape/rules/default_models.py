@@ -15,8 +15,7 @@ from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.models.bertscore import BertScore
 from saiten.metrics.models.defaults import MULTILINGUAL, full_name
 from saiten.metrics.models.neural import EncoderMetric
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 

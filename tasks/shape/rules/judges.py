@@ -7,7 +7,7 @@ from typing import Self
 
 from saiten.infra.errors import RunError
 from saiten.metrics.base.facts import Facts
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Ruling
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
 
 # What servers add to a model's name: a date, as in gpt-4.1-2025-04-14 and gpt-4-0613, or a tag.

@@ -10,8 +10,8 @@ import pyarrow as pa
 from saiten.infra.buffers import is_list, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import such_as
-from saiten.metrics.base.cells import find_cells, tally
 from saiten.metrics.base.facts import MAX_FACTS, Fact, Facts
+from saiten.metrics.base.sums import find_cells, tally
 from saiten.metrics.classification.kinds import FRACTION_REMEDY, Label, names_of, spread
 from saiten.metrics.classification.names import (
     MISSING,
@@ -23,8 +23,7 @@ from saiten.metrics.classification.names import (
 )
 from saiten.metrics.classification.ratings import Rating
 from saiten.metrics.classification.sequences import Tokens
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 

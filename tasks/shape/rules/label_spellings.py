@@ -28,8 +28,7 @@ from saiten.metrics.classification.spellings import (
     marks_no_value,
     spelling_key,
 )
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import (
     count_labels,

@@ -9,7 +9,7 @@ from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.text.writing import Script, Spacing
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Ruling
 from saiten.tasks.shape.rules.rule import BoundMetric, labels_of
 from saiten.tasks.shape.rules.writing_counts import (
     CJK,

@@ -9,8 +9,7 @@ import pyarrow as pa
 from saiten.infra.buffers import is_text
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Text, Texts
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.read.formats.lists import texts_in
 from saiten.tasks.read.tables.spelled_lists import RULE, count_predicted_lists, lists_are_answers
 from saiten.tasks.shape.loaded import LoadedPartition

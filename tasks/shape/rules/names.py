@@ -7,7 +7,7 @@ from typing import Self
 import pyarrow.compute as pc
 
 from saiten.metrics.base.facts import Fact, Facts
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
 from saiten.tasks.slices import tidied

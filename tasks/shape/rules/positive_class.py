@@ -20,8 +20,7 @@ from saiten.metrics.classification.names import (
 )
 from saiten.metrics.classification.options import LabelMetric
 from saiten.metrics.classification.positive import positive_of
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import (
     count_labels,

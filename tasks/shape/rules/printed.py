@@ -24,8 +24,7 @@ from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.classification.kinds import Label
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.read.formats.lists import parse_cell
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of, leaves

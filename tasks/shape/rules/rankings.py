@@ -11,18 +11,17 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import hash_rows
+from saiten.infra.parsing import as_floats
 from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Fact, Facts
-from saiten.metrics.base.kinds import as_floats
 from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING, graded_lists, id_lists
 from saiten.metrics.retrieval.matching import match
 from saiten.metrics.retrieval.query_mean import QueryMean
 from saiten.metrics.retrieval.ranking import Hit
-from saiten.tasks.plan.binding import Binding, Input
-from saiten.tasks.plan.layout import ROLES
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Binding, Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
+from saiten.tasks.table import ROLES
 
 _NEARLY_ALL = 0.99
 _HIGHEST_GRADE = 5

@@ -13,10 +13,8 @@ from saiten.infra.errors import SaitenError
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.per_value import PerValue
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.plan import Plan
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.per_value import PerValue
+from saiten.tasks.plan.plan import Input, Plan, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 
 

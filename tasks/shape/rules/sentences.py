@@ -11,8 +11,7 @@ from saiten.infra.buffers import to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.text.sentences import line_breaks
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 from saiten.tasks.shape.rules.writing_counts import first_texts

@@ -14,8 +14,7 @@ from saiten.infra.jit import kernel
 from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.speech.error_rates import ErrorRate
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of, leaves
 

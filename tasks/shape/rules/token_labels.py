@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, is_text, list_buffers, to_numpy
-from saiten.metrics.base.cells import tally
 from saiten.metrics.base.facts import Fact, Facts
+from saiten.metrics.base.sums import tally
 from saiten.metrics.classification.kinds import is_flag, names_of, where
 from saiten.metrics.classification.labels import Accuracy, Averaged
 from saiten.metrics.classification.sequences import UNSCORED, Tokens, split_tokens
 from saiten.metrics.classification.tags import mark_entities, parse_tag
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import label_input
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule

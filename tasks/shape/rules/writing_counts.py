@@ -11,7 +11,7 @@ from saiten.infra.buffers import Array, is_text, list_buffers, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import TEXTS, Text, Texts
 from saiten.metrics.text.writing import Script, Spacing, writing_of
-from saiten.tasks.plan.binding import Input
+from saiten.tasks.plan.plan import Input
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
 from saiten.tasks.slices import SliceKey, name_slice

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from saiten.infra.storage.folder import Folder
+from saiten.infra.storage.files import Folder
 from saiten.metrics import RunError
 from saiten.tasks.store.cleaning import clean
 from support.drills import EVERY_PART

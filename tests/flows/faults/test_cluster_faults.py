@@ -9,8 +9,8 @@ from distributed import Future
 from distributed.comm import CommClosedError
 
 from saiten.flows import readiness
-from saiten.infra.executors.clusters import SchedulerLost, existing_cluster
-from saiten.infra.executors.workers import CLUSTER_TIMEOUT_VARIABLE, Workers
+from saiten.infra.dask import SchedulerLost, existing_cluster
+from saiten.infra.workers import CLUSTER_TIMEOUT_VARIABLE, Workers
 from saiten.metrics import InputError, RunError
 from support.drills import EVERY_PART
 from support.processes import free_port

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from saiten.infra.storage.retries import STORAGE_TIMEOUT_VARIABLE
+from saiten.infra.storage.remote import STORAGE_TIMEOUT_VARIABLE
 from saiten.metrics import InputError, RunError
 from support.drills import EVERY_PART, STORAGES, Drill, rows_of
 from support.processes import wait_until

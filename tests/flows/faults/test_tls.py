@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from saiten.infra.executors.workers import CLUSTER_TIMEOUT_VARIABLE
+from saiten.infra.workers import CLUSTER_TIMEOUT_VARIABLE
 from support.stack import Dask, saiten
 
 pytestmark = pytest.mark.slow

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from distributed import Client
 
-from saiten.infra.executors.clusters import local_cluster
-from saiten.infra.executors.tls import new_pem, security_from
+from saiten.infra.dask import local_cluster
+from saiten.infra.workers import new_pem, security_from
 from support.processes import running, survivors, wait_until
 
 pytestmark = pytest.mark.slow

@@ -17,8 +17,7 @@ import yaml
 from distributed.cli import dask_scheduler as scheduler_command
 
 from saiten.flows.cli.commands import app
-from saiten.infra.executors.tls import new_pem
-from saiten.infra.executors.workers import CLUSTER_TIMEOUT_VARIABLE
+from saiten.infra.workers import CLUSTER_TIMEOUT_VARIABLE, new_pem
 from saiten.tasks.store.runs import RunStore
 from support.data import ROOT
 from support.processes import free_port, running, wait_until

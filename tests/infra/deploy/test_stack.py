@@ -5,7 +5,7 @@ import sys
 import httpx
 import pytest
 
-from saiten.infra.executors.clusters import WorkerPool, existing_cluster
+from saiten.infra.dask import WorkerPool, existing_cluster
 from support.processes import listening, running, survivors, wait_until
 from support.s3 import tool
 from support.stack import saiten

@@ -5,10 +5,10 @@ import logging
 import pytest
 from distributed import Client, LocalCluster
 
+from saiten.infra.dask import DaskExecutor
 from saiten.infra.executor import Job
-from saiten.infra.executors.dask_executor import DaskExecutor
-from saiten.infra.executors.in_process import InProcessExecutor, MemoryStore
-from saiten.infra.executors.workers import LOOPBACK
+from saiten.infra.threads import InProcessExecutor, MemoryStore
+from saiten.infra.workers import LOOPBACK
 from saiten.metrics import InputError
 from support.drills import Drill
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from saiten.infra.executor import Job, Placement
-from saiten.infra.executors.in_process import InProcessExecutor
+from saiten.infra.threads import InProcessExecutor
 
 THREADS = InProcessExecutor(threads=3)
 

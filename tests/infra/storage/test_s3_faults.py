@@ -6,8 +6,8 @@ import fsspec
 import pytest
 
 from saiten.infra.storage import files
-from saiten.infra.storage.folder import Folder
-from saiten.infra.storage.retries import STORAGE_TIMEOUT_VARIABLE, attempt
+from saiten.infra.storage.files import Folder
+from saiten.infra.storage.remote import STORAGE_TIMEOUT_VARIABLE, attempt
 from saiten.metrics import InputError
 from support.drills import Drill
 from support.scripted import ScriptedS3, s3_error, serving

@@ -10,9 +10,9 @@ from fsspec.registry import _registry
 from saiten.flows.evaluation import run_evaluation
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage import files
+from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute, connect
-from saiten.infra.storage.folder import Folder
-from saiten.infra.storage.retries import STORAGE_TIMEOUT_VARIABLE
+from saiten.infra.storage.remote import STORAGE_TIMEOUT_VARIABLE
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.store.cleaning import clean
 from support.clouds import ACCOUNT, ACCOUNT_KEY

@@ -7,7 +7,7 @@ import pytest
 
 from saiten.flows.evaluation import run_evaluation
 from saiten.infra.storage import files
-from saiten.infra.storage.folder import Folder
+from saiten.infra.storage.files import Folder
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
 from support.scripted import etag, file_answer, serving

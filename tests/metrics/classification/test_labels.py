@@ -8,9 +8,8 @@ import pytest
 from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from saiten.metrics import InputError, registry, score
-from saiten.metrics.base.metric import Context
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
 from support.data import real
 from support.harness import scores, value
 

@@ -136,8 +136,8 @@ print(throughput({downloaded(MINI)!r}, 1, ["a cat"], [["a dog"]]).value > 0)"""
 def test_the_driver_plans_without_the_libraries_that_workers_need():
     code = """
 import pickle, pyarrow as pa
-from saiten.tasks.plan.making import make_plan
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.plan.binding import make_plan
+from saiten.tasks.settings.run import Scoring
 judge = "judge:model=m,base_url=http://127.0.0.1:1/v1"
 settings = Scoring(metrics=["bertscore:idf=true", "embedding_similarity", judge])
 plan = make_plan(settings, pa.schema({"prediction": pa.string(), "reference": pa.string()}), "")

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from saiten.infra.executors.in_process import InProcessExecutor, MemoryStore
-from saiten.metrics.base.score_table import ScoreTable
+from saiten.infra.threads import InProcessExecutor, MemoryStore
+from saiten.metrics.base.ordered import ScoreTable
 from support.harness import scores
 
 METRICS = ["auc", "average_precision", "spearman", "best_f1", "best_qwk"]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from saiten.infra.errors import InputError
-from saiten.metrics.base.batch import Batch
+from saiten.metrics.base.statistic import Batch
 from saiten.metrics.spice.graph import Concept
 from saiten.metrics.spice.matching import match
 from saiten.metrics.spice.notation import read_graph

@@ -11,7 +11,7 @@ from sacrebleu import BLEU
 from saiten.infra.errors import InputError
 from saiten.metrics import registry
 from saiten.metrics.base import step
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.metric import Totals
 from saiten.metrics.text import tokenizers
 from support.data import real
 from support.harness import scores, value

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from rouge_score import tokenize as rouge_score
 from sacrebleu import BLEU, CHRF
 
-from saiten.metrics.text.numbering import number_words
 from saiten.metrics.text.tokenizers import Tokenizer
+from saiten.metrics.text.tokens import number_words
 from saiten.metrics.text.unicode import WHITE_SPACE, alphabet, lower
 from support.data import real
 from support.texts import tokenized

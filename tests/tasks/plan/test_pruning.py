@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from saiten.tasks.plan.expressions import Expression
-from saiten.tasks.plan.layout import ColumnIndex
 from saiten.tasks.plan.pruning import FolderValue, RowFilter
+from saiten.tasks.read.expressions import Expression
+from saiten.tasks.table import ColumnIndex
 
 
 def row_filter(sql, **types):

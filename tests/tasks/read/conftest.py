@@ -7,10 +7,10 @@ import pytest
 
 from saiten.flows.evaluation import run_evaluation
 from saiten.infra.errors import InputError
-from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.infra.storage.folder import Folder
-from saiten.tasks.plan.making import make_plan
-from saiten.tasks.read.inputs import open_files
+from saiten.infra.storage.files import Folder
+from saiten.infra.threads import InProcessExecutor
+from saiten.tasks.plan.binding import make_plan
+from saiten.tasks.read.dataset import open_files
 from saiten.tasks.settings.run import Settings
 
 
@@ -106,7 +106,9 @@ def refusal(run):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few kilobytes cross every boundary that gigabytes do."""
-    from saiten.tasks.read.formats import json_cursor, json_document, records, streams, xlsx
+    from saiten.tasks.read.formats import json_document, streams, xlsx
+    from saiten.tasks.read.formats import json_document as json_cursor
+    from saiten.tasks.read.formats import jsonl as records
     from saiten.tasks.read.join import by_id
 
     monkeypatch.setattr(streams, "BLOCK_BYTES", 61)

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pytest
 
 from saiten.flows.api import score
-from saiten.infra.executors.in_process import InProcessExecutor
+from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import InputError
-from saiten.tasks.plan.making import make_plan
+from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.settings.run import Scoring
 
 COLUMNS = {"target": [1.0, 2.0], "prediction": [1.0, 6.0]}
 FRAMES = {

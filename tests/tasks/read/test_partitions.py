@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from saiten.infra.storage.remote import RemotePath
-from saiten.tasks.plan.making import make_plan
+from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read import dataset
-from saiten.tasks.read.inputs import open_files
-from saiten.tasks.read.tables import sizing
+from saiten.tasks.read.dataset import open_files
+from saiten.tasks.read.tables import partitions as sizing
 from saiten.tasks.read.tables.partitions import InPlace
 from saiten.tasks.settings.run import Settings
 

@@ -12,7 +12,7 @@ from saiten.flows.api import history
 from saiten.flows.cli import launch
 from saiten.flows.cli.printing import print_history
 from saiten.metrics import InputError, RunError, regression, score
-from saiten.tasks.read.tables import member
+from saiten.tasks.read.tables import collection as member
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.normal(size=300)

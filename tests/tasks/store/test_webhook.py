@@ -6,7 +6,7 @@ import pytest
 
 from saiten.metrics import score
 from saiten.tasks.result import Finding, GateResult
-from saiten.tasks.settings.storing import Storing
+from saiten.tasks.settings.sections import Storing
 from saiten.tasks.store import webhook
 from support.scripted import serving
 

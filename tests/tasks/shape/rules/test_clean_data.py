@@ -4,10 +4,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.tasks.plan.making import make_plan
+from saiten.infra.threads import InProcessExecutor
+from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
-from saiten.tasks.settings.scoring import Scoring
+from saiten.tasks.settings.run import Scoring
 from saiten.tasks.shape.checks import checks_for
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.stage import shape

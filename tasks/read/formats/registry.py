@@ -12,7 +12,6 @@ import pyarrow as pa
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
 from saiten.infra.storage.files import File
-from saiten.tasks.plan.layout import ROLES, folded
 from saiten.tasks.read.formats import trec
 from saiten.tasks.read.formats.annotations import CocoCaptions, KarpathySplits, Reshaped, Squad
 from saiten.tasks.read.formats.arrow import FILE_MAGIC, STREAM_MAGIC, Arrow
@@ -22,16 +21,15 @@ from saiten.tasks.read.formats.harness_logs import HarnessSamples
 from saiten.tasks.read.formats.header import has_header
 from saiten.tasks.read.formats.inspect_logs import InspectArchive, InspectSamples, require_finished
 from saiten.tasks.read.formats.json_document import JsonDocument
-from saiten.tasks.read.formats.jsonl import JsonLines
-from saiten.tasks.read.formats.lines import Lines
+from saiten.tasks.read.formats.jsonl import JsonLines, JsonRecords
+from saiten.tasks.read.formats.lines import Lines, Transcripts
 from saiten.tasks.read.formats.parquet import Parquet
 from saiten.tasks.read.formats.paths import with_paths
-from saiten.tasks.read.formats.records import JsonRecords
 from saiten.tasks.read.formats.source import ItemSource, Source, shown
 from saiten.tasks.read.formats.streams import COMPRESSIONS, Stream
-from saiten.tasks.read.formats.transcripts import Transcripts
 from saiten.tasks.read.formats.xlsx import Xlsx
-from saiten.tasks.settings.reading import Reading
+from saiten.tasks.settings.sections import Reading
+from saiten.tasks.table import ROLES, normalize_name
 
 COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|bz2)$", re.IGNORECASE)
 
@@ -53,7 +51,7 @@ _UNREAD = {
     "a pickle": rb"\x80[\x02-\x05]",
     "an HDF5 file": rb"\x89HDF",
     "an SQLite database": rb"SQLite format 3\0",
-    "a DuckDB database": rb".{8}DUCK.\0",
+    "a DuckDB database": rb".{8}DUCK..\0\0",
     "an R data file": rb"(RDX\d\n)?X\n\0\0",
     "a Stata or SPSS file": rb"<stata_dta>|\$FL[23]@",
 }
@@ -124,7 +122,7 @@ class Opener:
         fields, parts = set(records.schema.names), (records.file, records.schema, records)
         if fields >= HarnessSamples.marks:
             unnamed = self.settings.system is None and not self.settings.system_per_file
-            checked = "reference" not in map(folded, self.named)
+            checked = "reference" not in map(normalize_name, self.named)
             samples = HarnessSamples(*parts, unnamed, checked, self.matches_verbatim)
             return samples.described(self.sought)
         if fields >= InspectSamples.marks or isinstance(records, InspectArchive):
@@ -163,7 +161,9 @@ class Opener:
         if re.match(rb'(\[\s*)?\{\s*"', head) and not isinstance(self.truth_of, Lines):
             return _json_layout(head, lines_likely=True)
         first = head.partition(b"\n")[0].decode().strip()
-        if not self.truth_of and folded(first) == folded(self.settings.prediction or "prediction"):
+        if not self.truth_of and normalize_name(first) == normalize_name(
+            self.settings.prediction or "prediction"
+        ):
             raise InputError(
                 f"{stream.locate(1)}: {quote(first, 'the line')} may be a header or a row. "
                 "Remove the headers of files that are matched by line, or pass --format text."
@@ -194,7 +194,7 @@ class Opener:
         usual = [name for names in ROLES.values() for name in names]
         names = [*named, *self.named, *usual, "id", "system"]
         return frozenset(
-            folded(part) for name in names if name for part in (name, name.split(".")[0])
+            normalize_name(part) for name in names if name for part in (name, name.split(".")[0])
         )
 
 

@@ -9,15 +9,15 @@ import pyarrow as pa
 from saiten.infra.buffers import is_list, is_text, list_buffers, plain
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Partition
+from saiten.infra.hashing import digest
 from saiten.metrics.classification.names import in_brackets
 from saiten.metrics.classification.spellings import by_spelling_key, spelling_key
 from saiten.metrics.classification.tags import mark_entities
-from saiten.tasks.digest import digest
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.formats.columnar import CLASSES
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.tables.member import Origin
-from saiten.tasks.read.tables.splitting import Parts
+from saiten.tasks.read.tables.collection import Origin
+from saiten.tasks.read.tables.partitions import Parts
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import pyarrow as pa
 from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError, suggest
 from saiten.infra.quoting import private
-from saiten.tasks.plan.layout import ColumnIndex
-from saiten.tasks.plan.sql_syntax import names_in, tokens_of
-from saiten.tasks.plan.text_types import DAY, TextType, read_as
+from saiten.tasks.read.sql_syntax import names_in, tokens_of
+from saiten.tasks.read.text_types import DAY, TextType, read_as
+from saiten.tasks.table import ColumnIndex
 
 _MAX_READINGS = 256
 

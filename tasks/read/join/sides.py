@@ -1,6 +1,7 @@
-"""Predictions and references that are matched by their order, as in line-aligned text."""
+"""Which side's column each name means, once predictions and truth are one table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection as Names
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
@@ -10,17 +11,73 @@ import pyarrow as pa
 
 from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
-from saiten.metrics.base.kinds import TEXTS
-from saiten.tasks.digest import digest
+from saiten.infra.hashing import digest
 from saiten.tasks.read.formats.clues import Clues
 from saiten.tasks.read.formats.columnar import CLASSES
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.formats.source import POSITION, Source, Wanted
-from saiten.tasks.read.join.naming import name_apart
-from saiten.tasks.read.tables.collection import Collection
-from saiten.tasks.read.tables.member import Origin, TableFile
-from saiten.tasks.read.tables.systems import with_systems
-from saiten.tasks.settings.reading import Reading
+from saiten.tasks.read.formats.source import POSITION, Source, Use, Wanted
+from saiten.tasks.read.tables.collection import Collection, Origin, TableFile, with_systems
+from saiten.tasks.settings.sections import Reading
+from saiten.tasks.table import ROLES, normalize_name
+
+OURS, THEIRS = "input.", "truth."
+"""Before a name, they say which side's column it is."""
+
+
+def name_apart(
+    predictions: Collection,
+    truth: Collection,
+    keys: Mapping[str, str],
+    settings: Reading,
+    named: Sequence[str],
+) -> tuple[Collection, Collection]:
+    """Both sides, sharing no names but those of `keys`, which maps each to the truth's spelling.
+
+    A prediction or a score comes from the predictions, and whatever else both have from the truth.
+    """
+    theirs = [name for name in truth.schema.names if name not in keys.values()]
+    offered = {normalize_name(name): name for name in theirs}
+    references = offered.keys() & set(map(normalize_name, settings.reference or ROLES["reference"]))
+    given = {normalize_name(name) for name in (settings.prediction, settings.score) if name}
+    claimed = given | ({*ROLES["prediction"], *ROLES["score"]} - references)
+    for name in filter(lambda name: normalize_name(name) in given & references, settings.reference):
+        raise InputError(
+            f"{name!r} cannot mean a column of both {predictions.name} and {truth.name}. "
+            f"Write --reference truth.{name} for the second."
+        )
+    stale = set(ROLES["reference"]) if references and not settings.reference else set()
+    ours = {}
+    for name in predictions.schema.names:
+        if name in keys or normalize_name(name) not in (offered.keys() | stale) - claimed:
+            ours[name] = name
+        elif normalize_name(name) not in references | stale:
+            ours[OURS + offered[normalize_name(name)]] = name
+    if "prediction" not in map(normalize_name, ours) and not given:
+        ours |= _prediction_among(predictions.schema.names, references)
+    renamed = {THEIRS + name if normalize_name(name) in claimed else name: name for name in theirs}
+    if references and references <= claimed:
+        renamed["reference"] = next(name for name in theirs if normalize_name(name) in references)
+    taken = set(map(normalize_name, [*ours, *renamed]))
+    free = [name for name in named if normalize_name(name) not in taken]
+    ours |= _prefixed(OURS, free, predictions.schema.names)
+    renamed |= _prefixed(THEIRS, free, truth.schema.names)
+    return predictions.renamed(ours), truth.renamed({**keys, **renamed})
+
+
+def without_side(names: Iterable[str], side: str) -> tuple[str, ...]:
+    """The names that the user gave, also as one side's files would spell them."""
+    return tuple(dict.fromkeys(own for name in names for own in (name, name.removeprefix(side))))
+
+
+def _prefixed(side: str, named: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
+    own = {normalize_name(side + column): column for column in columns}
+    return {name: own[normalize_name(name)] for name in named if normalize_name(name) in own}
+
+
+def _prediction_among(names: Names[str], references: Names[str]) -> dict[str, str]:
+    """In Kaggle's way, a submission calls its predictions what the solution calls its answers."""
+    alike = [name for name in names if normalize_name(name) in references]
+    return {"prediction": alike[0]} if len(alike) == 1 else {}
 
 
 def align(
@@ -85,8 +142,8 @@ class _Aligned(Source):
         return f"{self.predictions.source.locate(position)} (beside {self.truth.name})"
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        theirs = {name: kinds for name, kinds in wanted.items() if name in self.truth.schema.names}
-        ours = {name: kinds for name, kinds in wanted.items() if name not in theirs}
+        theirs = {name: uses for name, uses in wanted.items() if name in self.truth.schema.names}
+        ours = {name: uses for name, uses in wanted.items() if name not in theirs}
         truth = chain.from_iterable(member.batches(theirs) for member in self.truth.members)
         sides = [(str(self), self.predictions.batches(ours)), (self.truth.name, truth)]
         for predicted, true in _in_step(sides):
@@ -108,7 +165,7 @@ class _References(Source):
         return sum(source.weight(wanted) for source in self.sources)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        own = {"reference": frozenset([TEXTS])}
+        own = {"reference": frozenset([Use(text=True, lists=True)])}
         for tables in _in_step([(str(source), source.batches(own)) for source in self.sources]):
             rows, count = len(tables[0]), len(tables)
             texts = pa.concat_arrays([plain(table["reference"]) for table in tables])
