@@ -7,8 +7,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from saiten.infra.jit import kernel
-
 Array: TypeAlias = NDArray[Any]
 _TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
@@ -95,12 +93,3 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-@kernel
-def holds_between(data: Array, low: int, high: int) -> bool:
-    """Whether a byte is between these two. It has no branch, and so takes many at a time."""
-    found, first, span = False, np.uint8(low), np.uint8(high - low)
-    for place in range(len(data)):
-        found |= bool(np.uint8(data[place] - first) <= span)
-    return found

@@ -1,7 +1,11 @@
-"""What the stages need from the world: partitions, somewhere to run tasks, and storage."""
+"""What the stages need from the world: partitions, somewhere to run tasks, storage, and a way
+to report their progress.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -114,3 +118,33 @@ def concatenate(lists: list[list[Outcome]]) -> list[Outcome]:
 
 def _in_a_list(task: Callable[[Item], Outcome], item: Item) -> list[Outcome]:
     return [task(item)]
+
+
+Watcher = Callable[[str, int, int], None]
+"""Is called with a label, the number of items that are done, and their total."""
+
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+def report_progress(label: str, done: int, total: int) -> None:
+    """Tell the watcher, if any. It is cheap, and only the pipeline's own thread is heard."""
+    if watcher := _watcher.get():
+        watcher(label, done, total)
+
+
+def with_progress(label: str, items: Collection[Item]) -> Iterator[Item]:
+    """The items, each of which counts as done when the next is asked for."""
+    for done, item in enumerate(items):
+        report_progress(label, done, len(items))
+        yield item
+    report_progress(label, len(items), len(items))
+
+
+@contextmanager
+def watching_progress(watcher: Watcher) -> Iterator[None]:
+    """Send the reports of progress that are made within the block to `watcher`."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)

@@ -1,41 +1,52 @@
-"""How hot loops are compiled: by Numba, without the GIL, cached on disk."""
+"""How hot loops are compiled: by Numba, without the GIL, and cached on disk."""
 
+import logging
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+log = logging.getLogger("saiten")
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` when it is first called."""
-    return cast(Function, _LazyKernel(function, inline=False))
+    """Compile `function` when it is first called, or load what an earlier run compiled."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written
+        _notice.can_cache = False
+        return numba.njit(**_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
     """A small step of a kernel. Inlining spares the reference counting of array arguments."""
-    return cast(Function, _LazyKernel(function, inline=True))
+    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-class _LazyKernel:
-    """Stands in for Numba's dispatcher, so that a run that calls no kernel never imports Numba."""
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run, once."""
 
-    def __init__(self, function: Callable[..., Any], inline: bool) -> None:
-        update_wrapper(self, function)
-        self.py_func, self._inline = function, inline
+    shown, can_cache = False, True
 
-    @cached_property
-    def _dispatcher(self) -> Any:
-        from saiten.infra.compiler import dispatcher
+    def on_start(self, compilation: Any) -> None:
+        ours = compilation.data["dispatcher"].py_func.__module__.startswith("saiten.")
+        if self.shown or not ours:
+            return
+        self.shown = True
+        if self.can_cache:
+            log.info("Compiling kernels; later runs reuse them.")
+        else:
+            log.warning(
+                "Compiling kernels. To reuse them, set NUMBA_CACHE_DIR to a writable folder."
+            )
 
-        return dispatcher(self.py_func, self._inline)
+    def on_end(self, compilation: Any) -> None:
+        pass
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._dispatcher(*arguments, **keywords)
 
-    def __getattr__(self, name: str) -> Any:
-        """This is how Numba types and inlines one kernel within another."""
-        return getattr(self._dispatcher, name)
-
-    def __reduce__(self) -> Any:
-        return self._dispatcher.__reduce__()
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)

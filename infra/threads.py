@@ -1,19 +1,27 @@
-"""Runs tasks on this process's threads. The kernels, Arrow and Polars all release the GIL."""
+"""Runs jobs on this process's threads. The kernels, Arrow and Polars all release the GIL."""
 
-import ctypes
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store, report_progress
+from saiten.infra.gpus import visible_gpus
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _AHEAD = 4
 """How many outcomes for each thread may wait behind a slow task."""
 _WAITING = 16
+"""How many threads wait for storage at once."""
+_interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", default=None)
+"""In a task's thread, the flag that Ctrl-C sets."""
 
 
 def usable_cores() -> int:
@@ -39,27 +47,18 @@ def map_on_threads(
     if threads == 1:
         yield from map(task, items)
         return
-    busy: set[int] = set()
-
-    def run(item: Item) -> Outcome:
-        busy.add(threading.get_ident())
-        try:
-            return task(item)
-        finally:
-            busy.discard(threading.get_ident())
-
-    pool, pending = ThreadPoolExecutor(threads, "saiten"), deque[Future[Outcome]]()
+    interrupted = _interrupted.get() or threading.Event()  # a task's own threads share its flag
+    pool = ThreadPoolExecutor(threads, "saiten", _interrupted.set, (interrupted,))
+    pending = deque[Future[Outcome]]()
     try:
         for item in items:
-            pending.append(pool.submit(run, item))
+            pending.append(pool.submit(task, item))
             if len(pending) >= _AHEAD * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     except KeyboardInterrupt:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for thread in busy.copy():
-            _interrupt(thread)
+        interrupted.set()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
@@ -70,7 +69,81 @@ def map_waiting(task: Callable[[Item], Outcome], items: Sequence[Item]) -> list[
     return list(map_on_threads(task, items, _WAITING if len(items) > 1 else 1))
 
 
-def _interrupt(thread: int) -> None:
-    """Python gives Ctrl-C to the main thread alone, and a task may have minutes to go."""
-    stop = ctypes.py_object(KeyboardInterrupt)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), stop)
+def stop_if_interrupted() -> None:
+    """End the calling task if the run got Ctrl-C, which Python gives to the main thread alone.
+
+    Storage calls this before each request, so a long task stops at its next read or write.
+    """
+    if (interrupted := _interrupted.get()) and interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+class MemoryStore:
+    """A `Store` for tasks that all run in this process."""
+
+    def __init__(self) -> None:
+        self._blobs: dict[str, Any] = {}
+
+    def write(self, name: str, data: bytes | memoryview) -> None:
+        self.keep(name, memoryview(data))
+
+    def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        return bytes(self.kept(name)[start:end])
+
+    def keep(self, name: str, value: object) -> None:
+        """Hold something as it is, which spares turning it into bytes and back."""
+        self._blobs[name] = value
+
+    def kept(self, name: str) -> Any:
+        if name not in self._blobs:
+            raise FileNotFoundError(name)
+        return self._blobs[name]
+
+    def names(self, folder: str) -> list[str]:
+        # The copy is taken in one step, while other threads may be writing.
+        return sorted(name for name in self._blobs.copy() if name.startswith(f"{folder}/"))
+
+    def delete(self, name: str) -> None:
+        for blob in [name, *self.names(name)]:
+            self._blobs.pop(blob, None)
+
+
+@dataclass
+class InProcessExecutor(Executor):
+    """Runs one job after another, and merges in the same tree as a cluster."""
+
+    scratch: Store = field(default_factory=MemoryStore)
+    cache: Store | None = None
+    threads: int = 1
+    """How many tasks run at once. Those that are serial or use a GPU always run one by one."""
+
+    def has_gpu(self) -> bool:
+        return bool(visible_gpus())
+
+    def run(self, *jobs: Job[Any, Any]) -> list[Any]:
+        return [self._reduce(job) for job in jobs]
+
+    def _reduce(self, job: Job[Any, Any]) -> Any:
+        count = len(job.items)
+        threads = min(self.threads, count) if job.placement == ANYWHERE else 1
+
+        def counted(outcomes: Iterator[Any]) -> Iterator[Any]:
+            for done in range(count):
+                report_progress(job.label, done, count)
+                yield next(outcomes)
+
+        with closing(map_on_threads(job.task, job.items, threads)) as outcomes:
+            merged = _merge_in_tree(job, counted(outcomes), count)
+        report_progress(job.label, count, count)
+        return merged
+
+
+def _merge_in_tree(job: Job[Any, Any], outcomes: Iterator[Any], count: int) -> Any:
+    """Merge the next `count` outcomes, holding no more than `FAN_IN` for each level."""
+    if count == 1:
+        return next(outcomes)
+    span = 1
+    while span * FAN_IN < count:
+        span *= FAN_IN
+    sizes = [min(span, count - start) for start in range(0, count, span)]
+    return job.merge([_merge_in_tree(job, outcomes, size) for size in sizes])

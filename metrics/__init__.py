@@ -9,31 +9,28 @@ if TYPE_CHECKING:
     from saiten.infra.errors import RunError as RunError
     from saiten.infra.errors import SaitenError as SaitenError
     from saiten.infra.executor import Placement as Placement
-    from saiten.metrics.base.batch import Batch as Batch
     from saiten.metrics.base.kinds import NUMBER as NUMBER
     from saiten.metrics.base.kinds import TEXT as TEXT
     from saiten.metrics.base.kinds import TEXTS as TEXTS
+    from saiten.metrics.base.kinds import Invalid as Invalid
     from saiten.metrics.base.kinds import Kind as Kind
     from saiten.metrics.base.metric import Metric as Metric
     from saiten.metrics.base.metric import RowMean as RowMean
-    from saiten.metrics.base.problems import Invalid as Invalid
+    from saiten.metrics.base.metric import Totals as Totals
+    from saiten.metrics.base.statistic import Batch as Batch
     from saiten.metrics.base.statistic import Rows as Rows
     from saiten.metrics.base.statistic import Statistic as Statistic
-    from saiten.metrics.base.totals import Totals as Totals
     from saiten.tasks.result import Result as Result
 
 # Loaded on first use, so that importing one module of this package does not import them all.
 _HOMES = {
     "score": "flows.api.in_memory",
     "Result": "tasks.result",
-    **dict.fromkeys(["InputError", "RunError", "SaitenError"], "metrics.base.errors"),
-    **dict.fromkeys(["Metric", "RowMean"], "metrics.base.metric"),
-    **dict.fromkeys(["Rows", "Statistic"], "metrics.base.statistic"),
-    **dict.fromkeys(["Kind", "NUMBER", "TEXT", "TEXTS"], "metrics.base.kinds"),
-    "Batch": "metrics.base.batch",
-    "Invalid": "metrics.base.problems",
-    "Placement": "metrics.base.executor",
-    "Totals": "metrics.base.totals",
+    **dict.fromkeys(["InputError", "RunError", "SaitenError"], "infra.errors"),
+    **dict.fromkeys(["Metric", "RowMean", "Totals"], "metrics.base.metric"),
+    **dict.fromkeys(["Batch", "Rows", "Statistic"], "metrics.base.statistic"),
+    **dict.fromkeys(["Invalid", "Kind", "NUMBER", "TEXT", "TEXTS"], "metrics.base.kinds"),
+    "Placement": "infra.executor",
 }
 __all__ = list(_HOMES)
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -17,23 +16,67 @@ from saiten.metrics.base.metric import Metric
 
 ENTRY_POINTS = "saiten.metrics"
 
-_DECLARED_NAME = re.compile(r'^    name = "(.+)"$', re.MULTILINE)
-
-
-def _find_built_in() -> dict[str, str]:
-    """The module of each metric in this package: any class that has a line `name = "..."`.
-
-    The source is searched, not imported, so that a run loads only the metrics that it uses.
-    """
-    root = Path(__file__).parent
-    return {
-        name: ".".join(path.relative_to(root).with_suffix("").parts)
-        for path in sorted(root.rglob("*.py"))
-        for name in _DECLARED_NAME.findall(path.read_text(encoding="utf-8"))
-    }
-
-
-BUILT_IN = _find_built_in()
+BUILT_IN = {
+    "exact_match": "answers.exact_match",
+    "numeric_match": "answers.numeric_match",
+    "token_f1": "answers.token_f1",
+    "cider": "captions.cider",
+    "meteor": "captions.meteor",
+    "mcc": "classification.agreement",
+    "kappa": "classification.agreement",
+    "qwk": "classification.agreement",
+    "brier": "classification.calibration",
+    "ece": "classification.calibration",
+    "calibration": "classification.calibration",
+    "accuracy": "classification.labels",
+    "precision": "classification.labels",
+    "recall": "classification.labels",
+    "f1": "classification.labels",
+    "log_loss": "classification.log_loss",
+    "accuracy@K": "classification.top_k",
+    "mape": "forecasting",
+    "bias": "forecasting",
+    "pinball": "forecasting",
+    "wape": "forecasting",
+    "judge": "judge.metric",
+    "preference": "judge.preference",
+    "mean": "means.mean",
+    "bertscore": "models.bertscore",
+    "embedding_similarity": "models.similarity",
+    "best_f1": "ranks.best_f1",
+    "best_qwk": "ranks.best_qwk",
+    "auc": "ranks.curves",
+    "average_precision": "ranks.curves",
+    "precision:at_recall": "ranks.operating_points",
+    "recall:at_precision": "ranks.operating_points",
+    "recall:at_fpr": "ranks.operating_points",
+    "quantile": "ranks.quantile",
+    "spearman": "ranks.spearman",
+    "mse": "regression",
+    "mae": "regression",
+    "rmse": "regression",
+    "rmsle": "regression",
+    "r2": "regression",
+    "pearson": "regression",
+    "recall@K": "retrieval.ranking",
+    "precision@K": "retrieval.ranking",
+    "hit@K": "retrieval.ranking",
+    "mrr@K": "retrieval.ranking",
+    "map@K": "retrieval.ranking",
+    "ndcg@K": "retrieval.ranking",
+    "pass@K": "samples",
+    "wer": "speech.error_rates",
+    "cer": "speech.error_rates",
+    "spice": "spice.metric",
+    "bleu": "text.bleu",
+    "chrf": "text.chrf",
+    "rouge1": "text.rouge",
+    "rouge2": "text.rouge",
+    "rougeL": "text.rouge",
+    "rougeLsum": "text.rouge",
+    "ter": "text.ter",
+}
+"""The module of each metric, by its `name`. A run imports only the modules that it uses."""
 
 
 def names() -> list[str]:
@@ -53,26 +96,26 @@ def find(typed: str) -> type[Metric]:
     if not plugins and "." not in name:
         return _built_in(name, bool(at), re.findall(r"(?:^|,)\s*([\w-]+)", tail))
     try:
-        found = plugins[name].load() if plugins else resolve_name(name)
+        kind = plugins[name].load() if plugins else resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
             f"The metric {name!r} cannot be loaded: {error}. "
             "Install its package, or add it to PYTHONPATH, here and on every worker."
         ) from error
-    if not _is_metric(found):
+    if not _is_metric(kind):
         raise InputError(f"{name!r} is not a subclass of saiten.metrics.Metric.")
-    return found
+    return kind
 
 
 def _built_in(name: str, has_cutoff: bool, options: Sequence[str]) -> type[Metric]:
     """A name such as `precision:at_recall` belongs to the class that serves that option."""
-    spellings = {known.lower(): known for known in BUILT_IN}
+    by_lower_case = {known.lower(): known for known in BUILT_IN}
     wanted = [f"{name}@k"] if has_cutoff else [f"{name}:{o.replace('-', '_')}" for o in options]
     for candidate in [*wanted, name]:
-        if known := spellings.get(candidate.lower()):
+        if known := by_lower_case.get(candidate.lower()):
             module = vars(import_module(f"saiten.metrics.{BUILT_IN[known]}"))
             return next(kind for kind in module.values() if _is_metric(kind) and kind.name == known)
-    if f"{name.lower()}@k" in spellings:
+    if f"{name.lower()}@k" in by_lower_case:
         raise InputError(f"{name} needs a cut-off, as in {name}@10.")
     raise InputError(
         f"There is no metric {name!r}.{suggest(name, names())} `saiten metrics` lists them."
@@ -95,6 +138,7 @@ def parse(text: str) -> Metric:
 
 
 def options_in(text: str) -> dict[str, Any]:
+    """The options of `NAME[@K][:option=value,...]`, with their values as text."""
     head, _, tail = text.partition(":")
     _, at, cutoff = head.strip().partition("@")
     options = {"k": cutoff} if at else {}
@@ -111,7 +155,7 @@ def options_in(text: str) -> dict[str, Any]:
 
 
 def build(kind: type[Metric], options: Mapping[str, Any], text: str) -> Metric:
-    """`text` is how messages quote the metric."""
+    """A metric of this class with these options. Messages quote it as `text`."""
     if unknown := [option for option in options if option not in kind.model_fields]:
         known = ", ".join(kind.model_fields)
         raise InputError(
@@ -127,12 +171,12 @@ def build(kind: type[Metric], options: Mapping[str, Any], text: str) -> Metric:
 def format_options(options: Mapping[str, object]) -> list[str]:
     """Options as users type them."""
 
-    def spell(value: object) -> str:
+    def formatted(value: object) -> str:
         if isinstance(value, list | tuple):
-            return "/".join(map(spell, value))
+            return "/".join(map(formatted, value))
         return str(value).lower() if isinstance(value, bool) else str(value)
 
-    return [f"{option}={spell(value)}" for option, value in options.items()]
+    return [f"{option}={formatted(value)}" for option, value in options.items()]
 
 
 def _is_metric(candidate: object) -> bool:

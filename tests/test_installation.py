@@ -122,4 +122,4 @@ def test_a_read_only_install_compiles_only_what_it_needs_and_only_once(wheel, pr
     )
     assert b"Compiling" in first.stderr and b"Compiling" not in second.stderr
     compiled = {path.name.partition(".")[0] for path in (tmp_path / "cache").rglob("*.nbi")}
-    assert "hashing" in compiled and not compiled & {"ngrams", "numbering", "moments"}
+    assert "hashing" in compiled and not compiled & {"ngrams", "tokens", "ordered"}

@@ -1,17 +1,20 @@
-"""Finds input files, and reads them as they were when found."""
+"""Files and folders, here or behind a URL: input that is read as it was when found, and output
+that appears whole or not at all.
+"""
 
 import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
+from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from saiten.infra.errors import RunError
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import Refused, Unavailable, absolute, is_local
-from saiten.infra.storage.local import BROKEN_LINK as BROKEN_LINK
 from saiten.infra.storage.local import FileInfo, LocalPath
+from saiten.infra.threads import stop_if_interrupted
 
 if TYPE_CHECKING:
     from saiten.infra.storage.remote import RemotePath
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class File:
+    """An input file, as it was when it was found."""
+
     url: str
     size: int
     version: str
@@ -52,6 +57,7 @@ class File:
 
 
 def path_at(url: str) -> "LocalPath | RemotePath":
+    stop_if_interrupted()
     if is_local(url):
         return LocalPath(url)
     from saiten.infra.storage.remote import RemotePath
@@ -68,23 +74,70 @@ def stat(url: str) -> File | None:
 def find(location: str | os.PathLike[str]) -> list[File]:
     """The file at `location`, or all in that folder, or all that it matches as a glob. Sorted."""
     url = absolute(location)
-    found: dict[str, FileInfo] = {}
+    entries: dict[str, FileInfo] = {}
     try:
-        found = _expand(url, path_at(url).stat())
+        entries = _expand(url, path_at(url).stat())
     except Refused:  # a role may be allowed all under a prefix, and not the prefix itself
         with suppress(Refused):
-            found = _expand(url, None)
-        if not found:
+            entries = _expand(url, None)
+        if not entries:
             raise
-    if not found and glob.has_magic(url):
+    if not entries and glob.has_magic(url):
         for match, entry in path_at(url).matching().items():
-            found |= _expand(match, entry)
-    parents = {url.rpartition("/")[0] for url in found}
+            entries |= _expand(match, entry)
+    parents = {url.rpartition("/")[0] for url in entries}
     folders = {up for parent in parents for up in accumulate(parent.split("/"), "{}/{}".format)}
-    return [File(url, *entry[:2]) for url, entry in sorted(found.items()) if url not in folders]
+    return [File(url, *entry[:2]) for url, entry in sorted(entries.items()) if url not in folders]
 
 
 def _expand(url: str, entry: FileInfo | None) -> dict[str, FileInfo]:
     """An empty object may stand for a folder of the same name."""
     inside = {} if entry and entry.size else path_at(url).under()
     return inside or ({url: entry} if entry else {})
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A `Store` of files, which appear whole or not at all."""
+
+    url: str
+    """An absolute location."""
+    staging: str | None = None
+    """Where files are written if they must then be moved into place; beside them if unset."""
+    durable: bool = False
+    """Whether local files reach the disk before they appear, so that a power cut keeps them."""
+
+    def __truediv__(self, name: str) -> "Folder":
+        return replace(self, url=self.locate(name))
+
+    def locate(self, name: str) -> str:
+        return f"{self.url}/{name}".rstrip("/")
+
+    @property
+    def is_local(self) -> bool:
+        return is_local(self.url)
+
+    def write(self, name: str, data: bytes | memoryview | Path) -> None:
+        """`data` is the content, or a local file with it, which need not fit in memory."""
+        try:
+            path_at(url := self.locate(name)).write(data, self.staging, self.durable)
+        except FileNotFoundError as error:
+            problem = f"Cannot write {url}: {error}. Create it, or write elsewhere."
+            raise InputError(problem) from error
+
+    def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        return path_at(self.locate(name)).read(start, end)
+
+    def exists(self, name: str) -> bool:
+        return path_at(self.locate(name)).stat() is not None
+
+    def names(self, folder: str) -> list[str]:
+        return list(self.modified(folder))
+
+    def modified(self, folder: str) -> dict[str, float]:
+        """When each file under `folder` was written, in seconds since 1970, sorted by name."""
+        entries = sorted(path_at(self.locate(folder)).under().items())
+        return {url.removeprefix(f"{self.url}/"): entry.modified for url, entry in entries}
+
+    def delete(self, name: str) -> None:
+        path_at(self.locate(name)).delete()

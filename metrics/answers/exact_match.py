@@ -15,7 +15,7 @@ from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
-from saiten.metrics.text.cleaning import VerbatimMetric, cleaned, literal_option, respaced
+from saiten.metrics.text.cleaning import Cleaned, VerbatimMetric, cleaned, literal_option, respaced
 from saiten.metrics.text.unicode import rewrite
 
 _WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0$"
@@ -34,29 +34,34 @@ class ExactMatches(Statistic):
     def measure(self, batch: Batch) -> Rows:
         references, offsets = list_buffers(batch["reference"])
         sides = batch["prediction"], references
-        strict = loose = self._matches(*sides, offsets)
+        given, wanted = map(self._cleaned, sides)
+        strict = loose = self._matches(given, wanted, offsets)
+        marked = given.kept_marks | np.logical_or.reduceat(wanted.kept_marks, offsets[:-1])
+        facts: dict[Fact, int] = {"kept_marks": int(marked.sum())}
         floats = [to_numpy(pc.ends_with(side, ".0")) for side in sides]
         if any(mask.any() for mask in floats):
             given, wanted = (
-                rewrite(side, mask, _as_integers) for side, mask in zip(sides, floats, strict=True)
+                self._cleaned(rewrite(side, mask, _as_integers))
+                for side, mask in zip(sides, floats, strict=True)
             )
             loose = strict | self._matches(given, wanted, offsets)
         if self.numbers:
-            return Rows({"matches": loose})
-        facts: dict[Fact, int] = {}
+            return Rows({"matches": loose}, facts=facts)
         if not self.literal:
             facts |= _by_system("equal", strict, batch)
             facts |= _by_system("equal_as_floats", loose & ~strict, batch)
         return Rows({"matches": strict}, facts=facts)
 
-    def _matches(self, predictions: pa.Array, references: pa.Array, offsets: Array) -> Array:
-        owners = np.repeat(np.arange(len(predictions)), np.diff(offsets))
+    def _matches(self, predictions: Cleaned, references: Cleaned, offsets: Array) -> Array:
+        owners = np.repeat(np.arange(len(predictions.texts)), np.diff(offsets))
         equal = pc.equal(self._compared(predictions).take(owners), self._compared(references))
         return np.logical_or.reduceat(to_numpy(equal), offsets[:-1])
 
-    def _compared(self, texts: pa.Array) -> pa.Array:
-        texts = cleaned(texts, self.ignore_case, self.ignore_punctuation, self.literal)
-        return respaced(texts, shortest_run=1) if self.ignore_punctuation else texts
+    def _cleaned(self, texts: pa.Array) -> Cleaned:
+        return cleaned(texts, self.ignore_case, self.ignore_punctuation, self.literal)
+
+    def _compared(self, side: Cleaned) -> pa.Array:
+        return respaced(side.texts, shortest_run=1) if self.ignore_punctuation else side.texts
 
 
 class ExactMatch(VerbatimMetric):

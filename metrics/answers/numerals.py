@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import decimal
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
 import polars as pl
@@ -106,6 +107,10 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+_BREAK = re.compile(r'[="]|\. | \+ ')
+"""No match of `_NUMBER` reaches across one of these, so a search may begin there."""
+_TAIL = 120
+"""About as many characters at the end of a line usually hold its last number."""
 _FORMULA = re.compile(r"(?:[\d.{}()^/+*·× √π-]|\\*(?:sqrt|frac|cdot|times|left|right)|\\pi\b)+")
 _IRRATIONAL = re.compile(r"sqrt|√|π|\\pi|frac|\^")
 
@@ -176,15 +181,24 @@ def _marked_number(text: str) -> re.Match[str] | None:
 def _last_number(text: str) -> re.Match[str] | None:
     word = None
     for line in filter(_NUMERAL.search, reversed(text.splitlines())):
-        for number in reversed(_numbers_in(line)):
+        for number in _numbers_from_the_end(line):
             if number["han"] not in _ALSO_WORDS:
                 return number
             word = word or number
     return word
 
 
-def _numbers_in(text: str) -> list[re.Match[str]]:
-    return [number for number in _NUMBER.finditer(text) if not number["other"]]
+def _numbers_from_the_end(line: str) -> Iterator[re.Match[str]]:
+    """The numbers, last first. A long line is searched whole only if its tail is not enough."""
+    cut = _BREAK.search(line, len(line) - _TAIL) if len(line) > _TAIL else None
+    start = cut.start() if cut else 0
+    yield from reversed(_numbers_in(line, start))
+    if start:
+        yield from (number for number in reversed(_numbers_in(line)) if number.start() < start)
+
+
+def _numbers_in(text: str, start: int = 0) -> list[re.Match[str]]:
+    return [number for number in _NUMBER.finditer(text, start) if not number["other"]]
 
 
 def _value(number: re.Match[str], decimal_comma: bool) -> str | None:
@@ -222,7 +236,7 @@ def _value(number: re.Match[str], decimal_comma: bool) -> str | None:
 def _is_in_formula(number: re.Match[str]) -> bool:
     """Whether a root, π or an unread fraction or power stands in one formula with the number."""
     text = number.string
-    before = text[: number.start()].rpartition(". ")[2]
+    before = text[: number.start()].rpartition(". ")[2].rpartition("=")[2]
     touching = [run[0] for run in _FORMULA.finditer(before) if run.end() == len(before)]
     if after := _FORMULA.match(text, number.end()):
         touching.append(after[0].partition(". ")[0])

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, list_buffers, to_numpy
 from saiten.infra.jit import kernel
 from saiten.metrics.answers.kinds import Answer, AnswersOrNone
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Context
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
@@ -54,9 +55,11 @@ class SharedTokens(Statistic):
         f1 = 2 * precision * recall / np.where(hits, precision + recall, 1)
         best = pairs.best(f1)
         matches = _equals_any(pairs.tokens.ids, pairs.tokens.offsets, pairs.references)
+        facts: dict[Fact, int] = {}
         if not self.literal:
             # As in SQuAD 2.0's script, an answer with no word left is none beside a real one.
             silent = (pairs.prediction_lengths == 0) & (pairs.reduce(np.maximum, wanted) > 0)
+            facts["emptied_reference"] = int(np.sum(matches & silent))
             matches &= ~silent
         columns = {
             "matches": matches,
@@ -64,7 +67,7 @@ class SharedTokens(Statistic):
             "precision": precision[best],
             "recall": recall[best],
         }
-        return Rows(columns)
+        return Rows(columns, facts=facts)
 
 
 def _words(texts: pa.LargeStringArray) -> Tokens:

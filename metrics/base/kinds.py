@@ -1,4 +1,4 @@
-"""The kinds of column that a statistic can ask for."""
+"""The kinds of column that a statistic can ask for, and the rows that fail to be of their kind."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import (
+    Array,
     is_list,
     is_number,
     is_text,
@@ -19,7 +19,21 @@ from saiten.infra.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.problems import Invalid
+from saiten.infra.parsing import as_floats
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """Rows that cannot be scored. They stop the run or, with `--on-invalid skip`, are counted.
+
+    The message reads: FILE, ROW: column 'NAME' holds VALUE, `problem`. `remedy`, or pass ...
+    """
+
+    input: str
+    rows: Array
+    """A boolean mask."""
+    problem: str
+    remedy: str = "Correct the data"
 
 
 @dataclass(frozen=True)
@@ -151,16 +165,6 @@ NUMBER = Number()
 TEXT = Text()
 TEXTS = Texts()
 ANYTHING = Anything()
-
-
-def as_floats(values: pa.Array) -> pa.DoubleArray:
-    """Numbers, or text that spells them, as float64. Other text becomes null."""
-    if is_text(values.type):
-        texts = pl.Series(values)
-        if (numbers := texts.cast(pl.Float64, strict=False)).null_count() > texts.null_count():
-            numbers = texts.str.strip_chars().cast(pl.Float64, strict=False)
-        return numbers.to_arrow()
-    return values.cast(pa.float64(), safe=False)
 
 
 def as_lists(values: pa.Array) -> pa.LargeListArray:

@@ -1,4 +1,4 @@
-"""A metric is a statistic and a formula."""
+"""A metric is a statistic and a formula, which turns the statistic's totals into a score."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
@@ -11,16 +11,41 @@ from numpy.typing import ArrayLike
 
 from saiten.infra.buffers import Array
 from saiten.infra.executor import ANYWHERE, Placement
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.step import Options
-from saiten.metrics.base.structure import Structure
-from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
+from saiten.metrics.base.sums import PRODUCTS, Sums, scatter
+from saiten.metrics.base.uncertainty import Structure
 
 Value = TypeVar("Value", float, Array)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A statistic's columns, summed over some rows.
+
+    A column's axes are: the leading axis, if any (replicates, or single rows); the key, if the
+    statistic has keys; and those that one entry has. Index from the end, with `...`.
+    """
+
+    rows: Array
+    """How many rows, or their total weight in a weighted run."""
+    columns: Mapping[str, Array]
+    keys: Mapping[str, pa.Array] = field(default_factory=dict)
+    """The sorted combinations along the key axis. Some may have no rows in a replicate."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What an order statistic found out about the group. `value` does not get these."""
+    separate: bool = False
+    """Whether the leading axis runs over different corpora, and not over resamples of one."""
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def mean(self, name: str) -> Array:
+        return self.columns[name] / self.rows
+
+    def scatter(self) -> Array:
+        """`[..., i, j]` is the sum of (xᵢ − mean xᵢ)(xⱼ − mean xⱼ) over `Rows.moments`."""
+        return scatter(self.columns[PRODUCTS])
 
 
 @dataclass(frozen=True)
@@ -36,6 +61,8 @@ class Context:
     """Those of them that come from a format without types, such as CSV."""
     qrels: bool = False
     """Whether the references come from a file of judgements in TREC's or BEIR's format."""
+    as_is: frozenset[str] = frozenset()
+    """The names of the rules that `--as-is` sets aside."""
 
 
 class Metric(Options):
@@ -77,10 +104,10 @@ class Metric(Options):
 
     @abstractmethod
     def value(self, totals: Totals) -> Array:
-        """The score for each place on the leading axis, from float64 totals. NaN is undefined."""
+        """The score at each index of the leading axis, from float64 totals. NaN is undefined."""
 
     def per_row(self, totals: Totals) -> Array:
-        """Like `value`, where each place on the leading axis is a single row."""
+        """Like `value`, where the leading axis runs over single rows."""
         return self.value(totals)
 
     def details(self, totals: Totals) -> Mapping[str, Any]:

@@ -14,7 +14,7 @@ from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion
 from saiten.metrics.classification.labels import DecisionMetric
-from saiten.metrics.classification.options import LabelMetric, Numbers, float_type, rounded_to
+from saiten.metrics.classification.options import LabelMetric, Numbers, rounded_to, threshold_type
 from saiten.metrics.classification.ratings import RatingPairs, numbers_of
 
 
@@ -104,12 +104,13 @@ class QuadraticKappa(RatingAgreement):
 
     def settle(self, context: Context) -> Self:
         metric = super().settle(context)
-        metric._prediction_type = float_type(context.types.get("prediction"))
+        metric._prediction_type = threshold_type(context, "prediction")
         return metric
 
     def statistic(self) -> Statistic:
         cuts = self.cuts and rounded_to(self._prediction_type, self.cuts)
-        return RatingPairs(listed=self._listed, round=self.round, cuts=cuts)
+        unrounded = None if cuts == self.cuts else self.cuts
+        return RatingPairs(listed=self._listed, round=self.round, cuts=cuts, unrounded=unrounded)
 
 
 def kappa_terms(truth: Array, predicted: Array) -> Array:

@@ -12,6 +12,7 @@ from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.base.sums import Sums, constant
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.classification.classes import Classes, ClassPass
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.kinds import (
@@ -34,6 +35,8 @@ class Decisions(Statistic):
     exclusive: bool = False
     """Whether lists of labels are refused."""
     threshold: tuple[float, ...] | None = None
+    unrounded: tuple[float, ...] | None = None
+    """The threshold as it was given, if the column's type has rounded it."""
     positive: str | None = None
 
     def inputs(self) -> Mapping[str, Kind]:
@@ -55,6 +58,14 @@ class Decisions(Statistic):
         truth, predicted = batch["reference"], batch["prediction"]
         return truth, predicted if _plural(truth, predicted) else respell_booleans(predicted, truth)
 
+    def rounding_facts(self, batch: Batch) -> dict[Fact, int]:
+        """Counts the rows whose labels the rounding of the threshold decides."""
+        if not (self.threshold and self.unrounded):
+            return {}
+        classes = batch.corpus_pass(self._classes())
+        ours, exact = (_claims(classes, t, batch) for t in (self.threshold, self.unrounded))
+        return {"rounded_threshold": int((ours != exact).any(axis=1).sum())}
+
     def _classes(self) -> ClassPass:
         return ClassPass(listed=self.listed, positive=self.positive)
 
@@ -69,7 +80,7 @@ class LabelMatches(Decisions):
             right = np.bincount(owners[actual != claimed], minlength=len(batch)) == 0
         else:
             right = places_in(names_of(truth), predicted) == to_numpy(truth.indices)
-        return Rows({"right": right})
+        return Rows({"right": right}, facts=self.rounding_facts(batch))
 
 
 class Overlaps(Decisions):
@@ -79,7 +90,7 @@ class Overlaps(Decisions):
         _, owners, actual, claimed = _memberships(*self.sides(batch))
         masks = (actual & claimed, actual, claimed)
         counts = ClassCounts(*(np.bincount(owners[mask], minlength=len(batch)) for mask in masks))
-        return Rows(row_figures(counts))
+        return Rows(row_figures(counts), facts=self.rounding_facts(batch))
 
 
 def row_figures(counts: ClassCounts) -> dict[str, Array]:
@@ -115,7 +126,7 @@ class Confusion(Decisions):
             keys = {"truth": truth, "predicted": predicted}
             columns = {"count": np.ones(len(batch), bool)}
         keys |= self.positive_key(batch, len(batch if owners is None else owners))
-        return Rows(columns, keys, owners)
+        return Rows(columns, keys, owners, facts=self.rounding_facts(batch))
 
     def positive_key(self, batch: Batch, entries: int) -> dict[str, pa.Array]:
         if not self.seeks_positive:
@@ -163,6 +174,14 @@ def _decide(
     claimed = classes.scores(batch) >= np.array(thresholds)
     items = coded(np.nonzero(claimed)[1], classes.labels)
     return batch["reference"], pa.LargeListArray.from_arrays(offsets_of(claimed.sum(axis=1)), items)
+
+
+def _claims(classes: Classes, thresholds: tuple[float, ...], batch: Batch) -> Array:
+    """What `_decide` predicts, as a matrix: a flag for each scored label, or the winner's index."""
+    if classes.positive is not None and len(thresholds) == 1:
+        return classes.one_vs_rest(batch)[0] >= thresholds[0]
+    scores, limits = classes.scores(batch), np.array(thresholds)
+    return scores >= limits if classes.multilabel else winners(scores, limits)[:, None]
 
 
 def _plural(*columns: pa.Array) -> bool:

@@ -18,8 +18,8 @@ from saiten.metrics.classification.options import (
     LabelMetric,
     LabelName,
     Numbers,
-    float_type,
     rounded_to,
+    threshold_type,
 )
 from saiten.metrics.classification.sequences import EntityCounts, TokenConfusion, TokenMatches
 from saiten.metrics.classification.tags import Scheme, entity_types
@@ -43,7 +43,7 @@ class DecisionMetric(LabelMetric):
         if self.threshold and self.scores_sequences():
             raise InputError(f"{self.name} takes threshold= only with unit=row. Drop one of them.")
         metric = super().settle(context)
-        metric._score_type = float_type(context.types.get("score"))
+        metric._score_type = threshold_type(context, "score")
         return metric
 
     def scores_sequences(self) -> bool:
@@ -68,9 +68,11 @@ class DecisionMetric(LabelMetric):
 
     def decisions(self) -> dict[str, Any]:
         """The options of a `Decisions` statistic."""
+        rounded = self.threshold and rounded_to(self._score_type, self.threshold)
         return {
             "listed": self._listed,
-            "threshold": self.threshold and rounded_to(self._score_type, self.threshold),
+            "threshold": rounded,
+            "unrounded": None if rounded == self.threshold else self.threshold,
             "positive": self.positive if self.threshold else None,
         }
 

@@ -38,6 +38,11 @@ def float_type(dtype: pa.DataType | None) -> str:
     return {pa.float16(): "float16", pa.float32(): "float32"}.get(dtype, "float64")
 
 
+def threshold_type(context: Context, role: str) -> str:
+    """The floats to which a threshold on this input is rounded."""
+    return "float64" if "thresholds" in context.as_is else float_type(context.types.get(role))
+
+
 def rounded_to(dtype: str, thresholds: Sequence[float]) -> tuple[float, ...]:
     """Thresholds as a column of narrow floats would hold them, so that its 0.7 reaches 0.7.
 

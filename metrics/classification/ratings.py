@@ -11,6 +11,7 @@ from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
 from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass, Rows, Statistic
 from saiten.metrics.classification.kinds import Label, places_in
 from saiten.metrics.classification.names import is_fraction, is_integer, listing
@@ -86,6 +87,8 @@ class RatingPairs(Statistic):
     listed: tuple[str, ...] | None = None
     round: bool = False
     cuts: tuple[float, ...] | None = None
+    unrounded: tuple[float, ...] | None = None
+    """The cuts as they were given, if the column's type has rounded them."""
 
     def inputs(self) -> Mapping[str, Kind]:
         rating = Rating(self.listed)
@@ -99,7 +102,14 @@ class RatingPairs(Statistic):
         for corpus_pass in self.corpus_passes():
             predicted = pa.array(self._onto(batch.corpus_pass(corpus_pass), to_numpy(predicted)))
         keys = {"truth": batch["reference"], "predicted": predicted}
-        return Rows({"count": np.ones(len(batch), bool)}, keys)
+        return Rows({"count": np.ones(len(batch), bool)}, keys, facts=self._rounding_facts(batch))
+
+    def _rounding_facts(self, batch: Batch) -> dict[Fact, int]:
+        if not (self.cuts and self.unrounded):
+            return {}
+        values = to_numpy(batch["prediction"])
+        ours, exact = (np.searchsorted(c, values, "right") for c in (self.cuts, self.unrounded))
+        return {"rounded_threshold": int(np.sum(ours != exact))}
 
     def _onto(self, scale: Array, predictions: Array) -> Array:
         cuts = self.cuts or _halfway(self.listed or ())

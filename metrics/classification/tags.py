@@ -23,8 +23,8 @@ UNTYPED = "_"
 
 _ROLES = {"O": "O", "B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
 """BMES and BILOU have letters of their own for inside, end and single."""
-_LETTER_FIRST = re.compile(r"(?P<letter>[BIMELSU])(?:[-_](?P<type>\S+))?", re.IGNORECASE)
-_LETTER_LAST = re.compile(r"(?P<type>\S+)-(?P<letter>[BIMELSU])")
+_LETTER_FIRST = re.compile(r"(?P<letter>[BIMELSU])(?:[-_](?P<type>\S.*))?", re.IGNORECASE)
+_LETTER_LAST = re.compile(r"(?P<type>.*\S)-(?P<letter>[BIMELSU])")
 
 
 class Tag(NamedTuple):

@@ -24,7 +24,6 @@ from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
 from saiten.metrics.models.architectures import SEE_PADDING, load_encoder
 from saiten.metrics.models.hub import loading, pinned
-from saiten.metrics.models.onednn import speed_up_linear_layers
 from saiten.metrics.models.tokens import ModelTokenizer, TokenIds, load_tokenizer
 from saiten.metrics.models.vector_cache import VectorCache
 
@@ -75,7 +74,6 @@ class TokenEncoder(Encoder):
             module = load_encoder(weights.model, commit, weights.layer, dtype)
         self.module = module.to(self.device).eval()
         self._may_pad = module.config.model_type not in SEE_PADDING
-        speed_up_linear_layers(self.module)
 
     def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
         texts = [self.tokenizer.windows(tokens) for tokens in batch]
@@ -112,7 +110,6 @@ class SentenceEncoder(Encoder):
                 revision=pinned(weights.model, weights.revision),
                 model_kwargs={"dtype": getattr(torch, weights.dtype)},
             )
-        speed_up_linear_layers(self.module)
         backend = deepcopy(self.module.tokenizer)  # it runs while the module uses its own
         if not isinstance(backend, PreTrainedTokenizerBase):  # static embeddings
             backend = PreTrainedTokenizerFast(tokenizer_object=backend)

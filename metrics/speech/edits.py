@@ -35,14 +35,16 @@ class Edits(TextStatistic):
 
     def measure(self, batch: Batch) -> Rows:
         texts, references = batch.shared(_transcripts, self.normalizer, self.openai_rules)
-        texts = cleaned(texts, self.ignore_case, self.ignore_punctuation, self.literal)
-        facts: dict[Fact, int] = {}
+        clean = cleaned(texts, self.ignore_case, self.ignore_punctuation, self.literal)
+        texts = clean.texts
+        facts: dict[Fact, int] = {"kept_marks": _count_rows(clean.kept_marks, references)}
         if self.unspaced_rows:
             texts, facts["spaces_ignored"] = _without_spaces_in_cjk(texts, references)
         if self.tokenizer.name == "none":
             words = split_words(texts, references, self.literal)
             columns = _against_nearest(words.pairs)
             columns["reference_length"] += words.shared
+            facts["parted_words"] = _count_rows(words.parted, references)
         else:
             tokens = self.tokenizer(pc.utf8_trim(texts, WHITE_SPACE))
             columns = _against_nearest(Pairs(tokens, references))
@@ -80,8 +82,15 @@ def _without_spaces_in_cjk(texts: pa.LargeStringArray, references: Array) -> tup
     chosen = np.concatenate([rows, np.repeat(rows, np.diff(references))])
     bare = rewrite(texts, chosen, _without_spaces)
     shorter = to_numpy(pc.less(pc.binary_length(bare), pc.binary_length(texts)))
-    changed = shorter[: len(rows)] | np.logical_or.reduceat(shorter, references[:-1])
-    return bare, int(changed.sum())
+    return bare, _count_rows(shorter, references)
+
+
+def _count_rows(chosen: Array, references: Array) -> int:
+    """How many rows have a prediction or a reference among the texts that a mask has chosen."""
+    if not chosen.any():
+        return 0
+    in_references = np.logical_or.reduceat(chosen, references[:-1])
+    return int(np.sum(chosen[: len(in_references)] | in_references))
 
 
 def _without_spaces(texts: pa.Array) -> pa.Array:

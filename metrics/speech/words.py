@@ -14,10 +14,11 @@ from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ONE, count_ones, octet_at, uncounted
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.tokens import Pairs, copy_spans, number_words
-from saiten.metrics.text.unicode import rewrite
+from saiten.metrics.text.unicode import WHITE_SPACE, rewrite
 
 _SPACE = ord(" ")
 _SPACES, _LOW = (np.uint64(int.from_bytes(byte * 8)) for byte in (b" ", b"\x7f"))
+_LONE_BLANK = f"[^{WHITE_SPACE}][{WHITE_SPACE.replace(' ', '')}][^{WHITE_SPACE}]"
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,16 @@ class Words:
     pairs: Pairs
     shared: Array
     """For each row, how many words were left off the ends of all its texts."""
+    parted: Array
+    """A mask of the texts with words that `literal` would join, as at a lone tab."""
 
 
 def split_words(texts: pa.LargeStringArray, references: Array, literal: bool) -> Words:
     """Any white space parts words. With `literal`, as in jiwer, a lone tab or break does not."""
     irregular = _maybe_irregular(*text_buffers(texts))
+    parted = np.zeros(len(texts), np.bool_)
+    if not literal and irregular.any():
+        parted[irregular] = to_numpy(pc.match_substring_regex(texts.filter(irregular), _LONE_BLANK))
     texts = rewrite(texts, irregular, lambda some: respaced(some, shortest_run=2 if literal else 1))
     data, offsets = text_buffers(texts)
     cuts, shared = np.empty((len(texts), 2), np.int64), np.zeros(len(references) - 1, np.int64)
@@ -37,7 +43,7 @@ def split_words(texts: pa.LargeStringArray, references: Array, literal: bool) ->
     bounds = offsets_of(np.diff(offsets) - cuts[:, 0] - cuts[:, 1])
     middles = copy_spans(data, offsets[:-1] + cuts[:, 0], bounds)
     texts = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (bounds, middles)))
-    return Words(Pairs(number_words(texts), references), shared)
+    return Words(Pairs(number_words(texts), references), shared, parted)
 
 
 @kernel

@@ -50,21 +50,29 @@ def respaced(texts: pa.Array, shortest_run: int) -> pa.Array:
     return pc.replace_substring_regex(pc.utf8_trim(texts, WHITE_SPACE), run, " ")
 
 
+@dataclass(frozen=True)
+class Cleaned:
+    texts: pa.LargeStringArray
+    kept_marks: Array
+    """A mask of the texts that differ from what `simplified` gives."""
+
+
 def cleaned(
     texts: pa.LargeStringArray, ignore_case: bool, ignore_punctuation: bool, literal: bool
-) -> pa.LargeStringArray:
+) -> Cleaned:
     """As `simplified`. Unless `literal`, a number keeps its marks: -5 is not 5, nor 1.5 15.
 
     >>> texts = pa.array(["-1,000.50!", "3,14", "B-5"], pa.large_string())
-    >>> cleaned(texts, ignore_case=False, ignore_punctuation=True, literal=False).to_pylist()
+    >>> cleaned(texts, ignore_case=False, ignore_punctuation=True, literal=False).texts.to_pylist()
     ['-1000.50', '3.14', 'B5']
     """
     bare = simplified(texts, ignore_case, ignore_punctuation)
     if literal or not ignore_punctuation or not _may_hold_digits(texts):
-        return bare
+        return Cleaned(bare, np.zeros(len(texts), np.bool_))
     marked = to_numpy(pc.match_substring_regex(texts, r"\p{P}\p{Sc}?\p{Nd}"))
     originals = simplified(texts.filter(marked), ignore_case, ignore_punctuation=False)
-    return rewrite(bare, marked, lambda _: _with_marks_of_numbers(originals))
+    kept = rewrite(bare, marked, lambda _: _with_marks_of_numbers(originals))
+    return Cleaned(kept, to_numpy(pc.not_equal(kept, bare).fill_null(False)))
 
 
 def _may_hold_digits(texts: pa.LargeStringArray) -> bool:

@@ -16,12 +16,12 @@ _LONG = 512
 
 @dataclass(frozen=True)
 class Matches:
-    """Column n - 1 counts n-grams. One that the prediction repeats matches only as often as ..."""
+    """How many of the prediction's n-grams match. Column n - 1 is for n-grams."""
 
     by_reference: Array
-    """... this reference has it."""
+    """Against each reference: an n-gram matches at most as often as that reference has it."""
     by_row: Array
-    """... any one reference has it."""
+    """Against all of a row's references: at most as often as any one of them has it."""
 
 
 def count_ngrams(lengths: Array, order: int) -> Array:
@@ -64,8 +64,8 @@ def _match_in_one_window(
         for text in range(references[row], references[row + 1]):
             one = two = three = NONE
             free1 = free2 = free3 = free4 = ALL
-            for place in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
-                here = masks[ids[place]]
+            for index in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+                here = masks[ids[index]]
                 free4 = _claim(free4, here & three << ONE)
                 one, two, three = here, here & one << ONE, here & two << ONE
                 free1, free2, free3 = _claim(free1, one), _claim(free2, two), _claim(free3, three)
@@ -76,9 +76,9 @@ def _match_in_one_window(
 
 
 @inlined
-def _claim(free: np.uint64, places: np.uint64) -> np.uint64:
-    """`free` without the first of the places that it has."""
-    options = free & places
+def _claim(free: np.uint64, positions: np.uint64) -> np.uint64:
+    """`free` without the first of the positions that it has."""
+    options = free & positions
     return free ^ (options & (NONE - options))
 
 
@@ -96,11 +96,11 @@ def _match_by_bits(
 
     So every reference claims a prefix of an n-gram's occurrences, and the union of their claims
     is the count clipped by the most generous one. The prediction is read through a window of 64
-    tokens, and `places[i]` holds where in it the n-gram that ends at `ends[i]` starts.
+    tokens, and `positions[i]` holds where in it the n-gram that ends at `ends[i]` starts.
     """
     order = matches.shape[1]
     masks, claimed = np.zeros(size, np.uint64), np.empty(order, np.uint64)
-    ends, places = np.empty(room, np.uint64), np.empty(room, np.uint64)
+    ends, positions = np.empty(room, np.uint64), np.empty(room, np.uint64)
     unmatched = np.empty((order, room), np.uint8)  # carries from one window to the next
     for row in rows:
         start, stop = offsets[row], offsets[row + 1]
@@ -117,19 +117,19 @@ def _match_by_bits(
             for text in range(references[row], references[row + 1]):
                 limit, alive = np.uint64(offsets[text + 1]), NONE
                 for end in range(np.uint64(offsets[text]), limit):
-                    ends[alive], places[alive] = end, masks[ids[end]]
-                    alive += np.uint64(places[alive] != NONE)
+                    ends[alive], positions[alive] = end, masks[ids[end]]
+                    alive += np.uint64(positions[alive] != NONE)
                 for n in range(order):
                     free, kept = first(step), NONE
                     for i in range(alive):
-                        end, found = ends[i], places[i]
-                        options = found & (NONE - np.uint64(unmatched[n, end - base])) & free
+                        end, starts = ends[i], positions[i]
+                        options = starts & (NONE - np.uint64(unmatched[n, end - base])) & free
                         free ^= options & (NONE - options)
                         unmatched[n, end - base] &= options == NONE
                         if end + ONE < limit:
-                            found &= masks[ids[end + ONE]] >> np.uint64(n + 1)
-                            ends[kept], places[kept] = end + ONE, found
-                            kept += np.uint64(found != NONE)
+                            starts &= masks[ids[end + ONE]] >> np.uint64(n + 1)
+                            ends[kept], positions[kept] = end + ONE, starts
+                            kept += np.uint64(starts != NONE)
                     alive = kept
                     matches[text, n] += step - count_ones(free)
                     claimed[n] |= first(step) & (ALL ^ free)
@@ -154,25 +154,25 @@ def _match_by_table(
     for row in rows:
         start, length = offsets[row], offsets[row + 1] - offsets[row]
         shift = offsets[references[row]] - length
-        for place in range(offsets[references[row + 1]] - shift):
-            names[place] = 0
+        for index in range(offsets[references[row + 1]] - shift):
+            names[index] = 0
         bits = bits_for(length)
         for n in range(matches.shape[1]):
             for empty in range(1 << bits):
                 keys[empty] = -1
-            for place in range(length - n):
-                key = names[place] << 32 | ids[start + place + n]
-                slot = names[place] = find_slot(keys, bits, key)
+            for index in range(length - n):
+                key = names[index] << 32 | ids[start + index + n]
+                slot = names[index] = find_slot(keys, bits, key)
                 if keys[slot] < 0:
                     keys[slot] = key
                     counts[slot, have] = counts[slot, most] = counts[slot, seen_in] = 0
                 counts[slot, have] += 1
             for text in range(references[row], references[row + 1]):
-                for place in range(offsets[text] - shift, offsets[text + 1] - shift - n):
-                    if names[place] < 0:
+                for index in range(offsets[text] - shift, offsets[text + 1] - shift - n):
+                    if names[index] < 0:
                         continue
-                    slot = find_slot(keys, bits, names[place] << 32 | ids[shift + place + n])
-                    names[place] = slot if keys[slot] >= 0 else -1
+                    slot = find_slot(keys, bits, names[index] << 32 | ids[shift + index + n])
+                    names[index] = slot if keys[slot] >= 0 else -1
                     if keys[slot] >= 0:
                         times = 1 + counts[slot, seen] * (counts[slot, seen_in] == text)
                         counts[slot, seen], counts[slot, seen_in] = times, text

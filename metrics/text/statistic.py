@@ -7,12 +7,10 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, list_buffers, to_numpy
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
-from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.text.numbering import padded
-from saiten.metrics.text.tokenizers import Tokenizer, stretches
-from saiten.metrics.text.tokens import Pairs, Tokens
+from saiten.metrics.base.statistic import Batch, Statistic
+from saiten.metrics.text.tokenizers import Tokenizer, split_on_spaces
+from saiten.metrics.text.tokens import Pairs, Tokens, padded
 
 
 class TextStatistic(Statistic):
@@ -30,25 +28,25 @@ class TextStatistic(Statistic):
 
 def tokenize(batch: Batch, tokenizer: Tokenizer) -> Pairs:
     """Call it through `batch.shared`, so that each tokenizer reads a partition once."""
-    return pair_up(batch, lambda texts: tokenizer(texts, lambda: batch.shared(_stretches)))
+    return pair_up(batch, lambda texts: tokenizer(texts, lambda: batch.shared(_words)))
 
 
 def pair_up(batch: Batch, cut: Callable[[pa.LargeStringArray], Tokens]) -> Pairs:
     """`cut` gets the predictions and then each distinct reference, since systems share them."""
-    texts, places, references = batch.shared(_distinct_texts)
+    texts, indices, references = batch.shared(_distinct_texts)
     tokens = cut(texts)
-    return Pairs(tokens if len(texts) == len(places) else tokens.take(places), references)
+    return Pairs(tokens if len(texts) == len(indices) else tokens.take(indices), references)
 
 
-def _stretches(batch: Batch) -> Tokens:
-    return stretches(batch.shared(_distinct_texts)[0])
+def _words(batch: Batch) -> Tokens:
+    return split_on_spaces(batch.shared(_distinct_texts)[0])
 
 
 def _distinct_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array, Array]:
     references, offsets = list_buffers(batch["reference"])
     distinct, rows = references.dictionary_encode(), len(batch)
-    places = np.concatenate([np.arange(rows), to_numpy(distinct.indices) + rows])
-    return padded(batch["prediction"], distinct.dictionary), places, offsets + rows
+    indices = np.concatenate([np.arange(rows), to_numpy(distinct.indices) + rows])
+    return padded(batch["prediction"], distinct.dictionary), indices, offsets + rows
 
 
 def all_texts(batch: Batch) -> tuple[pa.LargeStringArray, Array]:

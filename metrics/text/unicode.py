@@ -1,5 +1,8 @@
-"""Python's view of characters (white space, lower case), applied to Arrow's UTF-8 buffers."""
+"""Characters in Arrow's UTF-8 buffers: white space and lower case as Python sees them, and the
+normal forms of Unicode, in which text that looks the same is encoded differently.
+"""
 
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 
@@ -7,7 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, holds_between, text_buffers, text_bytes
+from saiten.infra.buffers import (
+    Array,
+    is_list,
+    is_text,
+    list_buffers,
+    text_buffers,
+    text_bytes,
+    to_numpy,
+)
 from saiten.infra.jit import inlined, kernel
 
 CODE_POINTS = 0x110000
@@ -35,8 +46,8 @@ def decode(data: Array, position: int, end: int) -> tuple[int, int]:
     if code >= 0xC0:
         size = min(2 + int(code >= 0xE0) + int(code >= 0xF0), end - position)
         code &= 0x7F >> size
-        for place in range(position + 1, position + size):
-            code = code << 6 | data[np.uint64(place)] & 0x3F
+        for index in range(position + 1, position + size):
+            code = code << 6 | data[np.uint64(index)] & 0x3F
     return min(int(code), CODE_POINTS - 1), position + size
 
 
@@ -45,6 +56,15 @@ def rewrite(texts: pa.Array, chosen: Array, change: Callable[[pa.Array], pa.Arra
     if not chosen.any():
         return texts
     return pc.replace_with_mask(texts, pa.array(chosen), change(texts.filter(chosen)))
+
+
+@kernel
+def holds_between(data: Array, low: int, high: int) -> bool:
+    """Whether a byte is between these two. It has no branch, and so takes many at a time."""
+    seen, first, span = False, np.uint8(low), np.uint8(high - low)
+    for index in range(len(data)):
+        seen |= bool(np.uint8(data[index] - first) <= span)
+    return seen
 
 
 def holding_bytes(texts: pa.Array, wanted: bytes) -> Array:
@@ -84,7 +104,7 @@ def _lower_case() -> Array:
 def _lower_in_place(
     data: Array, offsets: Array, table: Array, lowered: Array, irregular: Array
 ) -> None:
-    """Every character keeps its place. Texts with an irregular one are left half done."""
+    """Every character keeps its offset. Texts with an irregular one are left half done."""
     for text in range(len(irregular)):
         start, end = offsets[text], offsets[text + 1]
         while start < end:
@@ -119,8 +139,75 @@ def _mostly_unspaced(data: Array, offsets: Array) -> Array:
     found = np.empty(len(offsets) - 1, np.bool_)
     for text in range(len(found)):
         unspaced = characters = 0
-        for place in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
-            unspaced += (data[place] >= 0xE3) & (data[place] <= 0xE9)
-            characters += data[place] & 0xC0 != 0x80
+        for index in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+            unspaced += (data[index] >= 0xE3) & (data[index] <= 0xE9)
+            characters += data[index] & 0xC0 != 0x80
         found[text] = 2 * unspaced > characters
+    return found
+
+
+_PRECOMPOSED, _COMBINING = 1, 2
+_MARKS = (range(0x300, 0x340), range(0x3099, 0x309B), range(0x1161, 0x1176))
+"""Accents, kana's voicing marks and Hangul's vowels. The marks of Indic scripts and Arabic are left
+out, because well-kept text of those scripts is often in no normal form."""
+_CLASSIFIED = 0xD800
+"""The last precomposed letters in common use are Hangul's syllables, which end below this."""
+
+
+def normalized(values: pa.Array, form: str | None) -> pa.Array:
+    """Texts, or lists of them, in the normal form that `--normalize` names."""
+    if form and is_list(values.type):
+        items, offsets = list_buffers(values)
+        return pa.LargeListArray.from_arrays(
+            offsets, normalized(items, form), mask=values.is_null()
+        )
+    return pc.utf8_normalize(values, form.upper()) if form and is_text(values.type) else values
+
+
+def unicode_forms(texts: pa.LargeStringArray) -> tuple[Array, Array]:
+    """Masks of the texts that hold a precomposed letter, and of those that hold a decomposed one.
+
+    >>> unicode_forms(pa.array(["bar", "b\\u00e4r", "ba\\u0308r"], pa.large_string()))
+    (array([False,  True, False]), array([False, False,  True]))
+    """
+    data, offsets = text_buffers(texts)
+    if data.max(initial=0) < 0x80:
+        return np.zeros(len(texts), bool), np.zeros(len(texts), bool)
+    found = _characters_in(data, offsets, _character_classes())
+    decomposed = found & _COMBINING > 0
+    if decomposed.any():  # some letters have no precomposed form
+        suspects = texts.filter(decomposed)
+        changed = pc.not_equal(suspects, pc.utf8_normalize(suspects, "NFC"))
+        decomposed[decomposed] = to_numpy(changed.fill_null(False))
+    return found & _PRECOMPOSED > 0, decomposed
+
+
+@cache
+def _character_classes() -> Array:
+    def is_precomposed(code: int) -> bool:
+        return not unicodedata.is_normalized("NFD", chr(code))
+
+    classes = np.zeros(_CLASSIFIED, np.uint8)
+    classes[list(filter(is_precomposed, range(0x3400)))] = _PRECOMPOSED  # then come ideographs
+    classes[0xAC00:0xD7A4] = _PRECOMPOSED  # Hangul's syllables
+    for marks in _MARKS:
+        classes[marks.start : marks.stop] = _COMBINING
+    return classes
+
+
+@kernel
+def _characters_in(data: Array, offsets: Array, classes: Array) -> Array:
+    """For each text in UTF-8, the union of its characters' classes."""
+    found = np.zeros(len(offsets) - 1, np.uint8)
+    for row in range(len(found)):
+        text = data[offsets[row] : offsets[row + 1]]
+        bits = 0
+        for at in range(len(text)):  # this loop is vectorised, and rules out ASCII
+            bits |= text[at]
+        for at in range(len(text) - 1 if bits & 0x80 else 0):
+            if 0xC0 <= text[at] < 0xE0:
+                found[row] |= classes[(text[at] & 0x1F) << 6 | text[at + 1] & 0x3F]
+            elif 0xE0 <= text[at] < 0xEE and at + 2 < len(text):
+                code = (text[at] & 0xF) << 12 | (text[at + 1] & 0x3F) << 6 | text[at + 2] & 0x3F
+                found[row] |= classes[code]
     return found

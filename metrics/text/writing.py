@@ -131,8 +131,8 @@ def _may_be_asian(data: Array, start: int, end: int) -> bool:
     """In UTF-8 those scripts' letters start with a byte from E0 to EF, but never with E2, as
     dashes and curly quotes do. The loop has no branch, and so takes many bytes at a time."""
     found = False
-    for place in range(np.uint64(start), np.uint64(end)):
-        found |= (data[place] >> 4 == 0xE) & (data[place] != 0xE2)
+    for index in range(np.uint64(start), np.uint64(end)):
+        found |= (data[index] >> 4 == 0xE) & (data[index] != 0xE2)
     return found
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from saiten.flows import placement
 from saiten.flows.planning import plan_run
-from saiten.infra.executors import clusters
+from saiten.infra import dask
 from saiten.infra.gpus import TRUST_VARIABLE
-from saiten.tasks.settings.executing import Executing
 from saiten.tasks.settings.run import Settings
+from saiten.tasks.settings.sections import Executing
 from support.stack import pretend_gpus
 
 CORES = 4
@@ -25,7 +25,7 @@ def place(tmp_path, monkeypatch):
     def local_cluster(gpus, preload):
         yield started.extend(gpus)
 
-    monkeypatch.setattr(clusters, "local_cluster", local_cluster)
+    monkeypatch.setattr(dask, "local_cluster", local_cluster)
     monkeypatch.setattr(placement, "usable_cores", lambda: CORES)
 
     def place(metric, light, **more):

@@ -2,8 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from saiten.metrics.base import moments
-from saiten.metrics.base.cells import find_cells
+from saiten.metrics.base.sums import PRODUCTS, find_cells, moments_by_cell, scatter
 
 
 @pytest.mark.parametrize("variables", [1, 2, 3])
@@ -14,8 +13,8 @@ def test_each_cell_has_numpys_covariance_far_from_zero(variables, weighted):
     values[:, 1] += 1e4  # the first row of a cell from which no row is sampled
     weights = random.random(3000) if weighted else np.ones(3000)
     cells = find_cells([pa.array(keys)], len(keys))
-    found = moments.of_rows(tuple(values), cells, weights if weighted else None)
-    for key, scatter in enumerate(moments.scatter(found[moments.PRODUCTS])):
+    found = moments_by_cell(tuple(values), cells, weights if weighted else None)
+    for key, scatter in enumerate(scatter(found[PRODUCTS])):
         own = keys == key
         covariance = np.cov(values[:, own] - 1e9, aweights=weights[own], bias=True)
         assert scatter == pytest.approx(np.atleast_2d(covariance) * weights[own].sum(), rel=1e-9)

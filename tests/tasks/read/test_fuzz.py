@@ -8,7 +8,7 @@ import random
 import pytest
 
 from saiten.metrics import InputError
-from saiten.tasks.read.formats.dialect import Dialect
+from saiten.tasks.read.formats.delimited import Dialect
 from saiten.tasks.read.formats.streams import _as_utf8
 
 ROW = {"id": 1, "prediction": 'a "b"', "references": ["c", None], "log": {"n": [1.5, {}]}}

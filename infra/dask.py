@@ -1,26 +1,44 @@
-"""Runs jobs on a Dask cluster: a future for each batch of items, and merges on the workers."""
+"""Runs jobs on a Dask cluster: one that exists, or one that is started on loopback.
 
+Each batch of a job's items is a future, and their outcomes are merged on the workers.
+"""
+
+import logging
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker
+import dask
+from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.client import ClosedClientError, FutureCancelledError
 
-from saiten.infra.errors import RunError
-from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store
-from saiten.infra.executors import remote
-from saiten.infra.executors.clusters import SchedulerLost, WorkerPool
-from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.infra.executors.workers import GPU, cluster_timeout
-from saiten.infra.progress import report_progress
+from saiten.infra.errors import InputError, RunError
+from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store, report_progress
+from saiten.infra.platforms import version
 from saiten.infra.quoting import private
+from saiten.infra.threads import InProcessExecutor
+from saiten.infra.workers import (
+    CLUSTER_TIMEOUT_VARIABLE,
+    GPU,
+    LEAN_DASK,
+    LOOPBACK,
+    NO_WEB_PAGES,
+    Workers,
+    cluster_timeout,
+    new_pem,
+    run_task,
+    security_from,
+)
 
+_LOCAL_START_SECONDS = 120
+_GOODBYE_SECONDS = 5
 _WATCH_SECONDS = 1.0
 _BATCH_SIZES = (FAN_IN**2, FAN_IN)
 """Powers of the fan-in, so that a batch is a whole branch of the tree of merges."""
@@ -28,8 +46,137 @@ _LEAST_BATCHES, _BATCHES_PER_THREAD = 64, 8
 """Enough for the workers to finish together, and for an adaptive cluster to grow."""
 
 
+class SchedulerLost(RunError):
+    @property
+    def message(self) -> str:
+        return "The connection to the Dask scheduler was lost. Run again once it is back."
+
+
+@contextmanager
+def asking_scheduler() -> Iterator[None]:
+    """Report a network error within the block as the loss of the scheduler."""
+    try:
+        yield
+    except OSError as error:
+        raise SchedulerLost from error
+
+
+@dataclass(frozen=True)
+class WorkerPool:
+    """The addresses of the workers that a scheduler has now."""
+
+    cpu: Sequence[str]
+    gpu: Sequence[str]
+    threads: int
+
+    @staticmethod
+    def of(client: Client) -> "WorkerPool":
+        """Dask's own `scheduler_info` would wait for ever, or answer from memory."""
+        if client.status != "running":
+            raise SchedulerLost
+        with asking_scheduler():
+            ask = client.scheduler.identity
+            workers = client.sync(ask, n_workers=-1, callback_timeout=cluster_timeout())["workers"]
+        gpu = [address for address, worker in workers.items() if worker["resources"].get(GPU)]
+        cpu = [address for address in workers if address not in gpu]
+        return WorkerPool(cpu, gpu, sum(worker["nthreads"] for worker in workers.values()))
+
+
+class _Client(Client):
+    def __del__(self) -> None:
+        """After a failed connection, Dask's would hold up the exit for a minute."""
+
+
+@contextmanager
+def existing_cluster(address: str, client: Client | None = None) -> Iterator[Client]:
+    """A client whose scheduler has a worker. One that the caller gives is left open."""
+    with nullcontext(client) if client else _closing(_connect(address)) as connected:
+        WorkerPool.of(connected)
+        # An adaptive cluster has no workers until it has a task, and keeps the one with its result.
+        first_task = connected.submit(int, pure=False)
+        try:
+            if not _await_workers(connected, 1, cluster_timeout()):
+                raise RunError(
+                    f"The scheduler at {address} has had no workers for {cluster_timeout():g} s. "
+                    f"Start some with `saiten worker {address}`, or give a cluster that scales "
+                    f"up more seconds with {CLUSTER_TIMEOUT_VARIABLE}."
+                )
+            yield connected
+        finally:
+            first_task.release()
+
+
+def _connect(address: str) -> Client:
+    """A `tls://` address is secured by Dask's own `distributed.comm.tls` settings."""
+    try:
+        with dask.config.set(LEAN_DASK):
+            return _Client(address, timeout=cluster_timeout(), set_as_default=False)
+    except (OSError, TimeoutError) as error:
+        also = "accepts this TLS certificate" if address.startswith("tls") else "is running"
+        raise RunError(
+            f"No Dask scheduler answered at {address} within {cluster_timeout():g} s "
+            f"({error.__cause__ or error}). Check --scheduler, and that it {also}."
+        ) from error
+    except (ValueError, TypeError, AssertionError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot connect to {address}: {error}. Give --scheduler as tcp://HOST:PORT, or as "
+            "tls://HOST:PORT with Dask's TLS settings."
+        ) from error
+
+
+@contextmanager
+def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
+    """A scheduler in this process, and a worker process for each entry of `gpus`.
+
+    Other users can reach loopback, so they talk over TLS with a key that is made for this run.
+    All of them import the module `preload` while they wait for each other.
+    """
+    pem = new_pem()
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(LEAN_DASK | NO_WEB_PAGES))
+        cluster = LocalCluster(
+            n_workers=0,
+            host=LOOPBACK,
+            protocol="tls://",
+            security=security_from(pem),
+            scheduler_port=0,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        workers = Workers(cluster.scheduler_address, gpus, quiet=True, preload=preload, pem=pem)
+        stack.enter_context(workers.running())
+        import_module(preload)
+        client = stack.enter_context(_closing(Client(cluster, set_as_default=False)))
+        if not _await_workers(client, len(gpus), _LOCAL_START_SECONDS):
+            raise RunError(f"The local workers did not start within {_LOCAL_START_SECONDS} s.")
+        yield client
+
+
+@contextmanager
+def _closing(client: Client) -> Iterator[Client]:
+    # Unlike `with client`, this leaves the user's own default client as it is.
+    try:
+        yield client
+    finally:
+        with suppress(TimeoutError):  # a scheduler that hangs says no goodbye
+            client.close(timeout=_GOODBYE_SECONDS)
+
+
+def _await_workers(client: Client, count: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while WorkerPool.of(client).threads < count:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
 @dataclass
 class DaskExecutor(Executor):
+    """Runs the jobs of one call side by side, each as a `_Tree` of futures."""
+
     client: Client
     scratch: Store
     cache: Store | None = None
@@ -68,10 +215,10 @@ class DaskExecutor(Executor):
                     tree.submit(watch.pool, self.backlog, spare_gpus=needs_gpu)
                     report_progress(tree.job.label, tree.done * tree.size, len(tree.job.items))
                 try:
-                    tree, level, place = finished.get(timeout=_WATCH_SECONDS)
+                    tree, level, index = finished.get(timeout=_WATCH_SECONDS)
                 except Empty:
                     continue
-                tree.advance(level, place)
+                tree.advance(level, index)
             report_progress("", 0, 0)
             return [tree.outcome for tree in trees]
         except (ClosedClientError, FutureCancelledError) as error:
@@ -144,16 +291,16 @@ class _Tree:
             self._start(0, self.submitted, self._task, batch, **where)
             self.submitted += 1
 
-    def advance(self, level: int, place: int) -> None:
+    def advance(self, level: int, index: int) -> None:
         """Take note of a finished future, and start the merge that was waiting for it."""
-        future = self._futures[level, place]
+        future = self._futures[level, index]
         width = -(-self._batches // FAN_IN**level)
         if future.status in ("error", "cancelled") or width == 1:
-            self._collect(future, level, place)
+            self._collect(future, level, index)
             return
         self.done += level == 0
-        self._ready.add((level, place))
-        parent = place // FAN_IN
+        self._ready.add((level, index))
+        parent = index // FAN_IN
         siblings = [(level, p) for p in range(parent * FAN_IN, min(width, (parent + 1) * FAN_IN))]
         if self._ready.issuperset(siblings):
             self._ready.difference_update(siblings)
@@ -168,8 +315,8 @@ class _Tree:
         """A job for each batch that failed when the workers died."""
         failed = {future.key for future in self._futures.values() if future.status == "error"}
         return [
-            replace(self.job, items=self._batch(place))
-            for name, level, place in sorted({error.task, *failed})
+            replace(self.job, items=self._batch(index))
+            for name, level, index in sorted({error.task, *failed})
             if (name, level) == (self._name, 0)
         ]
 
@@ -179,26 +326,26 @@ class _Tree:
             future.release()
         self._futures.clear()
 
-    def _batch(self, place: int) -> Sequence[Any]:
-        return self.job.items[place * self.size : (place + 1) * self.size]
+    def _batch(self, index: int) -> Sequence[Any]:
+        return self.job.items[index * self.size : (index + 1) * self.size]
 
-    def _start(self, level: int, place: int, function: bytes, argument: Any, **how: Any) -> None:
-        self._futures[level, place] = self.client.submit(
-            remote.apply,
-            remote.version(),
+    def _start(self, level: int, index: int, function: bytes, argument: Any, **how: Any) -> None:
+        self._futures[level, index] = self.client.submit(
+            run_task,
+            version(),
             function,
             argument,
-            key=(self._name, level, place),
+            key=(self._name, level, index),
             **how,
         )
-        self._await(level, place)
+        self._await(level, index)
 
-    def _await(self, level: int, place: int) -> None:
-        self._futures[level, place].add_done_callback(
-            lambda _: self.finished.put((self, level, place))
+    def _await(self, level: int, index: int) -> None:
+        self._futures[level, index].add_done_callback(
+            lambda _: self.finished.put((self, level, index))
         )
 
-    def _collect(self, future: Future, level: int, place: int) -> None:
+    def _collect(self, future: Future, level: int, index: int) -> None:
         try:
             self.outcome = future.result(timeout=cluster_timeout())
             self.complete = True
@@ -207,7 +354,7 @@ class _Tree:
                 raise
             if not isinstance(error, TimeoutError):
                 raise SchedulerLost from error
-            self._await(level, place)  # its worker died with it, and it is being made again
+            self._await(level, index)  # its worker died with it, and it is being made again
 
 
 class _Watch:
@@ -215,15 +362,15 @@ class _Watch:
 
     def __init__(self, client: Client) -> None:
         self._client, self.pool = client, WorkerPool.of(client)
-        self._checked = self._staffed = time.monotonic()
+        self._checked = self._had_workers = time.monotonic()
 
     def check(self, needs_gpu: bool) -> None:
         if (now := time.monotonic()) - self._checked < _WATCH_SECONDS:
             return
         self.pool, self._checked = WorkerPool.of(self._client), now
         if self.pool.gpu if needs_gpu else self.pool.threads:
-            self._staffed = now
-        elif now - self._staffed > cluster_timeout():
+            self._had_workers = now
+        elif now - self._had_workers > cluster_timeout():
             raise RunError(
                 f"The cluster has had no {'GPU ' if needs_gpu else ''}workers for "
                 f"{cluster_timeout():g} s. Start some with `saiten worker`, and run again."

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.metrics.base.metric import Metric
+from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.structure import ClassShares
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import ClassShares
 
 FEW = 20
 """With fewer values than this, rows are resampled within each value. With more, values are."""
