@@ -26,6 +26,15 @@ CHANGED_DEFAULTS = {
     "fractions": "numeric_match:literal=true",
     "summaries": "rougeLsum:split_sentences=false",
     "search": "map@3:denominator=min",
+    "tabs": "wer:literal=true",
+    "signs": "exact_match:ignore_punctuation=true,literal=true",
+    "spoken-signs": "wer:ignore_punctuation=true,literal=true",
+    "articles": "exact_match:normalizer=squad,literal=true",
+    "thoughts": "--as-is reasoning",
+    "later-group": "--as-is groups",
+    "at-threshold": "--as-is thresholds",
+    "at-cut": "--as-is thresholds",
+    "copies": "--as-is ids",
 }
 """The series whose values a default has changed, with the setting that gives the stored ones."""
 
@@ -78,9 +87,25 @@ def test_a_changed_default_is_refused_with_the_setting_that_continues_the_series
     assert_same_values(next_run(name, **changes), old)
 
 
-def test_a_changed_default_is_refused_against_earlier_days_too(stored):
-    with pytest.raises(InputError, match="use f1:average=macro"):
-        next_run("flags", baseline="last:7")
+@pytest.mark.parametrize("name", ["flags", "copies"])
+def test_a_changed_default_is_refused_against_earlier_days_too(stored, name):
+    with pytest.raises(InputError, match=f"use {CHANGED_DEFAULTS[name]}"):
+        next_run(name, baseline="last:7", unpaired=False)
+
+
+def test_a_series_that_goes_on_with_as_is_needs_it_until_a_new_baseline_is_stored(stored):
+    next_run("copies", as_is="ids")
+    with pytest.raises(InputError, match="because only this run counts a row and its copies once"):
+        next_run("copies")
+    fresh = next_run("copies", baseline="")
+    assert_same_values(next_run("copies"), fresh)
+
+
+def test_a_paired_run_with_copies_is_compared_with_a_stored_one_without(stored):
+    path = Path(SETTINGS["animals"]["input"])
+    path.write_text(path.read_text() * 2)
+    old = load("out", name="animals")
+    assert_same_values(next_run("animals"), old)
 
 
 def test_its_days_are_the_baseline_of_the_next_night(stored):
