@@ -9,7 +9,7 @@ from pathlib import Path
 from traceback import extract_tb
 from typing import TypeVar
 
-from saiten.flows.report.printable import printable
+from saiten.flows.report.formatting import printable
 from saiten.infra.errors import InputError, RunError, SaitenError
 from saiten.infra.quoting import redacted, revealed, values_log, with_marks
 from saiten.tasks.result import Result

@@ -9,6 +9,7 @@ from saiten.infra.buffers import Array
 from saiten.metrics.base.kinds import NUMBER, Invalid, Kind
 from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.uncertainty import Uncertainty
 
 _PAIR = {"reference": NUMBER, "prediction": NUMBER}
 
@@ -115,12 +116,11 @@ class RSquared(Metric):
         return "the reference is constant" if constant else super().why_undefined(totals)
 
 
-class Pearson(Metric):
+class Pearson(Metric, Uncertainty):
     """Pearson's correlation: how nearly prediction and truth lie on a straight line."""
 
     name = "pearson"
     equals = "SciPy's pearsonr"
-    ignores_scale = True
 
     def statistic(self) -> Statistic:
         return Spread()
@@ -136,3 +136,6 @@ class Pearson(Metric):
             if spread == 0:
                 return f"the {name} is constant"
         return super().why_undefined(totals)
+
+    def ignores_scale(self) -> bool:
+        return True

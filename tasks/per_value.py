@@ -9,8 +9,7 @@ import numpy as np
 from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.uncertainty import ClassShares
+from saiten.metrics.base.uncertainty import ClassShares, Uncertainty, uncertainty_of
 
 FEW = 20
 """With fewer values than this, rows are resampled within each value. With more, values are."""
@@ -20,7 +19,7 @@ ROWS = "<rows>"
 """The column that holds each value's `Totals.rows`."""
 
 
-class PerValue(Metric):
+class PerValue(Metric, Uncertainty):
     """With few values, totals have the key `VALUE`. With more, each value was scored before it
     was summed, and they have the columns `score`, `share`, `values` and `undefined`."""
 
@@ -74,10 +73,7 @@ class PerValue(Metric):
         return self.metric.per_row(totals)
 
     def exchangeable(self) -> bool:
-        return self.metric.exchangeable()
-
-    def condensed(self, sums: Sums) -> Sums:
-        return sums
+        return uncertainty_of(self.metric).exchangeable()
 
     def conventions(self) -> Mapping[str, Any]:
         own = {"per": self.column, "per_weight": "rows" if self.by_rows else "equal"}

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics as sk
 
 from saiten.flows.config import load_settings
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from support.data import ROOT
 
 EXAMPLES = ROOT / "examples"

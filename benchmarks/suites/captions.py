@@ -15,7 +15,7 @@ from benchmarks.suites.text import ours
 from saiten.metrics.captions.meteor import synonyms
 from saiten.metrics.captions.meteor15 import matching, paraphrases, word_lists
 from saiten.metrics.text.porter import stem
-from saiten.metrics.wordnet import wordnet
+from saiten.metrics.wordnet.lexicon import wordnet
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support.captions import MeteorJar, coco_cider, nltk_meteor

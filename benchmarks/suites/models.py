@@ -16,9 +16,8 @@ import torch
 
 from benchmarks.measuring import DATA, SCALE, Figure, cpu_seconds
 from saiten.metrics.models import hub
-from saiten.metrics.models.comparing import compare
+from saiten.metrics.models.comparing import Greedy, compare, evenly
 from saiten.metrics.models.encoders import TokenEncoder, Weights
-from saiten.metrics.models.matching import Greedy, evenly
 
 MODEL, LAYER = "distilbert/distilbert-base-uncased", 5
 ROWS = max(8, round(1000 * SCALE))

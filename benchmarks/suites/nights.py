@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measuring import SCALE, Figure
-from saiten.flows.pipeline import run_pipeline
-from saiten.flows.planning import Run
+from saiten.flows.pipeline import Run, run_pipeline
 from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
 from saiten.tasks.plan.binding import make_plan

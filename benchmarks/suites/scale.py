@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import corpora
 from benchmarks.measuring import DATA, SCALE, Figure, cpu_seconds, run_score, wall_seconds
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.infra.deploy import services
 from saiten.infra.threads import usable_cores
 from saiten.metrics import score

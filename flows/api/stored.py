@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from saiten.flows.report.printable_result import PrintableResult
+from saiten.flows.report.summary import PrintableResult
 from saiten.infra.errors import InputError
 from saiten.tasks.result import Result
 from saiten.tasks.store.runs import RunStore, latest_runs

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NoReturn, ParamSpec
 
-from saiten.flows.report.printable import printable
+from saiten.flows.report.formatting import printable
 from saiten.infra.errors import InputError, SaitenError
 from saiten.infra.quoting import revealed, values_log
 

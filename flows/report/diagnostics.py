@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from saiten.flows.report.chart import SERIES, Chart, Mark, Series
+from saiten.flows.report.charts import SERIES, Chart, Mark, Series
 from saiten.flows.report.formatting import detail, number
 from saiten.flows.report.overview import Overview, grouped
 from saiten.tasks.result import Score

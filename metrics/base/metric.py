@@ -13,8 +13,7 @@ from saiten.infra.buffers import Array
 from saiten.infra.executor import ANYWHERE, Placement
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
-from saiten.metrics.base.sums import PRODUCTS, Sums, scatter
-from saiten.metrics.base.uncertainty import Structure
+from saiten.metrics.base.sums import PRODUCTS, scatter
 
 Value = TypeVar("Value", float, Array)
 
@@ -78,8 +77,6 @@ class Metric(Options):
     higher_is_better: ClassVar[bool] = True
     best_value: ClassVar[float | None] = None
     """For a metric that is best at one value, and worse on either side of it."""
-    ignores_scale: ClassVar[bool] = False
-    """Whether shifting or scaling a variable of `Rows.moments` leaves the value as it is."""
     is_share: ClassVar[bool] = False
     """Whether the value is a share of successes, from 0 to 1. Wilson's interval needs that."""
     unbounded: ClassVar[bool] = False
@@ -131,31 +128,6 @@ class Metric(Options):
     def share_column(self) -> str | None:
         """The column whose mean is the value, if its 1s and 0s mean success and failure."""
         return "score" if self.is_share else None
-
-    def structure(self, totals: Totals) -> Structure | None:
-        """What the value is made of, where that gives a better interval than resampling alone."""
-        return None
-
-    def own_interval(self, totals: Totals) -> tuple[float, float, str] | None:
-        """The 95% bounds for independent rows and their method, where a formula is the standard."""
-        return None
-
-    def skipped_bounds(self, totals: Totals, skipped: float) -> tuple[float, float] | None:
-        """The lowest and highest value if the skipped rows had been scored, where their absence
-        may hide a fall, as a judge's failures may. `skipped` is in the units of `totals.rows`."""
-        return None
-
-    def exchangeable(self) -> bool:
-        """Whether equally good systems give sums that are alike, which a permutation test needs."""
-        return True
-
-    def condensed(self, sums: Sums) -> Sums:
-        """As `Statistic.condensed`."""
-        return self.statistic().condensed(sums)
-
-    def why_no_interval(self, totals: Totals) -> str | None:
-        """A reason, if resampling these rows would mislead. They then get no p-value either."""
-        return None
 
     def conventions(self) -> Mapping[str, Any]:
         """Everything that can change the value, for the signature."""

@@ -1,12 +1,14 @@
-"""What a formula is made of, for those whose uncertainty resampling alone understates.
+"""What a few built-in metrics know of their own uncertainty. For the rest, resampling is enough.
 
-The last axis of each array runs over the parts, and a leading axis is that of the totals.
+In `ClassShares` and `CalibrationBins`, the last axis of each array runs over the classes or bins,
+and a leading axis is that of the totals.
 """
 
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Metric, Totals
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,37 @@ class CalibrationBins:
 
 
 Structure: TypeAlias = ClassShares | CalibrationBins
+
+
+class Uncertainty:
+    """A second base class for a metric whose intervals or tests need more than resampling."""
+
+    def structure(self, totals: Totals) -> Structure | None:
+        """What the value is made of, where that gives a better interval than resampling alone."""
+        return None
+
+    def own_interval(self, totals: Totals) -> tuple[float, float, str] | None:
+        """The 95% bounds for independent rows and their method, where a formula is the standard."""
+        return None
+
+    def why_no_interval(self, totals: Totals) -> str | None:
+        """A reason, if resampling these rows would mislead. They then get no p-value either."""
+        return None
+
+    def skipped_bounds(self, totals: Totals, skipped: float) -> tuple[float, float] | None:
+        """The lowest and highest value if the skipped rows had been scored, where their absence
+        may hide a fall, as a judge's failures may. `skipped` is in the units of `totals.rows`."""
+        return None
+
+    def exchangeable(self) -> bool:
+        """Whether equally good systems give sums that are alike, which a permutation test needs."""
+        return True
+
+    def ignores_scale(self) -> bool:
+        """Whether shifting or scaling a variable of `Rows.moments` leaves the value as it is."""
+        return False
+
+
+def uncertainty_of(metric: Metric) -> Uncertainty:
+    """What the metric knows of its uncertainty, or the defaults."""
+    return metric if isinstance(metric, Uncertainty) else Uncertainty()

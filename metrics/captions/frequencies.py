@@ -16,9 +16,8 @@ from saiten.infra.executor import Store
 from saiten.infra.hashing import hash_rows
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass
-from saiten.metrics.captions import shards
+from saiten.metrics.captions.counts import SCHEMA, Repeated, StoredCounts, add_up, count
 from saiten.metrics.captions.saved import SavedFrequencies, save
-from saiten.metrics.captions.shards import Repeated, ShardPiece
 from saiten.metrics.captions.vectors import ngrams
 from saiten.metrics.text.statistic import tokenize
 from saiten.metrics.text.tokenizers import Tokenizer
@@ -28,7 +27,7 @@ System = str | None
 
 @dataclass(frozen=True)
 class _Collected:
-    pieces: list[ShardPiece]
+    pieces: list[StoredCounts]
     rows: Counter[System]
     ngram_sets: Mapping[System, set[int]]
     """Hashes of the sets of n-grams that the rows' references have. Two are enough to show that
@@ -91,11 +90,9 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
         if self.saved:
             rows = Counter(dict.fromkeys(rows, self.saved.rows))
             weightless = set(rows) if self.saved.rows == 1 else set()
-            for number, entries in enumerate(map(shards.in_order, self.saved.read())):
-                pieces.append(
-                    shards.store_piece(store, f"{folder}/pieces/s{number}", None, entries)
-                )
-        repeated = shards.add_up(corpus.executor, folder, pieces, keep=bool(self.save_as))
+            for number, counts in enumerate(self.saved.read()):
+                pieces.append(StoredCounts.write(store, f"{folder}/pieces/s{number}", counts, None))
+        repeated = add_up(corpus.executor, folder, pieces, keep=bool(self.save_as))
         store.delete(f"{folder}/pieces")
         if self.save_as:
             [(system, size)] = rows.items()
@@ -112,7 +109,7 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
                 yield grams.keys, grams.in_references & (self.saved is None)
 
         name = f"{folder}/pieces/{batch.partition}"
-        piece = shards.store_piece(store, name, batch.partition, shards.count(each_order()))
+        piece = StoredCounts.write(store, name, count(each_order()), batch.partition)
         rows, ngram_sets, codes = Counter[System](), {}, to_numpy(batch.systems.indices)
         for code, system in enumerate(batch.systems.dictionary.to_pylist()):
             if len(own := hashes[codes == code]):
@@ -140,6 +137,7 @@ def _salts(systems: pa.Array) -> Array:
     return (hash_rows([systems]) >> np.uint64(1)).astype(np.int64)
 
 
-def _unsalted(repeated: Repeated, system: System) -> Iterable[Array]:
+def _unsalted(repeated: Repeated, system: System) -> Iterable[pa.Table]:
     [salt] = _salts(pa.array([system], pa.large_string()))
-    return (shards.as_counts(shard["key"] ^ salt, shard["count"]) for shard in repeated)
+    for shard in repeated:
+        yield pa.table([shard["key"].to_numpy() ^ salt, shard["count"]], schema=SCHEMA)

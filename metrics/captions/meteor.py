@@ -17,7 +17,7 @@ from saiten.metrics.text.porter import stem
 from saiten.metrics.text.statistic import TextStatistic
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 from saiten.metrics.text.tokens import Pairs, Tokens
-from saiten.metrics.wordnet import wordnet
+from saiten.metrics.wordnet.lexicon import wordnet
 
 _ALPHA, _BETA, _GAMMA = 0.9, 3, 0.5
 _NLTK_ONLY = {"synonyms", "stages"}

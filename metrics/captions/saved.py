@@ -14,14 +14,13 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from saiten.infra.buffers import Array, to_numpy
+from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError
 from saiten.metrics.base.statistic import Options
-from saiten.metrics.captions.shards import SHARD_ENTRIES, as_counts
+from saiten.metrics.captions.counts import SCHEMA, SHARD_ENTRIES
 
 FORMAT_VERSION = 1
 _METADATA = b"saiten.cider"
-_SCHEMA = pa.schema([("key", pa.int64()), ("count", pa.uint32())])
 _REMEDY = "Make it with -m cider:save_frequencies=FILE."
 
 
@@ -48,29 +47,29 @@ class SavedFrequencies(Options):
             )
         return cls(path=path, digest=digest, rows=about["rows"], tokenize=about["tokenize"])
 
-    def read(self) -> Iterator[Array]:
+    def read(self) -> Iterator[pa.Table]:
         try:
             with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
                 for batch in file.iter_batches(SHARD_ENTRIES):
-                    if ((keys := to_numpy(batch["key"])) < 0).any():
+                    if (to_numpy(batch["key"]) < 0).any():
                         raise InputError(f"{self.path} is damaged: a key is negative. {_REMEDY}")
-                    yield as_counts(keys, to_numpy(batch["count"]))
+                    yield pa.table([batch["key"], batch["count"]], schema=SCHEMA).sort_by("key")
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{self.path} is damaged: {error}. {_REMEDY}") from error
 
 
-def save(path: Path, shards: Iterable[Array], rows: int, tokenize: str) -> None:
+def save(path: Path, shards: Iterable[pa.Table], rows: int, tokenize: str) -> None:
     """Readers see the whole file or none of it."""
     about = {"format_version": FORMAT_VERSION, "rows": rows, "tokenize": tokenize}
-    schema = _SCHEMA.with_metadata({_METADATA: json.dumps(about)})
+    schema = SCHEMA.with_metadata({_METADATA: json.dumps(about)})
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with pq.ParquetWriter(
             unfinished, schema, use_dictionary=["count"], write_page_checksum=True
         ) as writer:
-            for entries in shards:
-                writer.write_table(pa.table([entries["key"], entries["count"]], schema=schema))
+            for counts in shards:
+                writer.write_table(counts)
         unfinished.replace(path)
     except OSError as error:
         raise InputError(f"The frequencies cannot be saved as {path}: {error}.") from error

@@ -11,7 +11,7 @@ from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.sums import constant
-from saiten.metrics.base.uncertainty import CalibrationBins
+from saiten.metrics.base.uncertainty import CalibrationBins, Uncertainty
 from saiten.metrics.classification.kinds import places_in
 from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 
@@ -60,7 +60,7 @@ class Reliability(ProbabilityStatistic):
         return Rows({**columns, "observed": observed}, keys, facts=self.facts(batch))
 
 
-class ExpectedCalibrationError(ProbabilityMetric):
+class ExpectedCalibrationError(ProbabilityMetric, Uncertainty):
     """Expected calibration error: the mean, by rows, of each bin's |mean probability − outcome|.
 
     Bins have equal widths and are closed below. The probability is the positive class's or, with

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
+from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.base.sums import Sums, constant
-from saiten.metrics.base.facts import Fact
 from saiten.metrics.classification.classes import Classes, ClassPass
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.kinds import (

@@ -10,7 +10,7 @@ from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
 from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.uncertainty import ClassShares
+from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion, LabelMatches, Overlaps
 from saiten.metrics.classification.names import MISSING, among, listing
@@ -105,7 +105,7 @@ class Accuracy(DecisionMetric):
         return totals["right"] / totals["tokens"] if self.unit == "token" else totals.mean("right")
 
 
-class Averaged(DecisionMetric):
+class Averaged(DecisionMetric, Uncertainty):
     """A score that each class has, and the ways to make one number of them."""
 
     figure: ClassVar[str]

@@ -10,8 +10,8 @@ import pyarrow as pa
 from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
-from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind
 from saiten.metrics.base.facts import Fact
+from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind
 from saiten.metrics.base.statistic import Batch, Corpus, CorpusPass, Rows, Statistic
 from saiten.metrics.classification.kinds import Label, places_in
 from saiten.metrics.classification.names import is_fraction, is_integer, listing

@@ -3,8 +3,9 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import httpx2
 import openai
@@ -13,10 +14,8 @@ from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.quoting import private
 from saiten.metrics.judge.access import Access
-from saiten.metrics.judge.client import connect
-from saiten.metrics.judge.complaints import Complaint
-from saiten.metrics.judge.completions import INTERRUPTED, Completion, lengthened, may_be_cut
 from saiten.metrics.judge.rate_limiter import RateLimiter, retry_after
+from saiten.metrics.judge.responses import INTERRUPTED, ApiError, Completion, lengthened, may_be_cut
 from saiten.metrics.judge.scales import VerdictScale
 from saiten.metrics.judge.verdicts import Failure, Request, Verdict
 
@@ -95,10 +94,10 @@ class Endpoint:
             if (status := _status(response.status_code, response.text)) < 300:
                 self._last_answer = time.monotonic()
                 return self._read(response.text), left_out
-            complaint = Complaint.of(status, response.text)
+            api_error = ApiError.of(status, response.text)
             sent = {"system", *request} - left_out
-            if not (refused := [part for part in complaint.refused_parts if part in sent]):
-                return self._failure(complaint, response.headers, request["model"]), left_out
+            if not (refused := [part for part in api_error.refused_parts if part in sent]):
+                return self._failure(api_error, response.headers, request["model"]), left_out
             left_out |= {refused[0]}
         return response, left_out
 
@@ -139,40 +138,40 @@ class Endpoint:
             temperature_dropped=temperature_dropped,
         )
 
-    def _failure(self, complaint: Complaint, headers: Mapping[str, str], model: str) -> Failure:
+    def _failure(self, api_error: ApiError, headers: Mapping[str, str], model: str) -> Failure:
         """The failure of one row. Raises if no other row can succeed either."""
-        place, detail = f"{self.access.url} (HTTP {complaint.status})", self._brief(complaint.text)
+        place, detail = f"{self.access.url} (HTTP {api_error.status})", self._brief(api_error.text)
         words = private(f": {detail}")
-        if complaint.flagged:
-            return Failure(f"flagged content (HTTP {complaint.status})", detail)
-        if complaint.wrong_region:
+        if api_error.flagged:
+            return Failure(f"flagged content (HTTP {api_error.status})", detail)
+        if api_error.wrong_region:
             raise InputError(
                 f"{place} does not serve the region that the worker is in{words}. "
                 "Choose a model or a base_url= that is offered there."
             )
-        if complaint.wrong_model:
+        if api_error.wrong_model:
             raise InputError(
                 f"There is no chat model {model!r} at {place}{words}. "
                 "Check model=, and base_url=, which usually ends in /v1."
             )
-        if complaint.wrong_key:
+        if api_error.wrong_key:
             fault = "refuses the key" if self.access.key else "needs a key"
             raise InputError(f"{place} {fault}. {self.access.remedy}")
-        if complaint.status == 403:
+        if api_error.status == 403:
             raise InputError(
                 f"{place} forbids the request{words}. The account, the key or a firewall may be "
                 f"the cause. If it is the key: {self.access.remedy}"
             )
-        if complaint.no_credit:
+        if api_error.no_credit:
             raise RunError(f"The account at {place} has no credit left. Add some, and run again.")
-        wait = retry_after(headers) if complaint.transient else None
-        if wait is None and complaint.daily_limit:
+        wait = retry_after(headers) if api_error.transient else None
+        if wait is None and api_error.daily_limit:
             raise RunError(f"The day's quota at {place} is used up{words}. Run again later.")
         if wait and wait > LONGEST_HOLD:
             raise RunError(f"{self.access.url} asks to wait {wait:,.0f} s. Run again then.")
         self.limiter.hold(wait or 0)
-        throttled = complaint.status == 429 and wait is None
-        return Failure(f"HTTP {complaint.status}", detail, complaint.transient, throttled)
+        throttled = api_error.status == 429 and wait is None
+        return Failure(f"HTTP {api_error.status}", detail, api_error.transient, throttled)
 
     def _brief(self, text: str) -> str:
         return " ".join(self._storable(text).split())[:300]
@@ -203,3 +202,74 @@ def _status(status: int, body: str) -> int:
         return int(json.loads(body)["error"]["code"]) if status < 300 else status
     except (ValueError, LookupError, TypeError):
         return status
+
+
+_HARMLESS_HEADERS = {
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "content-type",
+    "host",
+    "user-agent",
+}
+_DEADLINE = "saiten_deadline"
+
+
+def connect(access: Access, timeout: float) -> openai.OpenAI:
+    """OpenAI's client, kept from sending an account's headers elsewhere and from waiting for ever.
+
+    It does not retry, because each attempt has to wait for its turn.
+    """
+    hooks = {
+        "request": [partial(_screen_headers, access), partial(_set_deadline, timeout)],
+        "response": [_watch_deadline],
+    }
+    return openai.OpenAI(
+        base_url=access.url,
+        api_key=access.token,
+        timeout=timeout,
+        max_retries=0,
+        http_client=openai.DefaultHttpx2Client(event_hooks=hooks),
+    )
+
+
+def _screen_headers(access: Access, request: httpx2.Request) -> None:
+    """The client adds OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS to any request.
+
+    When a redirect leads to another server, httpx takes off Authorization, and leaves those.
+    """
+    at_endpoint = "authorization" in request.headers
+    if at_endpoint and access.is_openai:
+        return
+    for name in set(request.headers) - _HARMLESS_HEADERS:
+        del request.headers[name]
+    if at_endpoint:
+        request.headers["Authorization"] = f"Bearer {access.token}"
+
+
+def _set_deadline(timeout: float, request: httpx2.Request) -> None:
+    """A redirected request inherits the extensions, and so the deadline."""
+    request.extensions.setdefault(_DEADLINE, time.monotonic() + timeout)
+
+
+def _watch_deadline(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.SyncByteStream)
+    response.stream = _TimedBody(response.stream, response.request.extensions[_DEADLINE])
+
+
+class _TimedBody(httpx2.SyncByteStream):
+    """httpx limits only the silence between two reads. DeepSeek and OpenRouter break it with empty
+    lines for as long as a request waits."""
+
+    def __init__(self, body: httpx2.SyncByteStream, deadline: float) -> None:
+        self._body, self._deadline = body, deadline
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._body:
+            if time.monotonic() > self._deadline:
+                raise httpx2.ReadTimeout("The answer was not complete in time.")
+            yield chunk
+
+    def close(self) -> None:
+        self._body.close()

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 from saiten.infra.executor import Store
-from saiten.metrics.judge.completions import may_be_cut
+from saiten.metrics.judge.responses import may_be_cut
 
 Request: TypeAlias = dict[str, Any]
 """The body of a chat completion request."""

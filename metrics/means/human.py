@@ -12,6 +12,7 @@ from saiten.infra.buffers import Array, is_text, to_numpy
 from saiten.metrics.base.kinds import Column, Invalid, Kind, Number
 from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.means.ppi import PredictionPowered, label_columns
 
 MIN_LABELS = 30
@@ -62,7 +63,7 @@ class Ratings(Statistic):
         return Rows(columns, unweighted=frozenset(["label_count"]))
 
 
-class MeanOfRatings(Metric):
+class MeanOfRatings(Metric, Uncertainty):
     """The mean `score` of a `Ratings` statistic or, with labels, its PPI++ estimate."""
 
     human: str | None = Field(

@@ -11,12 +11,12 @@ from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.baseline import Baseline, read_baseline
+from saiten.metrics.models.defaults import tuned_layer
 from saiten.metrics.models.idf import IdfPass
-from saiten.metrics.models.layers import tuned_layer
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
 
 if TYPE_CHECKING:
-    from saiten.metrics.models.matching import Weigh
+    from saiten.metrics.models.comparing import Weigh
 
 MEASURES = ("precision", "recall", "f")
 _WEIGHTLESS = "every token of a text is in all the references, so IDF gives it no weight"
@@ -99,8 +99,8 @@ class TokenMatches(EncoderStatistic):
             yield self._frequencies()
 
     def measure(self, batch: Batch) -> Rows:
+        from saiten.metrics.models.comparing import Greedy, evenly
         from saiten.metrics.models.encoders import TokenEncoder, load
-        from saiten.metrics.models.matching import Greedy, evenly
 
         encoder = load(TokenEncoder, self.weights(batch, self.layer))
         weights = self._idf(batch) if self.idf else [evenly(encoder.tokenizer)] * len(batch)

@@ -8,24 +8,67 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
+from operator import attrgetter
 from threading import Lock
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
+from cachetools import LRUCache
 from sentence_transformers import SentenceTransformer
-from torch import Tensor
+from torch import Tensor, nn
+from torch.backends import cpu
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
-from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+from transformers import (
+    MODEL_FOR_TEXT_ENCODING_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForTextEncoding,
+    PreTrainedConfig,
+    PreTrainedTokenizerBase,
+    PreTrainedTokenizerFast,
+)
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
-from saiten.metrics.models.architectures import SEE_PADDING, load_encoder
 from saiten.metrics.models.hub import loading, pinned
 from saiten.metrics.models.tokens import ModelTokenizer, TokenIds, load_tokenizer
-from saiten.metrics.models.vector_cache import VectorCache
+
+CACHE_BYTES = 512 << 20
+"""For the vectors of texts that are expected again: about 5,000 sentences under roberta-large."""
+
+
+_SEE_PADDING = {"convbert", "fnet"}
+"""Their convolutions and transforms ignore the mask, so a text must not be padded."""
+_BY_LAYER = ("attention_window", "layer_types")
+"""Lists with an item for each layer, whose length is checked. Longformer and LED have the first."""
+
+
+class VectorCache:
+    """The vectors of recent texts, since systems share references and some predictions.
+
+    Texts that are not expected again have half as much room, apart, so that they evict no others.
+    """
+
+    def __init__(self) -> None:
+        self._expected, self._others = (
+            LRUCache[str, Tensor](size, attrgetter("nbytes"))
+            for size in (CACHE_BYTES, CACHE_BYTES // 2)
+        )
+
+    def get(self, text: str) -> Tensor | None:
+        return self._expected[text] if text in self._expected else self._others.get(text)
+
+    def add(self, text: str, vectors: Tensor, *, expected: bool) -> None:
+        cache = self._expected if expected else self._others
+        if vectors.nbytes <= cache.maxsize:
+            cache[text] = vectors
+
+    def clear(self) -> None:
+        self._expected.clear()
+        self._others.clear()
 
 
 @dataclass(frozen=True)
@@ -71,9 +114,10 @@ class TokenEncoder(Encoder):
         self.tokenizer = load_tokenizer(weights.model, weights.revision, weights.truncate)
         with loading(weights.model):
             commit, dtype = pinned(weights.model, weights.revision), getattr(torch, weights.dtype)
-            module = load_encoder(weights.model, commit, weights.layer, dtype)
+            module = _load_encoder(weights.model, commit, weights.layer, dtype)
         self.module = module.to(self.device).eval()
-        self._may_pad = module.config.model_type not in SEE_PADDING
+        self._may_pad = module.config.model_type not in _SEE_PADDING
+        _speed_up_linear_layers(self.module)
 
     def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
         texts = [self.tokenizer.windows(tokens) for tokens in batch]
@@ -110,6 +154,7 @@ class SentenceEncoder(Encoder):
                 revision=pinned(weights.model, weights.revision),
                 model_kwargs={"dtype": getattr(torch, weights.dtype)},
             )
+        _speed_up_linear_layers(self.module)
         backend = deepcopy(self.module.tokenizer)  # it runs while the module uses its own
         if not isinstance(backend, PreTrainedTokenizerBase):  # static embeddings
             backend = PreTrainedTokenizerFast(tokenizer_object=backend)
@@ -155,3 +200,57 @@ def _device(requested: str) -> str:
             "Install a CUDA build of torch there, or use device=auto."
         )
     return "cpu"
+
+
+def _load_encoder(model: str, commit: str | None, layer: int | None, dtype: torch.dtype) -> Any:
+    """The part of a model that encodes. The layers after `layer` are never read."""
+    config = AutoConfig.from_pretrained(model, revision=commit)
+    if layer is not None:
+        config.update(_ending_at(layer, config, model))
+    if config.model_type == "big_bird":  # else it turns to this for good, at its first short text
+        config.attention_type = "original_full"
+    has_encoder_class = type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING  # as T5 has
+    loader = AutoModelForTextEncoding if has_encoder_class else AutoModel
+    loaded = loader.from_pretrained(model, revision=commit, config=config, dtype=dtype)
+    if config.model_type == "xlnet":  # its attention's weights are float32, whatever is asked for
+        loaded.to(dtype)
+    return loaded.encoder if hasattr(loaded, "decoder") and hasattr(loaded, "encoder") else loaded
+
+
+def _ending_at(layer: int, config: PreTrainedConfig, model: str) -> dict[str, Any]:
+    """The changes to the configuration that make `layer` the last."""
+    depth = config.attribute_map.get("num_hidden_layers", "num_hidden_layers")
+    depth = "num_encoder_layers" if hasattr(config, "num_encoder_layers") else depth
+    lists = [name for name in _BY_LAYER if isinstance(getattr(config, name, None), list)]
+    # Such a list must not be empty, and a layer that the files lack would get random numbers.
+    lowest, highest = 1 if lists else 0, getattr(config, depth)
+    if not lowest <= layer <= highest:
+        raise InputError(
+            f"The model {model!r} has no layer {layer}. "
+            f"Choose one from {lowest} to {highest} with layer=."
+        )
+    return {depth: layer, **{name: getattr(config, name)[:layer] for name in lists}}
+
+
+def _speed_up_linear_layers(model: nn.Module) -> None:
+    """Run the linear layers, which are nearly all of a model's work, on the faster library.
+
+    Torch hands float32 products to Intel's MKL. On AMD's processors with AVX-512 that is half as
+    fast as oneDNN, the other library that torch ships. Elsewhere MKL is the faster of the two.
+    """
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    if not (has_both and "AMD" in _processor() and cpu.get_cpu_capability() == "AVX512"):
+        return
+    for layer in model.modules():
+        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+            layer.forward = partial(_linear, layer)
+
+
+def _processor() -> str:
+    if not hasattr(torch.cpu, "get_capabilities"):  # in older versions
+        return ""
+    return torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    return nn.functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()

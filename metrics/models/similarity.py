@@ -32,7 +32,7 @@ class EmbeddingSimilarity(EncoderMetric):
 
 class Cosines(EncoderStatistic):
     def measure(self, batch: Batch) -> Rows:
+        from saiten.metrics.models.comparing import cosine
         from saiten.metrics.models.encoders import SentenceEncoder, load
-        from saiten.metrics.models.matching import cosine
 
         return self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine, ["cosine"])

@@ -6,7 +6,7 @@ from typing import Any
 from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.uncertainty import ClassShares
+from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 from saiten.metrics.classification.counts import class_counts, describe, labels_in
 from saiten.metrics.classification.options import slashed
 from saiten.metrics.classification.scored import ScoreMetric
@@ -14,7 +14,7 @@ from saiten.metrics.ranks.one_vs_rest import too_rare
 from saiten.metrics.ranks.thresholds import TunedDecisions
 
 
-class BestF1(ScoreMetric):
+class BestF1(ScoreMetric, Uncertainty):
     """The highest F1 that thresholds on the scores give.
 
     The search is exact for two classes (the F1 of the second, or of `positive=`) and for lists

@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.statistic import Statistic
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.ranks.areas import Areas
 from saiten.metrics.ranks.influence import estimate
 from saiten.metrics.ranks.one_vs_rest import too_rare
 
 
-class Area(ScoreMetric):
+class Area(ScoreMetric, Uncertainty):
     area: ClassVar[str]
     curve: ClassVar[str]
     is_share = True

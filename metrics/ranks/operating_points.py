@@ -14,6 +14,7 @@ from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.ordered import Ordering, Records, Reduced, ScoredRows, SortedRange
 from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.ranks import grid
 from saiten.metrics.ranks.one_vs_rest import OneVsRest, class_sizes, too_rare
@@ -22,7 +23,7 @@ Rate = Literal["recall", "precision", "fpr"]
 _ROUNDING = 1e-12
 
 
-class OperatingPoint(ScoreMetric):
+class OperatingPoint(ScoreMetric, Uncertainty):
     bounded: ClassVar[Rate]
     is_share = True
 

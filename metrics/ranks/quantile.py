@@ -13,6 +13,7 @@ from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced, ScoredRows
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.means.direction import ColumnSummary, flag_facts
 from saiten.metrics.means.human import NumberOrBoolean
 from saiten.metrics.ranks import grid
@@ -21,7 +22,7 @@ _TAIL_ROWS = 5
 """With fewer rows beyond the quantile, the sample may well not reach the true one."""
 
 
-class Quantile(ColumnSummary):
+class Quantile(ColumnSummary, Uncertainty):
     """The least value of a column that has a share `q` of the rows at or below it.
 
     It is exact, and always one of the values: the median of 1, 2, 3 and 4 is 2.

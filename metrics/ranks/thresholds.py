@@ -14,6 +14,7 @@ from saiten.metrics.classification.classes import Classes
 from saiten.metrics.classification.counts import ClassCounts
 from saiten.metrics.classification.decisions import winners
 from saiten.metrics.classification.options import rounded_to
+from saiten.metrics.ranks.areas import curve_points
 from saiten.metrics.ranks.hulls import FOLDS, Hull, tune
 from saiten.metrics.ranks.margins import sample_rows, tune_margins
 from saiten.metrics.ranks.one_vs_rest import (
@@ -22,7 +23,6 @@ from saiten.metrics.ranks.one_vs_rest import (
     class_sizes,
     compact,
 )
-from saiten.metrics.ranks.sweep import curve_points
 
 Facts = list[dict[str, Any]]
 

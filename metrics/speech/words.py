@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, offsets_of, text_buffers
+from saiten.infra.buffers import Array, offsets_of, text_buffers, to_numpy
 from saiten.infra.jit import inlined, kernel
 from saiten.metrics.text.bits import ONE, count_ones, octet_at, uncounted
 from saiten.metrics.text.cleaning import respaced

@@ -1,10 +1,11 @@
-"""Scene graphs, in which words that share a WordNet synset are one concept."""
+"""Scene graphs, in which words that share a WordNet synset are one concept, and their matching."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from saiten.metrics.spice.notation import Fact
-from saiten.metrics.wordnet import wordnet
+from saiten.metrics.wordnet.lexicon import wordnet
 
 
 class Concept:
@@ -84,3 +85,34 @@ def _meanings(word: str) -> frozenset[int | str]:
     """A word's synsets. One that WordNet lacks means only itself."""
     synsets = wordnet().loose_synsets(word.replace(" ", "_"))
     return frozenset(synsets) if synsets else frozenset([word])
+
+
+def match(predicted: Sequence[Proposition], true: Sequence[Proposition]) -> dict[int, int]:
+    """As many one-to-one pairs as there can be, from indices in `true` to those in `predicted`."""
+    options = [
+        [index for index, other in enumerate(true) if _agree(proposition, other)]
+        for proposition in predicted
+    ]
+    pairs: dict[int, int] = {}
+    for newcomer in range(len(predicted)):
+        _make_room(newcomer, options, pairs)
+    return pairs
+
+
+def _agree(one: Proposition, other: Proposition) -> bool:
+    return len(one) == len(other) and all(map(Concept.resembles, one, other))
+
+
+def _make_room(newcomer: int, options: Sequence[Sequence[int]], pairs: dict[int, int]) -> None:
+    """Find an augmenting path, breadth first: a chain of moves that ends at an unpaired index."""
+    seen: set[int] = set()
+    chains: deque[tuple[int, dict[int, int]]] = deque([(newcomer, {})])
+    while chains:
+        mover, moves = chains.popleft()
+        for index in options[mover]:
+            if index not in pairs:
+                pairs.update({**moves, index: mover})
+                return
+            if index not in seen:
+                seen.add(index)
+                chains.append((pairs[index], {**moves, index: mover}))

@@ -6,7 +6,7 @@ between a noun and a verb: "green leaves on a bush", "a dog runs".
 
 from saiten.metrics.spice.tree import Word, base_form, fuse
 from saiten.metrics.spice.vocabulary import COLORS, PREPOSITIONS
-from saiten.metrics.wordnet import wordnet
+from saiten.metrics.wordnet.lexicon import wordnet
 
 _NOUN_ROLES = ("pobj", "dobj", "nsubj", "nsubjpass", "poss")
 _CLAUSE_ROLES = ("nsubj", "nsubjpass", "expl", "aux", "auxpass")

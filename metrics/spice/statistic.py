@@ -11,8 +11,7 @@ from saiten.infra.buffers import Array
 from saiten.infra.platforms import Extra
 from saiten.metrics.base.kinds import TEXT, TEXTS, Invalid, Kind
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
-from saiten.metrics.spice.graph import Proposition, SceneGraph
-from saiten.metrics.spice.matching import match
+from saiten.metrics.spice.graph import Proposition, SceneGraph, match
 from saiten.metrics.spice.notation import Fact, read_graph, write_fact
 from saiten.metrics.spice.parser import SPACY, Parser
 from saiten.metrics.spice.vocabulary import COLORS, COUNTS, SIZES

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from saiten.metrics.spice.vocabulary import FALSE_BASES
-from saiten.metrics.wordnet import PartOfSpeech, wordnet
+from saiten.metrics.wordnet.lexicon import PartOfSpeech, wordnet
 
 
 @dataclass(eq=False)

@@ -1,13 +1,15 @@
 """What a comparison of whole texts can be told to ignore."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from saiten.infra.buffers import text_bytes, to_numpy
+from saiten.infra.buffers import Array, text_bytes, to_numpy
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.text.unicode import WHITE_SPACE, holds_between, lower, rewrite
 

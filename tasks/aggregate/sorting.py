@@ -16,9 +16,9 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor, Store
+from saiten.infra.shuffle import read_table, write_table
 from saiten.metrics.base.ordered import Ordering, ScoreTable, SortedRange, count_between
 from saiten.tasks.aggregate.ranges import Source, split_into_ranges
-from saiten.tasks.regroup import read_table, write_table
 
 Outcome = TypeVar("Outcome")
 

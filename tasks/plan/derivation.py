@@ -10,9 +10,9 @@ from saiten.infra.buffers import is_number, is_text
 from saiten.infra.errors import InputError
 from saiten.metrics.base.kinds import NUMBER, TEXT, Kind
 from saiten.tasks.plan.extraction import Extraction
-from saiten.tasks.plan.pruning import RowFilter
 from saiten.tasks.plan.slice_columns import SliceColumn
 from saiten.tasks.read.expressions import Expression
+from saiten.tasks.read.tables.pruning import RowFilter
 from saiten.tasks.read.text_types import TextType
 from saiten.tasks.settings.sections import Shaping
 from saiten.tasks.table import ColumnIndex, describe

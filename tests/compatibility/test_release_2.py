@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from saiten.flows.cli.commands import app
 from saiten.flows.config import load_settings
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from support.releases import assert_holds, assert_interface_exists
 
 RELEASE = Path(__file__).parent / "release-2"

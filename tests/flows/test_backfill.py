@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from saiten.flows.api import history
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
 
@@ -77,7 +77,7 @@ def test_days_that_make_no_sense_are_refused(settings, message):
 def test_every_day_that_a_schedule_missed_is_caught_up_or_named(nights):
     from prefect.client.schemas.schedules import CronSchedule
 
-    from saiten.flows.catching_up import catch_up
+    from saiten.flows.flow import catch_up
 
     nights.run(1)
     for day in (2, 3, 4, 5, 6, 7, 8, 10):

@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
 from saiten.flows.pipeline import run_pipeline
-from saiten.flows.planning import plan_run
+from saiten.flows.run import plan_run, run_evaluation
 from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings

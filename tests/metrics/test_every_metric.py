@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from saiten.infra.executors import in_process
 from saiten.metrics import registry
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.tasks.shape import indexing
 from support.harness import all_cases, scores, take, value
 
@@ -47,6 +48,14 @@ def size(table):
 
 def test_every_metric_has_a_case():
     assert {registry.parse(case.metric).name for case in CASES} >= set(registry.BUILT_IN)
+
+
+@pytest.mark.parametrize("name", registry.BUILT_IN)
+def test_a_metric_with_a_method_of_uncertainty_inherits_from_it(name):
+    kind = registry.find(name)
+    methods = [method for method in vars(Uncertainty) if not method.startswith("_")]
+    assert kind.name == name
+    assert issubclass(kind, Uncertainty) or not any(hasattr(kind, method) for method in methods)
 
 
 @every_case

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import connect
 from saiten.metrics import score

@@ -11,7 +11,7 @@ from saiten.infra.jit import inlined, kernel
 from saiten.metrics.captions.meteor15.paraphrases import Paraphrases, paraphrases_for
 from saiten.metrics.captions.meteor15.word_lists import synset_numbers
 from saiten.metrics.text.tokens import Tokens
-from saiten.metrics.wordnet import wordnet
+from saiten.metrics.wordnet.lexicon import wordnet
 
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from saiten.flows.report.axis import Axis
+from saiten.flows.report.panels import Axis
 
 
 @given(st.lists(st.floats(-1e300, 1e300) | st.none(), max_size=4))

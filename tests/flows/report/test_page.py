@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
 from saiten.flows.report import extremes
 from saiten.flows.report.page import render
+from saiten.flows.run import run_evaluation
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.store.runs import RunStore
 

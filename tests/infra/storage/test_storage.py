@@ -7,7 +7,7 @@ import uuid
 import pytest
 from fsspec.registry import _registry
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage import files
 from saiten.infra.storage.files import Folder

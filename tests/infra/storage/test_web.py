@@ -5,7 +5,7 @@ import json
 import fsspec
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.infra.storage import files
 from saiten.infra.storage.files import Folder
 from saiten.metrics import InputError

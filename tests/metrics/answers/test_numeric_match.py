@@ -201,3 +201,12 @@ def test_a_mark_that_decides_rows_either_way_is_refused_until_it_is_named(partit
 
 def test_an_answer_that_is_merely_a_thousand_times_too_large_is_wrong():
     assert one("It is 5000", 5) == 0
+
+
+@pytest.mark.parametrize(
+    ("ending", "number"),
+    [("x = 1 3/4", "7/4"), ("3/4. " + "So it is. " * 30, "3/4"), ("y = √2 + 3/4", None)],
+)
+def test_a_long_line_gives_the_number_that_its_ending_gives_alone(ending, number):
+    texts = pa.array([ending, "Take 7 + 8 = 15. " * 40 + ending], pa.large_string())
+    assert final_numbers(texts).to_pylist() == [number] * 2

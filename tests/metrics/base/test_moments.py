@@ -14,7 +14,7 @@ def test_each_cell_has_numpys_covariance_far_from_zero(variables, weighted):
     weights = random.random(3000) if weighted else np.ones(3000)
     cells = find_cells([pa.array(keys)], len(keys))
     found = moments_by_cell(tuple(values), cells, weights if weighted else None)
-    for key, scatter in enumerate(scatter(found[PRODUCTS])):
+    for key, centred in enumerate(scatter(found[PRODUCTS])):
         own = keys == key
         covariance = np.cov(values[:, own] - 1e9, aweights=weights[own], bias=True)
-        assert scatter == pytest.approx(np.atleast_2d(covariance) * weights[own].sum(), rel=1e-9)
+        assert centred == pytest.approx(np.atleast_2d(covariance) * weights[own].sum(), rel=1e-9)

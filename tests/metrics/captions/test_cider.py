@@ -8,7 +8,7 @@ import pytest
 
 from saiten.infra.errors import InputError
 from saiten.metrics import score
-from saiten.metrics.captions import saved, shards
+from saiten.metrics.captions import counts, saved
 from saiten.metrics.presets import PRESETS
 from support.captions import coco_cider
 from support.data import real
@@ -44,7 +44,7 @@ def test_the_coco_preset_gives_the_published_figures_through_many_shards():
     metrics = [
         metric for metric in PRESETS["coco"] if metric not in ("meteor:variant=1.5", "spice")
     ]
-    with patch.object(shards, "SHARD_ENTRIES", 5000):
+    with patch.object(counts, "SHARD_ENTRIES", 5000):
         found = [each["value"] for each in scores(frame, metrics, partition_rows=77)]
         unsplit = value(frame, "cider:tokenize=none", partition_rows=77)
     assert found == pytest.approx([0.579, 0.404, 0.279, 0.191, 0.396, 0.600], abs=5e-4)

@@ -1,5 +1,6 @@
 import gzip
 import shutil
+import sys
 
 import numpy as np
 import polars as pl
@@ -99,7 +100,7 @@ def test_the_index_is_made_wherever_there_is_no_good_one(cache, tmp_path, monkey
 def test_missing_word_lists_say_how_to_install_them(monkeypatch):
     with pytest.raises(InputError, match=r"pip install .*pycocoevalcap"):
         word_lists.installed_file("absent")
-    monkeypatch.setattr("saiten.metrics.base.step.find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "pycocoevalcap", None)
     with pytest.raises(InputError, match=r"pip install .*\[meteor\]"):
         one("a", "a")
 

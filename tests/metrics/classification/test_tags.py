@@ -119,3 +119,17 @@ def test_aligned_lists_that_repeat_labels_are_scored_by_token_without_their_padd
 def test_lists_that_neither_tag_nor_repeat_stay_sets(truth):
     data = {"label": truth, "prediction": [row[::-1] for row in truth]}
     assert value(data, "f1") == value(data, "accuracy") == 1
+
+
+def test_a_type_in_a_list_may_have_spaces():
+    data = {
+        "label": [["B-first name", "I-first name", "O", "B-city"]] * 2,
+        "prediction": [["B-first name", "O", "O", "B-city"]] * 2,
+    }
+    assert score(data, "f1", ci=False)["f1"].value == seqeval.f1_score(*data.values()) == 0.5
+
+
+def test_special_tokens_among_tags_are_refused():
+    data = {side: [["[CLS]", *row, "O", "O", "[SEP]"] for row in TAGGED[side]] for side in TAGGED}
+    with pytest.raises(InputError, match=r"no IOB tag.*unit=token"):
+        score(data, "f1", ci=False)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import saiten
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
 from support.judge import ScriptedJudge, reply

@@ -11,9 +11,8 @@ from huggingface_hub import constants
 from saiten.metrics import InputError, registry, score
 from saiten.metrics.base.metric import Context
 from saiten.metrics.models import encoders, hub
-from saiten.metrics.models.comparing import compare
+from saiten.metrics.models.comparing import Greedy, compare, evenly
 from saiten.metrics.models.encoders import TokenEncoder, Weights, load
-from saiten.metrics.models.matching import Greedy, evenly
 from support.data import real
 from support.harness import scores, take, value
 from support.models import BERT, MINI, ROBERTA, bert_score, downloaded

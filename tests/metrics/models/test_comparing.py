@@ -8,10 +8,9 @@ import pytest
 import torch
 
 from saiten.metrics import InputError, RunError
-from saiten.metrics.models import comparing, vector_cache
-from saiten.metrics.models.comparing import WINDOW, compare
+from saiten.metrics.models import comparing, encoders
+from saiten.metrics.models.comparing import WINDOW, Greedy, compare, evenly
 from saiten.metrics.models.encoders import TokenEncoder, Weights
-from saiten.metrics.models.matching import Greedy, evenly
 from saiten.metrics.models.tokens import ModelTokenizer
 from support.data import ROOT
 from support.models import MINI, downloaded
@@ -78,7 +77,7 @@ def test_later_rows_are_tokenised_while_the_model_runs(monkeypatch, in_one_batch
 
 
 def test_what_is_remembered_is_bounded(in_one_batch, monkeypatch):
-    monkeypatch.setattr(vector_cache, "CAPACITY", 50_000)
+    monkeypatch.setattr(encoders, "CACHE_BYTES", 50_000)
     np.testing.assert_allclose(run(encoder := RecordingEncoder(), 16), in_one_batch, atol=1e-5)
     held = [vectors for text in encoder.texts if (vectors := encoder.cache.get(text)) is not None]
     assert 0 < sum(vectors.untyped_storage().nbytes() for vectors in held) <= 75_000

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import saiten
 from saiten.metrics import InputError, score
-from saiten.metrics.models import matching
-from saiten.metrics.models.windows import token_windows
+from saiten.metrics.models import comparing
+from saiten.metrics.models.tokens import token_windows
 from support.harness import value
 from support.models import MINI, bert_score, downloaded
 
@@ -56,7 +56,7 @@ def test_truncating_gives_the_value_of_bert_score(model):
 
 def test_the_score_does_not_depend_on_how_many_tokens_are_handled_at_a_time(monkeypatch):
     expected = value(SAME_OPENING, f"{BERTSCORE},batch_tokens=10000")
-    monkeypatch.setattr(matching, "_BLOCK", 100)
+    monkeypatch.setattr(comparing, "_BLOCK", 100)
     assert value(SAME_OPENING, BERTSCORE) == pytest.approx(expected, abs=1e-5)
 
 

@@ -15,8 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from saiten.infra.errors import InputError
 from saiten.metrics.base.statistic import Batch
-from saiten.metrics.spice.graph import Concept
-from saiten.metrics.spice.matching import match
+from saiten.metrics.spice.graph import Concept, match
 from saiten.metrics.spice.notation import read_graph
 from saiten.metrics.spice.statistic import KINDS, GraphOverlap
 from support.data import real

@@ -3,10 +3,13 @@
 import math
 import random
 
+import numba
+import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu import BLEU, CHRF
 
+from saiten.metrics.text.bits import blanks_at, octet_at
 from support.harness import scores, value
 
 ROUGES = ["rouge1", "rouge2", "rougeL", "rougeLsum"]
@@ -77,3 +80,11 @@ def test_japanese_too_long_for_mecab_is_analysed_in_parts():
     table = {"prediction": ["彁 x " * 150_000], "reference": ["猫が寝た。"]}
     [found] = scores(table, "bleu", language="ja")
     assert found["details"]["prediction_length"] == 300_000
+
+
+@pytest.mark.parametrize(("load", "width"), [(octet_at, 8), (blanks_at, 64)])
+def test_a_load_of_many_bytes_is_bounds_checked(load, width):
+    load_at, data = numba.njit(lambda data, at: load(data, at)), np.zeros(100, np.uint8)
+    assert load_at(data, 100 - width) == 0
+    with pytest.raises(IndexError):
+        load_at(data, 101 - width)

@@ -1,5 +1,6 @@
 """Values that were published or worked by hand, and what the options and languages choose."""
 
+import sys
 from unittest.mock import patch
 
 import numpy as np
@@ -10,7 +11,6 @@ from sacrebleu import BLEU
 
 from saiten.infra.errors import InputError
 from saiten.metrics import registry
-from saiten.metrics.base import step
 from saiten.metrics.base.metric import Totals
 from saiten.metrics.text import tokenizers
 from support.data import real
@@ -111,11 +111,9 @@ def test_the_language_chooses_the_tokenizer_unless_an_option_does(metric, langua
     assert f"|tokenize={tokenizer}|" in found["signature"]
 
 
-def test_a_missing_mecab_is_explained():
-    with (
-        patch.object(step, "find_spec", lambda _: None),
-        pytest.raises(InputError, match=r"\[ja\]"),
-    ):
+def test_a_missing_mecab_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipadic", None)
+    with pytest.raises(InputError, match=r"\[ja\]"):
         scores(JAPANESE, "bleu", language="ja")
 
 

@@ -3,8 +3,8 @@ import random
 import pyarrow.parquet as pq
 import pytest
 
-from saiten.metrics.wordnet import build, wordnet
-from saiten.metrics.wordnet.lexicon import DATA
+from saiten.metrics.wordnet import build
+from saiten.metrics.wordnet.lexicon import DATA, wordnet
 from support.wordnet import DATABASE, nltk_wordnet
 
 AWKWARD = [

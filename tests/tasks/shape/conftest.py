@@ -1,6 +1,6 @@
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.tasks.settings.run import Settings
 
 

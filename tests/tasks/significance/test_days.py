@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.store.runs import RunStore

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from saiten.infra.executor import Job, Placement
+from saiten.infra.storage.files import Folder
 from saiten.infra.threads import InProcessExecutor
 
 THREADS = InProcessExecutor(threads=3)
@@ -44,7 +45,7 @@ def test_the_first_bad_item_is_reported_and_few_after_it_are_begun():
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("saiten")]
 
 
-def test_ctrl_c_reaches_the_tasks_that_are_running():
+def test_ctrl_c_stops_the_running_tasks_at_their_next_use_of_storage(tmp_path):
     meeting, stopped = threading.Barrier(2, timeout=60), []
 
     def task(item):
@@ -54,6 +55,7 @@ def test_ctrl_c_reaches_the_tasks_that_are_running():
                 os.kill(os.getpid(), signal.SIGINT)
             for _ in range(6000):
                 time.sleep(0.01)
+                Folder(str(tmp_path)).write(str(item), b"")
         except KeyboardInterrupt:
             stopped.append(item)
 
@@ -62,3 +64,4 @@ def test_ctrl_c_reaches_the_tasks_that_are_running():
         THREADS.map("Waiting", task, range(2))
     signal.signal(signal.SIGINT, before)
     assert sorted(stopped) == [0, 1]
+    assert THREADS.map("Going on", Folder(str(tmp_path)).exists, ["0", "2"]) == [True, False]
