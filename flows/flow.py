@@ -1,35 +1,37 @@
-"""The pipeline as a Prefect flow.
+"""The pipeline as a Prefect flow. Deployments name it as `saiten.flows.flow.evaluate`.
 
 Prefect tracks the stages, and Dask fans out inside them: a Prefect task for each partition
 would cost fifty times a future, and make the workers depend on the Prefect API.
 """
 
+import datetime as dt
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
+from cronsim import CronSim, CronSimError
 from prefect import Flow, get_client, runtime, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.context import FlowRunContext
 
-from saiten.flows.backfill import each_day
-from saiten.flows.catching_up import catch_up
-from saiten.flows.config import FRAME, is_frame, load_settings
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.config import load_settings
 from saiten.flows.guarded_flow import KEEP_SECRETS, GuardedFlow, secrets_in
-from saiten.flows.pipeline import Arguments, Value
-from saiten.flows.planning import Run
+from saiten.flows.pipeline import Arguments, Run, Value
 from saiten.flows.privacy import hidden_from, show_values, with_redacted_errors
-from saiten.flows.report.markdown import artifact_key, as_markdown
-from saiten.flows.report.printable_result import PrintableResult
+from saiten.flows.report.summary import PrintableResult, artifact_key, as_markdown
+from saiten.flows.run import FRAME, each_day, first_failed_or_last, is_frame, run_evaluation
 from saiten.infra.errors import SaitenError
 from saiten.tasks.result import Result
 from saiten.tasks.settings.run import Settings
+from saiten.tasks.settings.sections import DateRange
+from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")
 
@@ -71,17 +73,16 @@ def _evaluate(config: Any, settings: dict[str, Any]) -> Result:
     today = parsed.on(_scheduled_time())
     warnings = _deployment_warnings(parsed, today)
     days = each_day(today, partial(_run_tracked, frame=frame, warnings=warnings))
-    results = list(map(show_values, days))
-    return next((result for result in results if not result.passed), results[-1])
+    return first_failed_or_last(days)
 
 
-def evaluate_parsed(
+def record_as_flow_run(
     settings: Settings, run: Run | None, config: str | None, given: Mapping[str, Any]
 ) -> PrintableResult:
-    """A run of the same flow, for a caller that has parsed the settings and may have planned.
+    """Evaluates one day as a flow run, for the command, which has parsed the settings.
 
-    `config` and `given` are only recorded, as the flow run's parameters. A failed gate fails the
-    flow run, but is not raised.
+    `run` is the plan, if it is made already. `config` and `given` are only recorded, as the flow
+    run's parameters. A failed gate fails the flow run, but is not raised.
     """
     name = settings.name
 
@@ -120,7 +121,7 @@ def _gated(result: Result) -> Result:
 
 def _as_task(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     def as_task_run(work: Callable[[], Value]) -> Value:
-        return task(work, name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)()
+        return task(name=stage.__name__, cache_policy=NO_CACHE, persist_result=False)(work)()
 
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
         # Given as parameters, the cluster and the sums would be walked, hashed and pickled.
@@ -146,10 +147,62 @@ def _deployment_warnings(settings: Settings, today: Settings) -> list[str]:
     return warnings + missed
 
 
-def _scheduled_time() -> datetime:
+def _scheduled_time() -> dt.datetime:
     """When the outermost flow run was due, so that a late run still reads its own day."""
     if runtime.flow_run.parent_flow_run_id is None:
         return runtime.flow_run.scheduled_start_time
     with get_client(sync_client=True) as client:
         root = client.read_flow_run(UUID(runtime.flow_run.root_flow_run_id))
     return root.expected_start_time or runtime.flow_run.scheduled_start_time
+
+
+# Days that a schedule missed. Prefect keeps only three runs scheduled ahead, so a server that was
+# down for longer never starts the others.
+
+
+def catch_up(
+    settings: Settings,
+    deployment: DeploymentResponse,
+    today: dt.date,
+    evaluate: Callable[[Settings], object],
+) -> list[str]:
+    """Evaluate the days that were due since the latest stored one. Warns of those still missing."""
+    if not (settings.out and settings.reads_by_date):
+        return []
+    dates = RunStore.at(settings.out).history(settings.name)["date"]
+    if not (earlier := dates.filter(dates <= today).to_list()):
+        return []
+    zone = ZoneInfo(settings.timezone)
+    between = DateRange(earlier[-1], today).days()[1:-1]
+    schedules = [each.schedule for each in deployment.schedules if each.active]
+    deployed = deployment.created.astimezone(zone).date() if deployment.created else today
+    missing, cause = [], "They were due before this deployment was made."
+    for day in (day for day in between if _was_due(schedules, day, zone)):
+        try:
+            if day < deployed:
+                missing.append(day)
+            else:
+                evaluate(settings.for_day(day))
+        except SaitenError as error:
+            missing.append(day)
+            cause = f"{day} failed: {error.message}"
+    if not missing:
+        return []
+    span = DateRange(missing[0], missing[-1])
+    return [f"Days that were missed: {len(missing):,}. Run them with --date {span}. {cause}"]
+
+
+def _was_due(schedules: Iterable[object], day: dt.date, zone: ZoneInfo) -> bool:
+    """A schedule that is not plain cron is taken to be daily."""
+    midnight = dt.datetime.combine(day, dt.time(), zone)
+    for schedule in schedules:
+        if not isinstance(schedule, CronSchedule):
+            return True
+        before = midnight.astimezone(ZoneInfo(schedule.timezone or "UTC")) - dt.timedelta(seconds=1)
+        try:
+            tick = next(CronSim(schedule.cron, before), None)
+        except CronSimError:
+            return True
+        if tick and tick.astimezone(zone).date() == day:
+            return True
+    return False

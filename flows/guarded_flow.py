@@ -11,9 +11,9 @@ from typing import Any
 from prefect import Flow
 from prefect.settings import get_current_settings
 
-from saiten.flows.config import FRAME, is_frame
 from saiten.flows.pipeline import Arguments, Value
 from saiten.flows.privacy import in_prefect_run
+from saiten.flows.run import FRAME, is_frame
 from saiten.infra.deploy.prefect_server import connected_to, embedded_server
 from saiten.infra.errors import InputError
 from saiten.tasks.settings.run import SECRETS, Settings
@@ -69,8 +69,10 @@ def _refuse_secrets(options: Mapping[str, Any]) -> None:
     """A deployment's runs get their parameters from the API, so a mask cannot help them."""
     schedules = [options.get("schedule"), *(options.get("schedules") or ())]
     for holder in [options, *schedules]:
-        is_dict = isinstance(holder, Mapping)
-        parameters = holder.get("parameters") if is_dict else getattr(holder, "parameters", None)
+        if isinstance(holder, Mapping):
+            parameters = holder.get("parameters")
+        else:
+            parameters = getattr(holder, "parameters", None)
         if names := secrets_in(parameters or {}):
             raise InputError(
                 f"Prefect stores a deployment's parameters, and {names[0]!r} holds a secret. "

@@ -1,24 +1,41 @@
 """The order of the stages, written once. Runs differ only by their executor and their store."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import ParamSpec, Protocol, TypeVar
 
-from saiten.flows.planning import Run
-from saiten.flows.report.writing import report
-from saiten.infra.allocator import return_freed_memory
-from saiten.infra.executor import Executor
+from saiten.flows.exports import report
+from saiten.infra.executor import Checkpoints, Executor
 from saiten.tasks.aggregate.measure import measure
 from saiten.tasks.aggregate.passes import run_corpus_passes
-from saiten.tasks.result import Result
-from saiten.tasks.shape.stage import apply_rules, shape
-from saiten.tasks.significance.baselines import stored_labels
-from saiten.tasks.significance.findings import find_slices
-from saiten.tasks.significance.results import compute_scores
-from saiten.tasks.store.publishing import publish
-from saiten.tasks.store.rows import keep_rows
+from saiten.tasks.plan.binding import bind
+from saiten.tasks.plan.plan import Plan
+from saiten.tasks.read.dataset import Dataset
+from saiten.tasks.read.stage import read
+from saiten.tasks.result import Result, new_run_id
+from saiten.tasks.search.stage import find_slices
+from saiten.tasks.shape.indexing import IndexedTable
+from saiten.tasks.shape.rules.applying import apply_rules
+from saiten.tasks.shape.stage import derive, shape
+from saiten.tasks.significance.baselines import Baseline, stored_labels
+from saiten.tasks.significance.stage import compute_scores
+from saiten.tasks.store.publishing import Destination, keep_rows, publish
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the pipeline starts from. `plan_run` makes it, before any cluster starts."""
+
+    dataset: Dataset
+    plan: Plan
+    baseline: Baseline
+    warnings: tuple[str, ...] = ()
+    destination: Destination | None = None
+    checkpoints: Checkpoints | None = None
+    run_id: str = field(default_factory=new_run_id)
 
 
 class Tracker(Protocol):
@@ -32,28 +49,32 @@ def untracked(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 
 
 def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Result:
-    rows = track(run.dataset.split)(run.plan, executor)
-    plan, index = track(shape)(run.plan, rows, run.baseline, run.checkpoints, executor)
-    plan = track(apply_rules)(plan, index, stored_labels(run.baseline), run.checkpoints, executor)
+    table = track(read)(run.dataset, run.plan.request(), executor)
+    table = track(derive)(run.plan, table, executor)
+    plan = track(bind)(run.plan, table)
+    table = track(shape)(plan, table, run.baseline, run.checkpoints, executor)
+    if table.may_hold_copies:
+        table = track(drop_copies)(run, plan, table, executor)
+    plan = track(apply_rules)(plan, table, stored_labels(run.baseline), run.checkpoints, executor)
     if plan.searched:  # the search measures every row again, and a judge must not be paid twice
         executor.cache = executor.cache or executor.scratch
-    passes = track(run_corpus_passes)(plan, index, executor)
-    measured = track(measure)(plan, index, passes, run.checkpoints, executor)
-    warnings = [
-        *rows.warnings,
-        *index.warnings,
-        *plan.notes,
-        *run.warnings,
-        *run.dataset.changes(),
-    ]
+    passes = track(run_corpus_passes)(plan, table, executor)
+    measured = track(measure)(plan, table, passes, run.checkpoints, executor)
+    warnings = [*table.warnings, *plan.notes, *run.warnings, *run.dataset.changes()]
     result = track(compute_scores)(run.run_id, plan, measured, run.baseline, warnings)
     if plan.searched:
-        found = plan, index, passes, measured, run.baseline, result
+        found = plan, table, passes, measured, run.baseline, result
         measured, result = track(find_slices)(*found, executor)
     if run.destination:
-        return_freed_memory()
         track(publish)(run.destination, plan, measured, result, executor)
         track(report)(run.destination.store, run.run_id, executor)
     elif plan.settings.per_row:
         result = keep_rows(result, measured.row_scores, executor.scratch)
     return result
+
+
+def drop_copies(run: Run, plan: Plan, table: IndexedTable, executor: Executor) -> IndexedTable:
+    """Only a row's other columns can show it to be a copy, so the first stages run once more."""
+    rows = read(run.dataset, run.plan.request(), executor, copies=False)
+    rows = derive(run.plan, rows, executor)
+    return shape(plan, rows, run.baseline, run.checkpoints, executor, with_copies=table)

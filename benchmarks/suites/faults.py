@@ -24,10 +24,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measuring import SCALE, Figure
-from saiten.flows.cli import launch
+from saiten.flows.run import run_evaluation
 from saiten.infra.deploy import services
-from saiten.infra.storage.folder import Folder
+from saiten.infra.storage.files import Folder
 from saiten.metrics import SaitenError, score
+from saiten.tasks.settings.run import Settings
 from saiten.tasks.store.runs import RunStore
 
 RUNS = max(1, round(50 * SCALE))
@@ -41,8 +42,8 @@ VICTIMS = {
 ROOT = Folder(f"s3://{services.BUCKET}")
 _CLEAR_FAILURE = 3
 _IMPORTS = (
-    *("s3fs", "saiten.infra.executors.dask_executor"),
-    *("saiten.infra.compiler", "saiten.metrics.ranks.spearman"),
+    *("s3fs", "saiten.infra.dask"),
+    *("saiten.infra.jit", "saiten.metrics.ranks.spearman"),
 )
 
 
@@ -89,7 +90,7 @@ def _disturb(stack: Stack, executor: str, expected: pl.DataFrame) -> Iterator[Fi
         outcomes["unclear"] += driver.exitcode == 1
         if driver.exitcode:
             outcomes["run again"] += 1
-            outcomes["reused"] += launch.score(settings).work["reused"]
+            outcomes["reused"] += run_evaluation(Settings.parse(settings)).work["reused"]
         outcomes["right"] += _all_right(RunStore.at(settings["out"]), expected)
     hits = ", ".join(f"{victim} {outcomes[victim]}" for victim in victims)
     again = f"{outcomes['run again']} ran again and reused {outcomes['reused']} checkpoints"
@@ -142,7 +143,7 @@ def _started(settings: dict[str, Any], out: Folder) -> BaseProcess:
 def _drive(settings: dict[str, Any]) -> None:
     logging.disable(logging.ERROR)
     try:
-        launch.score(settings)
+        run_evaluation(Settings.parse(settings))
     except SaitenError as error:
         print(error, file=sys.stderr)
         sys.exit(_CLEAR_FAILURE)

@@ -4,19 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from saiten.flows.backfill import each_day
-from saiten.flows.config import FRAME, is_frame
-from saiten.flows.evaluation import run_evaluation
-from saiten.flows.privacy import as_library_call, show_values
+from saiten.flows.privacy import as_library_call
+from saiten.flows.run import FRAME, each_day, first_failed_or_last, is_frame, run_evaluation
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.result import Result
 from saiten.tasks.settings.run import Settings
 
 MetricChoice = str | Metric | Mapping[str, Any]
-
-
-class _PythonSettings(Settings):
-    returns_rows = True
 
 
 def score(
@@ -30,12 +24,14 @@ def score(
     >>> score({"target": [1, 2, 3], "prediction": [1, 2, 6]}, "mae")["mae"].value
     1.0
     """
-    return as_library_call(partial(_score, data, metrics, settings))
+    return as_library_call(partial(score_data, data, metrics, settings))
 
 
-def _score(data: Any, metrics: Any, settings: Mapping[str, Any]) -> Result:
+def score_data(
+    data: Any, metrics: Any, keywords: Mapping[str, Any], in_memory: bool = False
+) -> Result:
     frame = data if is_frame(data) else None
-    given = {"inputs": data if frame is None else FRAME, **settings}
-    parsed = _PythonSettings.parse(given | {"metrics": metrics} if metrics else given)
-    results = list(map(show_values, each_day(parsed, partial(run_evaluation, frame=frame))))
-    return next((result for result in results if not result.passed), results[-1])
+    given = {"inputs": data if frame is None else FRAME, **keywords}
+    settings = Settings.parse(given | {"metrics": metrics} if metrics else given)
+    evaluate = partial(run_evaluation, frame=frame, in_memory=in_memory)
+    return first_failed_or_last(each_day(settings, evaluate))

@@ -3,7 +3,7 @@
 import atexit
 import gc
 import sys
-from contextlib import closing
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,10 +11,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from saiten.flows.cli.flags import read_flags, with_setting_flags
-from saiten.flows.cli.help import PlainCommand, PlainGroup
-from saiten.flows.cli.terminal import GATE_FAILED, interruptible, run_command
-from saiten.flows.report.printable import printable
+from saiten.flows.cli.flags import PlainCommand, PlainGroup, read_flags, with_setting_flags
+from saiten.flows.cli.terminal import GATE_FAILED, interruptible, log, run_command
+from saiten.flows.report.formatting import printable
+from saiten.infra.errors import InputError, RunError
 from saiten.infra.platforms import keep_freed_memory
 
 app = typer.Typer(
@@ -95,9 +95,21 @@ def worker(
     ] = "127.0.0.1",
 ) -> None:
     """Start Dask workers that are set up for this job."""
-    from saiten.flows.cli.workers import work
+    from saiten.infra.gpus import usable_gpus
+    from saiten.infra.threads import usable_cores
+    from saiten.infra.workers import Workers
 
-    work(address, gpu, workers, host)
+    if gpu and workers:
+        raise InputError(
+            "--gpu starts one worker for each GPU. Limit CUDA_VISIBLE_DEVICES instead."
+        )
+    devices: list[str | None] = [*usable_gpus()] if gpu else [None] * (workers or usable_cores())
+    if not devices:
+        raise InputError("No usable GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+    with Workers(address, devices, host).running() as started:
+        log.info("Started %s %s workers for %s.", len(devices), "GPU" if gpu else "CPU", address)
+        if not started.wait():
+            raise RunError(f"The workers could not join {address}. Check that it is running.")
 
 
 @command()
@@ -110,7 +122,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's HTML report, and print where it is."""
-    from saiten.flows.report.writing import write_report
+    from saiten.flows.exports import write_report
     from saiten.tasks.store.runs import RunStore
 
     store = RunStore.at(out)
@@ -142,10 +154,10 @@ def clean(
     older_than: Annotated[float, Option(min=0, metavar="DAYS", help="Keep what is newer.")] = 7,
 ) -> None:
     """Remove old checkpoints and abandoned runs. Results and judges' verdicts stay."""
-    from saiten.tasks.store import cleaning
+    from saiten.tasks.store.cache import clean as clean_store
     from saiten.tasks.store.runs import RunStore
 
-    checkpoints, runs = cleaning.clean(RunStore.at(out), older_than)
+    checkpoints, runs = clean_store(RunStore.at(out), older_than)
     print(f"Removed {checkpoints:,} checkpoints and {runs:,} abandoned runs.")
 
 
@@ -162,10 +174,13 @@ def metrics(name: Annotated[str | None, Argument(help="A metric to describe.")] 
 
 def _evaluate(config: Path | None, flags: dict[str, Any], as_json: bool, **arguments: Any) -> None:
     from saiten.flows.cli import launch, printing
+    from saiten.flows.config import load_settings
+    from saiten.flows.run import each_day
 
     passed, given = True, read_flags(flags)
-    with closing(launch.evaluations(config, given | arguments)) as results:
-        for result in results:
+    settings = load_settings(config, given | arguments).on(datetime.now(UTC))
+    with launch.day_runner(settings, config, given | arguments) as run_day:
+        for result in each_day(settings, run_day):
             printing.print_result(result.overview, as_json)
             passed &= result.passed
     if not passed:

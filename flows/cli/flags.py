@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic.fields import FieldInfo
 from typer import Option
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from saiten.infra.errors import InputError
 from saiten.tasks.settings.run import Settings
@@ -31,8 +32,8 @@ _LATER_WINS = {
 
 def with_setting_flags(command: Command) -> Command:
     """Give the command every setting's flag, which it takes as `**flags` for `read_flags`."""
-    own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-    parameters = [*own, *_parameters()]
+    declared = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+    parameters = [*declared, *_parameters()]
     vars(command)["__signature__"] = signature(command).replace(parameters=parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
@@ -68,11 +69,31 @@ def _parameters() -> Iterator[Parameter]:
 
 
 def _annotation(name: str, field: FieldInfo, flag: Flag, heading: str) -> Any:
-    spelling = name.replace("_", "-")
-    names = flag.names or [f"--{spelling}" + f"/--no-{spelling}" * (field.default is True)]
+    dashed = name.replace("_", "-")
+    names = flag.names or [f"--{dashed}" + f"/--no-{dashed}" * (field.default is True)]
     text = flag.help.replace("[", r"\[")  # Rich would read [@K] as markup
     option = Option(
         *names, metavar=flag.metavar, help=text, rich_help_panel=heading, show_default=False
     )
     kind = bool if field.annotation is bool else list[str]
     return Annotated[kind | None, option]
+
+
+# `--help` without Python's type names, such as `<bool>`
+
+
+def _without_types(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if isinstance(parameter, TyperArgument) or parameter.metavar is None:
+            vars(parameter)["display_type_rich"] = lambda ctx: None
+    return parameters
+
+
+class PlainCommand(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class PlainGroup(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))

@@ -1,22 +1,18 @@
-"""Starts evaluations for the command line: directly, as a flow run, or on a schedule."""
+"""Starts Prefect for the command: to record its evaluations, or to serve one on a schedule."""
 
 import logging
 import os
 import re
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from saiten.flows.backfill import each_day
 from saiten.flows.cli.terminal import DEBUG_VARIABLE, Terminated
 from saiten.flows.config import load_settings
-from saiten.flows.evaluation import run_evaluation
-from saiten.flows.planning import plan_run
-from saiten.flows.report.printable_result import PrintableResult
-from saiten.flows.startup import skip_pandas_import
+from saiten.flows.report.summary import PrintableResult
+from saiten.flows.run import plan_run, run_evaluation
 from saiten.infra.deploy import prefect_server
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import absolute
@@ -25,20 +21,17 @@ from saiten.tasks.settings.run import Settings
 log = logging.getLogger("saiten")
 
 
-def score(given: Mapping[str, Any]) -> PrintableResult:
-    """The result of `saiten score` for one day."""
-    [result] = evaluations(None, given)
-    return result
+@contextmanager
+def day_runner(
+    settings: Settings, config: Path | None, flags: Mapping[str, Any]
+) -> Iterator[Callable[[Settings], PrintableResult]]:
+    """Gives the function that evaluates each day.
 
-
-def evaluations(
-    config: Path | None, given: Mapping[str, Any]
-) -> Generator[PrintableResult, None, None]:
-    """A result for each day. Without a file, Prefect is used only if an API is configured."""
-    settings = load_settings(config, given).on(datetime.now(UTC))
-    if config is None and not prefect_server.api_is_configured():
-        skip_pandas_import(settings.chosen_metrics.values())
-        yield from each_day(settings, run_evaluation)
+    A day is a Prefect flow run if there is a YAML file, or if a Prefect API is configured.
+    """
+    has_api = prefect_server.api_is_configured()
+    if config is None and not has_api:
+        yield run_evaluation
         return
     locations = [*settings.input, *settings.truth, *settings.table]
     for location in filter(None, [*locations, settings.junit, settings.out, settings.scratch]):
@@ -47,25 +40,24 @@ def evaluations(
     if not os.environ.get(DEBUG_VARIABLE):
         # Prefect would print tracebacks. Its API still gets them.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    recorded = prefect_server.api_is_configured()
     with ExitStack() as stack:
-        start_prefect = cache(lambda: stack.enter_context(_prefect(schedules=False)))
+        start_prefect = cache(lambda: stack.enter_context(_prefect_api(schedules=False)))
 
         def as_flow_run(day: Settings) -> PrintableResult:
             # Bad input is refused without waiting for an embedded server. A real one records it.
-            planned = None if recorded else plan_run(day)
+            planned = None if has_api else plan_run(day)
             start_prefect()
             from prefect.exceptions import TerminationSignal
 
-            from saiten.flows.flow import evaluate_parsed
+            from saiten.flows.flow import record_as_flow_run
 
             file = str(config.absolute()) if config else None
             try:
-                return evaluate_parsed(day, planned, file, {**given, "date": str(day.date)})
+                return record_as_flow_run(day, planned, file, {**flags, "date": str(day.date)})
             except TerminationSignal:
                 raise Terminated from None
 
-        yield from each_day(settings, as_flow_run)
+        yield as_flow_run
 
 
 def serve(config: Path) -> None:
@@ -76,7 +68,7 @@ def serve(config: Path) -> None:
     if settings.date is not None:
         raise InputError(f"{config} fixes the date, so every run would read one day. Remove it.")
     prefect_server.use_quiet_defaults()
-    with _prefect(schedules=True):
+    with _prefect_api(schedules=True):
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType
 
@@ -99,8 +91,8 @@ def serve(config: Path) -> None:
 
 
 @contextmanager
-def _prefect(*, schedules: bool) -> Iterator[None]:
-    """Make sure that there is an API, and that it answers."""
+def _prefect_api(*, schedules: bool) -> Iterator[None]:
+    """Starts an embedded server unless an API is configured, and checks that it answers."""
     prefect_server.use_quiet_defaults()
     with ExitStack() as stack:
         if not prefect_server.api_is_configured():

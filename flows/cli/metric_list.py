@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from saiten.flows.report.goals import Goal
+from saiten.flows.report.overview import Goal
 from saiten.flows.report.tables import Table
 from saiten.infra.errors import InputError
 from saiten.metrics import registry
@@ -25,7 +25,7 @@ def overview() -> Table:
         except InputError as error:  # one broken package must not hide the rest
             summary = str(error)
         rows.append([name, " ".join(summary.split())])
-    return Table(["metric", "what it measures"], rows)
+    return Table(["metric", "what it measures"], rows, numeric=[False, False])
 
 
 def describe(typed: str) -> str:

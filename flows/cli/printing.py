@@ -8,10 +8,11 @@ import sys
 import polars as pl
 
 from saiten.flows.cli.terminal import log
+from saiten.flows.report.formatting import printable
 from saiten.flows.report.headlines import headlines
 from saiten.flows.report.overview import Overview
-from saiten.flows.report.printable import printable
-from saiten.flows.report.tables import NUMERIC, Table, history_table, result_tables
+from saiten.flows.report.summary import history_table, result_tables
+from saiten.flows.report.tables import Table
 from saiten.infra.quoting import revealed, values_log, with_marks
 
 _FOLDED_ROWS = 300
@@ -47,19 +48,11 @@ def print_history(scores: pl.DataFrame, as_json: bool) -> None:
 
 def print_table(table: Table) -> None:
     if not sys.stdout.isatty() or len(table.rows) > _FOLDED_ROWS:
-        print(f"\n{table}\n")
+        print(f"\n{table.as_text()}\n")
         return
-    import rich.table
-    from rich import box, console, text
+    from rich.console import Console
 
-    shown = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in table.headings:
-        shown.add_column(
-            heading, justify="right" if heading in NUMERIC else "left", overflow="fold"
-        )
-    for row in table.rows:
-        shown.add_row(*map(text.Text, row))
-    console.Console().print(shown)
+    Console().print(table.as_rich())
 
 
 def _print_line(line: str, style: str) -> None:

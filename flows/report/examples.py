@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import pyarrow.parquet as pq
 
 from saiten.flows.report import extremes
+from saiten.flows.report.differences import Line
 from saiten.flows.report.extremes import Collector, RowSelection
 from saiten.flows.report.overview import Entry, Overview
-from saiten.flows.report.quoting import Line
+from saiten.infra.storage.files import Folder
 from saiten.tasks.result import RUN_ID
 from saiten.tasks.store.runs import RunStore
 
@@ -105,7 +105,7 @@ def _list(
     shards = 1 + baseline.file.metadata.num_rows // extremes.SHARD_LINES
 
     def collector(choice: RowSelection, paired: bool) -> Collector:
-        return Collector(choice, Path(mkdtemp(dir=folder)) if paired else None, shards)
+        return Collector(choice, Folder(mkdtemp(dir=folder)) if paired else None, shards)
 
     own = {c: collector(c, c in baseline.choices) for c in map(_choice, entries)}
     theirs = {choice: collector(choice, paired=True) for choice in set(baseline.choices.values())}
@@ -113,7 +113,7 @@ def _list(
     if theirs:
         extremes.collect(baseline.file, list(theirs.values()))
     pairs = {c: extremes.most_regressed(own[c], theirs[o]) for c, o in baseline.choices.items()}
-    worst = {choice: found.places for choice, found in own.items()}
+    worst = {choice: found.indices for choice, found in own.items()}
 
     paired = [pair for some in pairs.values() for pair in some]
     places = [place for some in worst.values() for place in some]

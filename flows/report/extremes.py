@@ -1,7 +1,7 @@
 """Finds the worst and the most regressed lines of per-row files, however large they are.
 
-One scan reads a row group at a time. Lines that must be paired by id go to local shards that each
-fit in memory. The few lines that are shown are read last.
+One scan reads a row group at a time. Lines that must be paired by id are shuffled into shards that
+each fit in memory. The few lines that are shown are read last, by their index in the file.
 """
 
 from __future__ import annotations
@@ -10,22 +10,23 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from saiten.flows.report.goals import Goal
+from saiten.flows.report.overview import Goal
 from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.executor import Store
+from saiten.infra.shuffle import RoutedBlob, by_hash, shards_of, write_routed
 
 KEPT = 8
 SHARD_LINES = 250_000
 _PROSE_LENGTH = 30
 """References that are typically shorter than this are labels, numbers or short answers."""
 
-_LINE = np.dtype([("id", np.uint64), ("merit", np.float64), ("place", np.int64), ("short", bool)])
+_LINE = np.dtype([("id", np.uint64), ("merit", np.float64), ("index", np.int64), ("short", bool)])
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,13 @@ class RowSelection:
     slice: tuple[tuple[str, str | None], ...] = ()
 
     def of(self, lines: pl.DataFrame) -> Array:
-        own = pl.col("system").eq_missing(self.system) & (pl.col("metric") == self.metric)
-        lines = lines.filter(own, pl.col("value").is_not_null())
+        selected = pl.col("system").eq_missing(self.system) & (pl.col("metric") == self.metric)
+        lines = lines.filter(selected, pl.col("value").is_not_null())
         if self.slice:
             inside = [s for s in lines["slice"].unique() if self._covers(json.loads(s))]
             lines = lines.filter(pl.col("slice").is_in(inside))
         chosen = np.empty(len(lines), _LINE)
-        chosen["id"], chosen["place"] = lines["id"].hash(), lines["place"]
+        chosen["id"], chosen["index"] = lines["id"].hash(), lines["index"]
         chosen["merit"] = self.goal.merit(lines["value"].to_numpy())  # type: ignore[arg-type]
         chosen["short"] = lines["short"]
         return chosen
@@ -55,19 +56,20 @@ class RowSelection:
 
 @dataclass
 class Collector:
-    """Keeps a choice's worst lines, and all of them on disk if it has a folder."""
+    """Keeps the worst lines of a selection. With a `store`, it also shuffles them all by id."""
 
     choice: RowSelection
-    folder: Path | None
+    store: Store | None
     shards: int
     worst: Array = field(default_factory=lambda: np.empty(0, _LINE))
     best: float = -math.inf
+    blobs: list[RoutedBlob] = field(default_factory=list)
 
     @property
-    def places(self) -> list[int]:
-        """Of the worst lines, without any that is as good as the best, unless all are."""
+    def indices(self) -> list[int]:
+        """The worst lines, without any that is as good as the best, unless all are."""
         flawed = self.worst[self.worst["merit"] < self.best]
-        return (flawed if len(flawed) else self.worst)["place"].tolist()
+        return (flawed if len(flawed) else self.worst)["index"].tolist()
 
     def add(self, batch: pl.DataFrame) -> None:
         lines = self.choice.of(batch)
@@ -75,26 +77,28 @@ class Collector:
         self.best = lines["merit"].max(initial=self.best)
         lowest = np.concatenate([_lowest(both[both["short"] == short]) for short in (False, True)])
         self.worst = lowest[np.argsort(lowest["merit"] == self.best, kind="stable")][:KEPT]
-        if self.folder is not None:
-            shards = lines["id"] % self.shards
-            for shard in np.unique(shards):
-                with (self.folder / str(shard)).open("ab") as file:
-                    lines[shards == shard].tofile(file)
+        if self.store is not None and len(lines):
+            table, name = pl.DataFrame(lines).to_arrow(), str(len(self.blobs))
+            shard_of_line = by_hash(lines["id"], self.shards)
+            self.blobs.append(write_routed(self.store, name, table, shard_of_line, self.shards))
 
-    def shard(self, shard: int) -> pl.DataFrame:
-        assert self.folder is not None
-        path = self.folder / str(shard)
-        return pl.DataFrame(np.fromfile(path, _LINE) if path.exists() else np.empty(0, _LINE))
+    def by_shard(self) -> Iterator[pl.DataFrame]:
+        assert self.store is not None
+        for shard in shards_of(self.store, self.blobs, self.shards):
+            yield pl.DataFrame(shard.read() if shard else np.empty(0, _LINE))
 
 
 def collect(file: pq.ParquetFile, collectors: Sequence[Collector]) -> None:
-    """A short text often gets the worst score for one word, and teaches little."""
+    """Passes every line of the file to the collectors.
+
+    Short references are marked and listed last: one wrong word gives them the worst score.
+    """
     start, typical = 0, None
     length = pl.col("reference").str.len_chars().fill_null(0)
     for batch in _batches(file, ["system", "id", "slice", "metric", "value", "reference"]):
         typical = batch.select(length.median()).item() if typical is None else typical
         short = length < (typical / 2 if typical >= _PROSE_LENGTH else 0)
-        batch = batch.with_columns(place=pl.int_range(start, start + len(batch)), short=short)
+        batch = batch.with_columns(index=pl.int_range(start, start + len(batch)), short=short)
         for collector in collectors:
             collector.add(batch)
         start += len(batch)
@@ -104,29 +108,30 @@ def metrics_in(file: pq.ParquetFile) -> set[str]:
     return {metric for batch in _batches(file, ["metric"]) for metric in batch["metric"].unique()}
 
 
-def most_regressed(own: Collector, baseline: Collector) -> list[tuple[int, int]]:
-    """The places of the lines that lost most, each with its place in the baseline's file."""
+def most_regressed(system: Collector, baseline: Collector) -> list[tuple[int, int]]:
+    """The indices of the lines that lost most, each with its index in the baseline's file."""
 
     def losers(pairs: pl.DataFrame) -> pl.DataFrame:
         return pairs.bottom_k(KEPT, by=order).sort(order)
 
-    order = ["short", "gain", "place"]
+    order = ["short", "gain", "index"]
     gain = (pl.col("merit") - pl.col("merit_right")).alias("gain")
-    shards = (own.shard(n).join(baseline.shard(n), on="id") for n in range(own.shards))
-    found = [losers(pairs.with_columns(gain).filter(pl.col("gain") < 0)) for pairs in shards]
-    return losers(pl.concat(found)).select("place", "place_right").rows()
+    both = zip(system.by_shard(), baseline.by_shard(), strict=True)
+    shards = (ours.join(theirs, on="id") for ours, theirs in both)
+    worst = [losers(pairs.with_columns(gain).filter(pl.col("gain") < 0)) for pairs in shards]
+    return losers(pl.concat(worst)).select("index", "index_right").rows()
 
 
-def fetch(file: pq.ParquetFile, places: Iterable[int]) -> dict[int, dict[str, Any]]:
-    """Whole lines, by their place."""
+def fetch(file: pq.ParquetFile, indices: Iterable[int]) -> dict[int, dict[str, Any]]:
+    """Whole lines, by their index."""
     sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-    starts, wanted = offsets_of(np.array(sizes)), np.array(sorted(set(places)), np.int64)
+    starts, wanted = offsets_of(np.array(sizes)), np.array(sorted(set(indices)), np.int64)
     lines = {}
     for group in np.unique(np.searchsorted(starts, wanted, "right") - 1).tolist():
         start = starts[group]
         for batch in file.iter_batches(2048, [group], use_threads=False):
-            for place in wanted[(start <= wanted) & (wanted < start + len(batch))].tolist():
-                [lines[place]] = batch.slice(place - start, 1).to_pylist()
+            for index in wanted[(start <= wanted) & (wanted < start + len(batch))].tolist():
+                [lines[index]] = batch.slice(index - start, 1).to_pylist()
             start += len(batch)
     return lines
 
@@ -137,7 +142,7 @@ def _batches(file: pq.ParquetFile, columns: list[str]) -> Iterator[pl.DataFrame]
 
 
 def _lowest(lines: Array) -> Array:
-    """Of equal lines, the earliest."""
+    """The few lines with the least merit. Of equal lines, the earliest are kept."""
     if len(lines) > KEPT:
         lines = lines[lines["merit"] <= np.partition(lines["merit"], KEPT - 1)[KEPT - 1]]
     return lines[np.argsort(lines["merit"], kind="stable")[:KEPT]]

@@ -1,12 +1,38 @@
-"""How numbers and names are written for readers."""
+"""How numbers and users' texts are written for readers."""
 
-from saiten.tasks.result import SystemRank
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `--help` imports this module, and must load no library
+    from saiten.tasks.result import SystemRank
+
 
 TEXT_LENGTH = 600
 
+_HIDDEN = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufff9-\ufffb"
+_IN_A_LINE = re.compile(rf"[\x00-\x1f{_HIDDEN}]")
+_IN_LINES = re.compile(rf"[\x00-\x08\x0b-\x1f{_HIDDEN}]")
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    r"""Escapes control and direction characters, so that data can neither drive a terminal nor
+    reorder a line. `lines` keeps line feeds and tabs.
+
+    >>> print(printable("a\x1b[2J\u202eb"))
+    a\x1b[2J\u202eb
+    """
+    return (_IN_LINES if lines else _IN_A_LINE).sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def plain_number(value: float | None, sign: str = "") -> str:
+    """Writes a number for tables of text, in ASCII so that it can be copied."""
+    if value is None:
+        return "undefined"
+    return f"{value:{sign}.4f}" if value == 0 or 1e-4 <= abs(value) < 1e9 else f"{value:{sign}.3e}"
+
 
 def number(value: float | None, sign: str = "") -> str:
-    """For the page.
+    """Writes a number for the report, with a true minus sign.
 
     >>> number(0.31249), number(-12345.678), number(3e-7, "+")
     ('0.3125', '−12,345.7', '+3.000e−07')
@@ -38,7 +64,7 @@ def p_clause(p: float) -> str:
     return p_value(p) if p < 0.001 else f"p = {p_value(p)}"
 
 
-def rank_range(rank: SystemRank) -> str:
+def rank_range(rank: "SystemRank") -> str:
     """The rank, with the range of those that the tests leave possible."""
     certain = rank.rank_low == rank.rank_high
     return str(rank.rank) if certain else f"{rank.rank} ({rank.rank_low}-{rank.rank_high})"

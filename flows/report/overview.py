@@ -2,19 +2,48 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from saiten.flows.report.goals import Goal, are_fractions
+from saiten.flows.report.formatting import plain_number
+from saiten.infra.errors import InputError
+from saiten.metrics import registry
 from saiten.tasks.result import Comparison, GateResult, Result, Score, SystemRank
-from saiten.tasks.significance.directions import NO_DIRECTION
-from saiten.tasks.significance.resampling import SIGNIFICANCE
+from saiten.tasks.significance.distributions import SIGNIFICANCE
+from saiten.tasks.significance.scores import NO_DIRECTION
 from saiten.tasks.slices import name_slice
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Which of a metric's values are better."""
+
+    higher_is_better: bool | None
+    """None if nothing says. Values then stand highest first, and none is called better."""
+    best_value: float | None = None
+
+    @property
+    def has_direction(self) -> bool:
+        return self.higher_is_better is not None
+
+    def merit(self, value: float) -> float:
+        """The value on a scale where more is better. It also takes arrays."""
+        if self.best_value is not None:
+            return -abs(value - self.best_value)
+        return -value if self.higher_is_better is False else value
+
+    def __str__(self) -> str:
+        if self.best_value is not None:
+            return f"best at {self.best_value:g}"
+        if not self.has_direction:
+            return "no direction is given"
+        return f"{'higher' if self.higher_is_better else 'lower'} is better"
 
 
 @dataclass(frozen=True)
@@ -72,13 +101,13 @@ class Overview:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        comparisons = {_place(each): each for each in self.result.comparison_list}
-        ranks = {_place(each): each for each in self.result.ranking_list}
-        failed = {_place(verdict) for verdict in self.failures}
+        comparisons = {_score_key(each): each for each in self.result.comparison_list}
+        ranks = {_score_key(each): each for each in self.result.ranking_list}
+        failed = {_score_key(verdict) for verdict in self.failures}
         return [
             Entry(s, self._goal(s), comparisons.get(key), ranks.get(key), key in failed)
             for s in self.result.score_list
-            for key in [_place(s)]
+            for key in [_score_key(s)]
         ]
 
     @cached_property
@@ -103,6 +132,12 @@ class Overview:
         return [entry.score.system for entry in first]
 
     @cached_property
+    def entries_best_first(self) -> list[Entry]:
+        """All the entries, in the order of `systems`."""
+        order = {system: index for index, system in enumerate(self.systems)}
+        return sorted(self.entries, key=lambda entry: order[entry.score.system])
+
+    @cached_property
     def systems_by_concern(self) -> list[str | None]:
         """Those that failed a gate, and then the best."""
         failed = {verdict.system for verdict in self.failures}
@@ -124,7 +159,7 @@ class Overview:
     def in_percent(self) -> frozenset[str]:
         """The metrics that are shown times 100."""
         scores = grouped(self.result.score_list if self.percent else (), lambda s: s.metric)
-        return frozenset(metric for metric, some in scores.items() if are_fractions(some))
+        return frozenset(metric for metric, some in scores.items() if _are_fractions(some))
 
     def _goal(self, score: Score) -> Goal:
         return Goal(None) if NO_DIRECTION in score.details else self.goals[score.metric]
@@ -138,10 +173,16 @@ class Overview:
         return plain_number(value, sign)
 
 
-def plain_number(value: float | None, sign: str = "") -> str:
-    if value is None:
-        return "undefined"
-    return f"{value:{sign}.4f}" if value == 0 or 1e-4 <= abs(value) < 1e9 else f"{value:{sign}.3e}"
+def _are_fractions(scores: Sequence[Score]) -> bool:
+    """Whether one metric's scores are fractions: as it declares, or else as their values suggest.
+
+    A stored run has no metric objects, so the class is found by the name in the signature.
+    """
+    name = scores[0].signature.partition("|")[0]
+    with suppress(InputError):  # a plugin that no longer loads
+        if name in registry.names() and (declared := registry.find(name).is_fraction) is not None:
+            return declared
+    return all(abs(score.value or 0) <= 1 + 1e-6 for score in scores)
 
 
 def name_group(system: str | None, values: Mapping[str, str | None]) -> str:
@@ -155,5 +196,5 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
-def _place(record: Score | Comparison | GateResult | SystemRank) -> Hashable:
+def _score_key(record: Score | Comparison | GateResult | SystemRank) -> Hashable:
     return record.metric, record.system, frozenset(record.slice.items())

@@ -1,23 +1,23 @@
-"""One self-contained page about one run: no scripts, and nothing to fetch."""
+"""The HTML report: one self-contained page about one run, with no scripts and nothing to fetch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from saiten.flows.report import diagnostics, formatting, panels, quoting
+from saiten.flows.report import diagnostics, differences, formatting, panels
+from saiten.flows.report.charts import trend
+from saiten.flows.report.differences import commonest_edits
 from saiten.flows.report.examples import examples
-from saiten.flows.report.explanations import explanations
+from saiten.flows.report.formatting import detail, printable
 from saiten.flows.report.headlines import headlines, summary
 from saiten.flows.report.overview import Overview, name_group
-from saiten.flows.report.printable import printable
-from saiten.flows.report.printable_result import PrintableResult
-from saiten.flows.report.substitutions import commonest_edits
-from saiten.flows.report.tables import findings_table
-from saiten.flows.report.trend import trend
+from saiten.flows.report.summary import PrintableResult, findings_table
+from saiten.flows.report.tables import Table
 from saiten.infra.errors import SaitenError
 from saiten.infra.quoting import redacted
+from saiten.tasks.result import Score
 from saiten.tasks.store.runs import RunStore
 
 
@@ -90,7 +90,9 @@ def _environment() -> Environment:
         clipped=formatting.clipped,
         slice_values=panels.slice_values,
     )
-    environment.globals.update(name_group=name_group, quotes=quoting.quotes, counts=quoting.counts)
+    environment.globals.update(
+        name_group=name_group, quotes=differences.quotes, counts=differences.counts
+    )
     return environment
 
 
@@ -98,3 +100,35 @@ def _visible(value: Any) -> Any:
     """What macros return is markup, and has been through here already."""
     is_text = isinstance(value, str) and not hasattr(value, "__html__")
     return printable(value, lines=True) if is_text else value
+
+
+# The section "Behind the scores": the plain numbers and names in each score's details
+
+_SHOWN_ELSEWHERE = {"reason", "no_interval"}
+_SHARES_OF_THE_REFERENCE = {"substitutions", "deletions", "insertions", "shifts"}
+_NAMES = {"positive": "positive class", "no_number": "rows without a number"}
+
+
+def explanations(overview: Overview) -> Iterator[tuple[str, Table]]:
+    """A table for each metric that has such details."""
+    for metric, entries in overview.standings.items():
+        parts = {
+            entry.score.system: dict(_parts(entry.score)) for entry in entries[: panels.SYSTEMS]
+        }
+        if names := list(dict.fromkeys(name for some in parts.values() for name in some)):
+            lines = (
+                {"system": system if len(entries) > 1 else None, **dict.fromkeys(names), **some}
+                for system, some in parts.items()
+            )
+            yield metric, Table.of(lines)
+
+
+def _parts(score: Score) -> Iterator[tuple[str, str]]:
+    details = score.details
+    for name, value in details.items():
+        if name == "precisions":
+            yield from ((f"{n}-gram precision", detail(p)) for n, p in enumerate(value, 1))
+        elif name in _SHARES_OF_THE_REFERENCE and (length := details.get("reference_length")):
+            yield name, f"{detail(value)} ({value / length:.2%})"
+        elif isinstance(value, int | float | str) and name not in _SHOWN_ELSEWHERE:
+            yield _NAMES.get(name, name.replace("_", " ")), detail(value)

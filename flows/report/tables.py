@@ -1,134 +1,149 @@
-"""Results as tables of text, for a terminal, a notebook or Markdown to show."""
+"""One model of a table, and its forms: plain text, a terminal, HTML, Markdown and LaTeX.
+
+Cells hold plain text. Each form escapes it, so users' names never become markup.
+"""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import html
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-import polars as pl
 from rich.cells import cell_len
 
-from saiten.flows.report.formatting import p_value, rank_range
-from saiten.flows.report.overview import Entry, Overview, plain_number
-from saiten.flows.report.printable import printable
-from saiten.tasks.result import Comparison, Finding, Score
-from saiten.tasks.slices import name_slice
+from saiten.flows.report.formatting import printable
 
-NUMERIC = {"rank", "cluster", "value", "rest", "rows", "skipped", "difference", "p", "p (Holm)"}
+if TYPE_CHECKING:
+    import rich.table
 
 Line = Mapping[str, str | None]
+"""One row's cells, by their headings."""
+
+NOT_MATHJAX = 'class="tex2jax_ignore mathjax_ignore"'
+"""Keeps a notebook from reading a name with dollar signs as a formula."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number in a leaderboard, with the marks that papers give it."""
+
+    number: str
+    best: bool = False
+    change: str = ""
+    """`better` or `worse` than the baseline, if significantly so."""
+    cluster: int | None = None
+
+
+@dataclass(frozen=True)
+class Markup:
+    """How one language writes text, and the marks of a `Figure`."""
+
+    escape: Callable[[str], str]
+    bold: str = "%s"
+    better: str = "†"
+    worse: str = "‡"
+    minus: str = "-"
+
+    def write(self, cell: str | Figure) -> str:
+        if isinstance(cell, str):
+            return self.escape(cell)
+        number = cell.number.replace("-", self.minus)
+        change = {"better": self.better, "worse": self.worse}.get(cell.change, "")
+        cluster = "" if cell.cluster is None else f" ({cell.cluster})"
+        return (self.bold % number if cell.best else number) + change + cluster
+
+
+# An underscore inside a word starts no emphasis. The last three would become links or mentions.
+_MARKDOWN_SYNTAX = re.compile(
+    r"[\\`*\[\]<>|!#&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@(?=\D)"
+)
+_LATEX_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
+}
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(lambda match: f"&#{ord(match[0])};", printable(text))
+
+
+def _escape_latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX_ESCAPES)))
+
+
+_PLAIN = Markup(str)
+_HTML = Markup(html.escape, "<b>%s</b>")
+MARKDOWN = Markup(escape_markdown, "**%s**")
+LATEX = Markup(_escape_latex, r"\textbf{%s}", r"$^\dagger$", r"$^\ddagger$", "$-$")
 
 
 @dataclass(frozen=True)
 class Table:
     headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[str | Figure]]
+    numeric: Sequence[bool]
+    """For each column, whether it holds numbers, which are aligned on the right."""
 
     @staticmethod
-    def of(lines: Iterable[Line]) -> Table:
-        """From one or more lines that each map headings to cells, without empty columns."""
+    def of(lines: Iterable[Line], numeric: Sequence[str] = ()) -> Table:
+        """Makes a table from one or more lines, and leaves out the columns that are empty."""
         lines = list(lines)
         headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]
-        return Table(headings, [[printable(line[h] or "") for h in headings] for line in lines])
+        rows = [[printable(line[heading] or "") for heading in headings] for line in lines]
+        return Table(headings, rows, [heading in numeric for heading in headings])
 
-    def __str__(self) -> str:
+    def as_text(self) -> str:
+        """Pads the cells by their width on a screen, where a CJK character takes two places."""
         columns = []
-        for cells in zip(self.headings, *self.rows, strict=True):
+        for numeric, *cells in zip(self.numeric, *self._written(_PLAIN), strict=True):
             widths = {cell: cell_len(cell) for cell in set(cells)}
-            widest, pad = max(widths.values()), str.rjust if cells[0] in NUMERIC else str.ljust
+            widest, pad = max(widths.values()), str.rjust if numeric else str.ljust
             padded = {cell: pad(cell, len(cell) + widest - width) for cell, width in widths.items()}
-            columns.append([padded[cells[0]], "-" * widest, *map(padded.__getitem__, cells[1:])])
+            heading, *body = (padded[cell] for cell in cells)
+            columns.append([heading, "-" * widest, *body])
         return "\n".join("   ".join(row).rstrip() for row in zip(*columns, strict=True))
 
+    def as_rich(self) -> rich.table.Table:
+        """For a terminal, to whose width Rich folds the cells."""
+        from rich import box, table, text
 
-def result_tables(overview: Overview) -> Iterator[Table]:
-    """Systems stand best first. With ranks, each slice and metric has its own order."""
-    if findings := findings_table(overview):
-        yield findings
-    places = {system: place for place, system in enumerate(overview.systems)}
-    entries = sorted(overview.entries, key=lambda entry: places[entry.score.system])
-    if overview.result.ranking_list:
-        ranks = {id(rank): place for place, rank in enumerate(overview.result.ranking_list)}
-        entries.sort(key=lambda entry: ranks.get(id(entry.rank), len(ranks)))
-    yield Table.of(_score_line(overview, entry) for entry in entries)
-    if compared := overview.result.comparison_list:
-        in_order = sorted(compared, key=lambda comparison: places[comparison.system])
-        yield Table.of(_comparison_line(overview, comparison) for comparison in in_order)
+        headings, *rows = self._written(_PLAIN)
+        folded = table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading, numeric in zip(headings, self.numeric, strict=True):
+            folded.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+        for row in rows:
+            folded.add_row(*map(text.Text, row))
+        return folded
 
+    def as_html(self) -> str:
+        """For a notebook. The report styles its tables itself, in `templates/parts.html`."""
+        sides = ["right" if numeric else "left" for numeric in self.numeric]
 
-def findings_table(overview: Overview, most: int | None = None) -> Table | None:
-    findings = sorted(overview.result.finding_list, key=lambda finding: finding.rank)[:most]
-    return Table.of(_finding_line(overview, finding) for finding in findings) if findings else None
+        def line(tag: str, cells: Sequence[str]) -> str:
+            aligned = zip(sides, cells, strict=True)
+            inner = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in aligned)
+            return f"<tr>{''.join(inner)}</tr>"
 
+        headings, *rows = self._written(_HTML)
+        head, body = line("th", headings), "".join(line("td", row) for row in rows)
+        return f"<table {NOT_MATHJAX}><thead>{head}</thead><tbody>{body}</tbody></table>"
 
-def history_table(scores: pl.DataFrame) -> Table:
-    slices = {text: name_slice(json.loads(text)) for text in scores["slice"].unique()}
-    return Table.of(_history_line(row, slices) for row in scores.iter_rows(named=True))
+    def as_markdown(self) -> str:
+        headings, *rows = self._written(MARKDOWN)
+        rule = ["---:" if numeric else "---" for numeric in self.numeric]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *rows))
 
+    def as_latex(self) -> str:
+        """A bare `tabular`, which needs no package."""
+        headings, *rows = (" & ".join(row) + r" \\" for row in self._written(LATEX))
+        columns = "".join("r" if numeric else "l" for numeric in self.numeric)
+        body = [r"\hline", headings, r"\hline", *rows, r"\hline"]
+        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
 
-def _score_line(overview: Overview, entry: Entry) -> Line:
-    score, rank = entry.score, entry.rank
-    no_interval = score.details.get("no_interval", "").partition(":")[0]
-    return {
-        "cluster": str(rank.cluster) if rank else None,
-        "rank": rank_range(rank) if rank else None,
-        "system": score.system,
-        "slice": name_slice(score.slice),
-        "metric": overview.title(score.metric),
-        "value": overview.number(score.metric, score.value),
-        "95% interval": _interval(overview, score) or no_interval,
-        "rows": f"{score.rows:,}",
-        "skipped": f"{score.skipped:,}" if score.skipped else None,
-        "note": score.details.get("reason"),
-    }
-
-
-def _comparison_line(overview: Overview, found: Comparison) -> Line:
-    return {
-        "system": found.system,
-        "baseline": found.baseline,
-        "slice": name_slice(found.slice),
-        "metric": overview.title(found.metric),
-        "difference": overview.number(found.metric, found.delta, "+"),
-        "95% interval": _interval(overview, found, "+"),
-        "p": p_value(found.p_value),
-        "p (Holm)": p_value(found.p_adjusted),
-        "note": found.unpaired,
-    }
-
-
-def _finding_line(overview: Overview, found: Finding) -> Line:
-    return {
-        "slice": name_slice(found.slice),
-        "system": found.system,
-        "metric": overview.title(found.metric),
-        "rows": f"{found.rows:,}",
-        "value": overview.number(found.metric, found.value),
-        "rest": overview.number(found.metric, found.rest),
-        "difference": None
-        if found.delta is None
-        else overview.number(found.metric, found.delta, "+"),
-        "p": p_value(found.p_adjusted),
-    }
-
-
-def _history_line(score: Mapping[str, Any], slices: Mapping[str, str]) -> Line:
-    ends = (plain_number(score[end]) for end in ("ci_low", "ci_high") if score[end] is not None)
-    return {
-        "date": str(score["date"]),
-        "run": score["run_id"],
-        "name": score["name"],
-        "gates": None if score["passed"] else "failed",
-        "system": score["system"],
-        "slice": slices[score["slice"]],
-        "metric": score["metric"],
-        "value": plain_number(score["value"]),
-        "95% interval": " to ".join(ends),
-    }
-
-
-def _interval(overview: Overview, of: Score | Comparison, sign: str = "") -> str:
-    ends = (end for end in (of.ci_low, of.ci_high) if end is not None)
-    return " to ".join(overview.number(of.metric, end, sign) for end in ends)
+    def _written(self, markup: Markup) -> list[list[str]]:
+        """The headings, and then the rows."""
+        return [[*map(markup.write, row)] for row in (self.headings, *self.rows)]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from saiten.flows.cli import launch
+from saiten.flows.api import score
 from saiten.metrics import InputError
 from saiten.tasks.store.runs import RunStore
 from support.stack import saiten
@@ -36,9 +36,9 @@ def test_its_history_is_shown(stored):
 def test_a_new_run_on_the_same_rows_pairs_with_it_and_differs_in_nothing(stored, name):
     old = stored.choose(None, name)
     metrics = [UPGRADED.get(metric, metric) for metric in METRICS[name]]
-    settings = {"input": str(FIXTURE / "input" / f"{name}.jsonl"), "metrics": metrics}
+    settings = {"data": str(FIXTURE / "input" / f"{name}.jsonl"), "metrics": metrics}
     settings |= {"slice": "domain", "per_row": True, "name": name, "out": stored.root.url}
-    new = launch.score({**settings, "baseline": "last"})
+    new = score(**settings, baseline="last")
     assert new.warnings == stored.result(old).warnings
     assert len(new.comparison_list) == 3 * len(METRICS[name])
     for comparison in new.comparison_list:

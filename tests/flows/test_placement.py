@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from saiten.flows import placement
-from saiten.flows.planning import plan_run
+from saiten.flows.run import plan_run
 from saiten.infra import dask
 from saiten.infra.gpus import TRUST_VARIABLE
 from saiten.tasks.settings.run import Settings
@@ -31,7 +31,7 @@ def place(tmp_path, monkeypatch):
     def place(metric, light, **more):
         settings = Settings.parse({"input": tmp_path / "in.jsonl", "metrics": metric, **more})
         run = plan_run(settings)
-        monkeypatch.setattr(type(run.dataset), "is_light", lambda *_: light)
+        monkeypatch.setattr(placement, "is_light", lambda *_: light)
         with placement.executor_for(run, settings.only(Executing)) as executor:
             return started or executor.threads
 

@@ -10,8 +10,8 @@ import signal
 import sys
 
 _IMPORTS = [
-    *("s3fs", "saiten.flows.cli.commands", "saiten.flows.cli.launch", "saiten.flows.readiness"),
-    *("saiten.infra.executors.dask_executor", "saiten.infra.compiler", __name__),
+    *("s3fs", "saiten.flows.cli.commands", "saiten.flows.cli.launch"),
+    *("saiten.infra.dask", "saiten.infra.jit", __name__),
 ]
 
 
@@ -27,10 +27,10 @@ def killed_at(moment, arguments):
 
 
 def _drive(fatal, arguments, environment):
-    from saiten.flows import evaluation, pipeline
+    from saiten.flows import pipeline, run
     from saiten.flows.cli import commands
-    from saiten.infra.progress import watching_progress
-    from saiten.infra.storage.folder import Folder
+    from saiten.infra.executor import watching_progress
+    from saiten.infra.storage.files import Folder
 
     def reach(moment):
         if moment.startswith(fatal):
@@ -46,7 +46,7 @@ def _drive(fatal, arguments, environment):
         reach(f"after:{name}")
 
     Folder.write = watched_write
-    evaluation.progress_bars = lambda: watching_progress(progress)
+    run.progress_bars = lambda: watching_progress(progress)
     if fatal == "Scoring":
         pipeline.compute_scores = lambda *_, **__: reach("Scoring")
     os.environ.clear()

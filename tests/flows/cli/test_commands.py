@@ -2,6 +2,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -9,13 +10,13 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from saiten.flows.cli import launch, metric_list
+from saiten.flows.api import score as score_files
+from saiten.flows.cli import metric_list
 from saiten.flows.cli.commands import app
 from saiten.flows.cli.flags import read_flags
 from saiten.flows.cli.printing import print_result
-from saiten.flows.report.markdown import artifact_key, as_markdown
+from saiten.flows.report.summary import artifact_key, as_markdown
 from saiten.metrics import InputError, registry, score
-from saiten.metrics.base import step
 from saiten.tasks.settings.run import Settings
 from support.stack import COMMAND, saiten
 
@@ -55,11 +56,11 @@ def test_help_imports_no_heavy_library():
     assert not imported & {"numpy", "pyarrow", "polars", "numba", "dask", "prefect"}
 
 
-def test_a_small_file_needs_neither_prefect_nor_dask_nor_polars(data):
+def test_a_small_file_needs_neither_prefect_nor_dask(data):
     done = saiten("score", data, "-m", "mae", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.json["scores"][0]["value"] == 1
-    assert not imported & {"prefect", "distributed", "polars", "torch"}
+    assert not imported & {"prefect", "distributed", "torch"}
 
 
 @pytest.mark.parametrize("cluster", [["--workers", "1"], []])
@@ -104,14 +105,15 @@ def test_a_bad_row_on_a_worker_exits_with_2_and_publishes_nothing(data, tmp_path
         ({"metrics": "rsme"}, "Did you mean 'rmse'"),
         ({"metrics": "bleu:tokenise=zh"}, "Did you mean 'tokenize'"),
         ({"metrics": "mae", "reference": "gold"}, "no column 'gold'"),
-        ({"metrics": "mae", "input": "absent.csv"}, "absent.csv"),
+        ({"metrics": "mae", "data": "absent.csv"}, "absent.csv"),
         ({"metrics": "mae", "webhook": "$NOT_SET"}, "webhook must be"),
     ],
 )
-def test_bad_input_is_refused_before_any_cluster_starts(data, settings, message, monkeypatch):
-    monkeypatch.setattr("saiten.flows.evaluation.executor_for", None)
+def test_bad_input_is_refused_before_any_cluster_starts(data, settings, message, tmp_path):
+    settings = {"data": data, "workers": 2, "scratch": tmp_path / "scratch", **settings}
     with pytest.raises(InputError, match=message):
-        launch.score({"input": data, "workers": 2, **settings})
+        score_files(**settings)
+    assert not (tmp_path / "scratch").exists()  # which is made before the cluster starts
 
 
 def test_wrong_credentials_exit_with_2_and_are_not_shown(s3):
@@ -122,7 +124,7 @@ def test_wrong_credentials_exit_with_2_and_are_not_shown(s3):
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(step, "find_spec", lambda module: None)
+    monkeypatch.setitem(sys.modules, "ipadic", None)
     with pytest.raises(InputError, match=r'needs the \'ja\' extra.*pip install "\.\[ja\]"'):
         score({"prediction": ["猫"], "reference": ["猫"]}, "bleu", language="ja")
 

@@ -1,13 +1,14 @@
 """--table, --percent and --junit."""
 
 import csv
+import re
 from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import pytest
 
-from saiten.flows.api import score
+from saiten.flows.api import load, score
 from saiten.metrics import InputError
 
 
@@ -53,6 +54,13 @@ def test_a_metric_that_is_best_at_a_value_ranks_by_the_distance_from_it(tables):
     assert [line.split()[1] for line in markdown[2:5]] == ["near", "high", "low"]
 
 
+def test_percent_scales_what_a_metric_declares_to_be_a_fraction_also_in_a_stored_run(tmp_path):
+    frame = {"target": [0.1, 0.2], "prediction": [0.4, 0.8]}
+    result = score(frame, ["mape", "rmse"], percent=True, out=tmp_path)
+    for printed in (str(result), str(load(tmp_path))):
+        assert re.search(r"mape \(%\) +300.00", printed) and re.search(r"rmse +0.4743", printed)
+
+
 def test_names_stay_text_in_every_table(tables):
     name = "=1+1|[a](b)*\\input{x}&%\n_"
     markdown, latex, text = tables(systems(**{name: 0}), "accuracy")
@@ -76,9 +84,9 @@ def test_junit_has_a_case_for_each_gate_and_skips_what_was_not_tested(tmp_path):
     [("in.csv", "is an input"), ("in.csv/table.md", "Cannot write"), ("table.xlsx", r"\.tex")],
 )
 def test_a_file_that_must_not_or_cannot_be_written_is_refused_before_the_run(
-    tmp_path, monkeypatch, target, message
+    tmp_path, target, message
 ):
-    monkeypatch.setattr("saiten.flows.evaluation.executor_for", None)
     systems(a=0).write_csv(tmp_path / "in.csv")
     with pytest.raises(InputError, match=message):
-        score(tmp_path / "in.csv", "accuracy", table=tmp_path / target)
+        score(tmp_path / "in.csv", "accuracy", table=tmp_path / target, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -6,7 +6,7 @@ import pytest
 
 from saiten.infra.storage.files import Folder
 from saiten.metrics import RunError
-from saiten.tasks.store.cleaning import clean
+from saiten.tasks.store.cache import clean
 from support.drills import EVERY_PART
 from support.stack import saiten
 

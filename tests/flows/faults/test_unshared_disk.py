@@ -4,13 +4,13 @@ import polars as pl
 import pytest
 
 import saiten
-from saiten.flows import readiness
+from saiten.flows import placement
 from saiten.tasks import repeats
 
 
 @pytest.mark.slow
 def test_the_driver_checks_the_ids_that_workers_cannot_pass_on(tmp_path, shared_dask, monkeypatch):
-    monkeypatch.setattr(readiness, "workers_see", lambda *_: False)
+    monkeypatch.setattr(placement, "workers_see", lambda *_: False)
     monkeypatch.setattr(repeats, "SHARD_HASHES", 2)
 
     def score(ids):

@@ -1,18 +1,26 @@
-"""Line charts, drawn by Matplotlib as SVG that takes its colours and fonts from the page.
+"""The report's line charts, among them the trend of the scores across days.
 
-Users' text stays outside the drawing, in the caption and the legend. Matplotlib is imported only
-for a page that has a chart.
+Matplotlib draws them as SVG that takes its colours and fonts from the page, and is imported only
+for a page that has a chart. Users' text stays outside the drawing, in the caption and the legend.
 """
+
+from __future__ import annotations
 
 import datetime as dt
 import io
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from markupsafe import Markup, escape
+
+from saiten.flows.report.formatting import number
+from saiten.flows.report.overview import Entry, Overview
+from saiten.tasks.store.runs import RunStore, latest_runs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,7 +86,7 @@ class Chart:
             figure.savefig(text := io.StringIO(), format="svg", transparent=True)
         return Markup(_for_the_page(text.getvalue(), self.title, hints))
 
-    def _frame(self, axes: "Axes") -> None:
+    def _frame(self, axes: Axes) -> None:
         axes.set(xlabel=self.x_name, ylabel=self.y_name)
         axes.set(**{f"{axis}lim": (-0.01, 1.01) for axis in self.unit_axes})
         axes.locator_params("y", nbins=5)
@@ -96,7 +104,7 @@ class Chart:
             grid_line.set_clip_on(False)
 
 
-def _draw(axes: "Axes", line: Series, colour: str, hints: list[str]) -> None:
+def _draw(axes: Axes, line: Series, colour: str, hints: list[str]) -> None:
     if line.band:
         axes.fill_between(*zip(*line.band, strict=True), color=colour, alpha=0.15, linewidth=0)
     axes.plot(*zip(*line.points, strict=True), color=colour, linewidth=1.6)
@@ -118,3 +126,54 @@ def _for_the_page(svg: str, title: str, hints: Sequence[str]) -> str:
         r'<g id="hint-(\d+)">', lambda at: f"<g><title>{escape(hints[int(at[1])])}</title>", body
     )
     return f'<svg class="chart" role="img" aria-label="{escape(title)}" {box}>{body}'
+
+
+# The trend of one evaluation, up to the run that is reported
+
+DAYS, FAILED_SLICES = 60, 4
+
+
+def trend(overview: Overview, manifest: Mapping[str, Any], store: RunStore) -> Iterator[Chart]:
+    """A chart for each of the first slices that failed a gate, and then one for each metric."""
+    failed = [entry for entry in overview.entries if entry.failed and entry.score.slice]
+    history = store.history(manifest["name"], slices=bool(failed))
+    earlier = pl.col("date") < dt.date.fromisoformat(manifest["date"])
+    history = latest_runs(history.filter(earlier | (pl.col("run_id") == manifest["run_id"])))
+    history = history.filter(pl.col("date").rank("dense", descending=True) <= DAYS)
+    if history["date"].n_unique() < 2:
+        return
+    for entry in sorted(failed, key=lambda each: each.concern)[:FAILED_SLICES]:
+        yield _chart([entry], history, f" · {entry.label}")
+    overall = {(each.score.metric, each.score.system): each for each in overview.overall}
+    for metric in overview.metrics:
+        yield _chart([overall[metric, s] for s in overview.systems_by_concern], history)
+
+
+def _chart(entries: Sequence[Entry], history: pl.DataFrame, where: str = "") -> Chart:
+    first = entries[0].score
+    scores = history.filter(slice=json.dumps(first.slice, ensure_ascii=False))
+    # What was measured decides which scores belong on one line, not how the metric was typed.
+    alike = scores.filter(signature=first.signature)
+    alike = alike.unique(["run_id", "system"], maintain_order=True)
+    unlike = set(scores.filter(metric=first.metric)["run_id"]) - set(alike["run_id"])
+    notes = [
+        f"{SERIES} of {len(entries)} systems." * (len(entries) > SERIES),
+        f"Days left out because their signature differs: {len(unlike)}." * bool(unlike),
+    ]
+    series = [_series(entry, alike, len(entries) == 1) for entry in entries[:SERIES]]
+    return Chart(first.metric + where, series, note=" ".join(filter(None, notes)))
+
+
+def _series(entry: Entry, scores: pl.DataFrame, alone: bool) -> Series:
+    own = pl.col("system").eq_missing(entry.score.system)
+    if alone:  # the only system of a run is often renamed from night to night
+        own |= pl.len().over("run_id") == 1
+    rows = scores.filter(own).drop_nulls("value")
+    marks = [_mark(row) for row in rows.iter_rows(named=True)]
+    band = rows["date", "ci_low", "ci_high"].drop_nulls().rows() if alone else []
+    return Series(entry.score.system or "", [mark.point for mark in marks], band, marks)
+
+
+def _mark(row: Mapping[str, Any]) -> Mark:
+    hint = f"{number(row['value'])} on {row['date']}, run {row['run_id']}"
+    return Mark((row["date"], row["value"]), hint, failed=not row["passed"])

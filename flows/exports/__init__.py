@@ -1,1 +1,0 @@
-"""A result in the forms that papers, CI systems and experiment trackers take."""
