@@ -1,11 +1,16 @@
 """The table that the stages hand on, and how its columns are found by the names that users type."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
 from saiten.infra.buffers import is_list, is_number, is_text, plain_type
 from saiten.infra.errors import InputError, suggest
+from saiten.infra.executor import Partition
+from saiten.infra.parsing import TextType
 
 MAX_SYSTEMS = 1_000
 ROLES = {
@@ -14,8 +19,35 @@ ROLES = {
     "score": ("probabilities", "probability", "score"),
     "source": ("source",),
 }
+"""The roles that a column can play, each with the names under which it is found by default."""
 UNLABELLED = "<unlabelled>"
 """With `--unlabelled skip`, the column that marks the predictions that have no truth."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """The rows of a run, as handles that any worker can read. The driver holds none of them."""
+
+    name: str
+    """What messages call the data."""
+    partitions: Sequence[Partition]
+    schema: pa.Schema
+    """Every column that can be named. The types of those that were asked for are final."""
+    warnings: Sequence[str] = ()
+    counts: Mapping[Any, int] = field(default_factory=dict)
+    """What was counted as the rows were made: the findings of `--extract`, and the `copies`."""
+    untyped: frozenset[str] = frozenset()
+    """The columns that come from a format without types, such as CSV, or from folders' names."""
+    text_types: Mapping[str, TextType] = field(default_factory=dict)
+    """What each text column spells, for those that SQL or a slice by time parses."""
+    class_names: Mapping[str, Set[tuple[str, ...]]] = field(default_factory=dict)
+    """For each ClassLabel column of Hugging Face, the lists of names that its files give it."""
+    qrels: bool = False
+    """Whether the references come from a file of judgements in TREC's or BEIR's format."""
+    joined: bool = False
+    """Whether the rows come from a join by id, which has refused repeated ids."""
+    days: Sequence[int] = ()
+    """Under `--window`, the index of each partition's day."""
 
 
 def too_many_systems(column: str | None) -> InputError:
@@ -26,7 +58,7 @@ def too_many_systems(column: str | None) -> InputError:
 
 
 def normalize_name(name: str) -> str:
-    """What a column's name has in common with its other spellings."""
+    """Names that differ only by case and outer spaces mean the same column."""
     return name.strip().lower()
 
 
@@ -37,6 +69,16 @@ class ColumnIndex:
         self.source = source
         self.names = [name for name in schema.names if name != UNLABELLED]
         self.types = {field.name: plain_type(field.type) for field in schema}
+        self._keys: dict[tuple[str, bool], str] = {}
+
+    def with_types(self, schema: pa.Schema) -> "ColumnIndex":
+        """The same columns with their final types. Those that group rows are checked again."""
+        index = copy(self)
+        index.types = self.types | {field.name: plain_type(field.type) for field in schema}
+        index._keys = {}
+        for (name, lists), flag in self._keys.items():
+            index.key(name, flag, lists)
+        return index
 
     def add(self, name: str, dtype: pa.DataType, listed: bool = True) -> None:
         """A column that the run makes. Users can name it only if it is `listed`."""
@@ -69,6 +111,7 @@ class ColumnIndex:
                 f"{flag} needs one plain value a row, but column {column!r} of {self.source} "
                 f"holds {describe(self.types[column])}. Name another column."
             )
+        self._keys.setdefault((column, lists), flag)
         return column
 
     def listing(self) -> str:

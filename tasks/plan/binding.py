@@ -1,11 +1,12 @@
-"""Binds the metrics to columns, and refuses what cannot work."""
+"""Makes the plan from the settings, binds its metrics to the table, and refuses mistakes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from saiten.infra.errors import InputError
+from saiten.infra.parsing import TextType
 from saiten.metrics.base.kinds import NUMBER, TEXT, Kind
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.ordered import OrderStatistic
@@ -27,44 +28,28 @@ from saiten.tasks.plan.plan import (
     steps,
 )
 from saiten.tasks.plan.slice_columns import SliceColumn, slice_name
-from saiten.tasks.read.text_types import TextType
 from saiten.tasks.settings.choices import Choice
 from saiten.tasks.settings.run import Scoring
 from saiten.tasks.settings.sections import Columns
-from saiten.tasks.table import ROLES, UNLABELLED, ColumnIndex, describe
+from saiten.tasks.table import ROLES, UNLABELLED, ColumnIndex, Table, describe
 
 
-def make_plan(
-    settings: Scoring,
-    schema: pa.Schema,
-    source: str,
-    *,
-    stored: bool = False,
-    untyped: frozenset[str] = frozenset(),
-    readings: Mapping[str, Sequence[TextType]] | None = None,
-    qrels: bool = False,
-    rulings: Sequence[Ruling] = (),
-) -> Plan:
-    """`source` names the data in messages. A `stored` run may become a later run's baseline.
+def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool = False) -> Plan:
+    """Finds the columns that the settings name, in a `schema` that the heads of the files show.
 
-    What only reading shows comes in `untyped`, as `Split.untyped`, and `readings`, as for `derive`.
+    Each metric is tried on them, which says what must be read, and refuses most mistakes before
+    any row is. `source` names the data in messages. A `stored` run may become a baseline.
     """
     index = ColumnIndex(schema, source)
-    derivation = derive(settings, index, readings)
-    derivation, roles = _find_roles(settings, derivation, index)
-    derivation, slicings = _find_slicings(settings, derivation, index)
-    if derivation.systems and untyped.issuperset(derivation.systems.columns.values()):
-        untyped |= {derivation.systems.name}
-    gathering = None
-    if settings.group:
-        item = index.key(settings.item, "--item") if settings.item else None
-        gathering = Gathering(
-            index.key(settings.group, "--group"), item, settings.missing == "empty"
-        )
-    context = Context(untyped=untyped, qrels=qrels)
-    metrics, bindings, of_groups = bind_metrics(settings, roles, index, gathering, context, rulings)
+    derivation, roles, slicings = derive_columns(settings, index, None)
+    gathering = _find_gathering(settings, index)
+    context = Context(settings.language, _labels(settings), as_is=frozenset(settings.as_is))
+    metrics, bindings = {}, {}
+    for label, choice in settings.choices.items():
+        bound = _bind_metric(label, choice, settings.weight, roles, index, gathering, context, ())
+        metrics[label], bindings[label] = bound
     paired = stored or settings.pairs_rows
-    statistics = [metric.statistic() for metric in metrics.values()]
+    statistics = [binding.statistic for binding in bindings.values()]
     needs_ids = any(isinstance(step, OrderStatistic) and step.needs_ids for step in statistics)
     used = {pair for binding in bindings.values() for pair in binding.columns}
     layout = Layout(
@@ -78,49 +63,71 @@ def make_plan(
         bucketed=paired or settings.resamples or needs_ids,
         normalize=settings.unicode_form,
         skip_invalid=settings.on_invalid == "skip",
-        unlabelled=UNLABELLED in schema.names,
         tidy_names="names" not in settings.as_is,
     )
-    plan = Plan(
-        settings, schema, source, metrics, bindings, layout, derivation, None, types=index.types
-    )
+    plan = Plan(settings, index, roles, context, metrics, bindings, layout, derivation)
     plan = replace(plan, row_ids=layout.ids)
     if gathering:
-        plan = _with_groups(plan, gathering, of_groups)
-    gates = tuple(parse_gate(gate, metrics, settings) for gate in settings.gate)
+        plan = _with_groups(plan, gathering)
     references = {"reference": r} if (r := plan.layout.inputs.get("reference")) else {}
     fingerprints = Binding.of(RowFingerprints(with_references=bool(references)), references)
-    searched = {name: index.key(name, "--find-slices") for name in settings.find_slices or ()}
     return replace(
         plan,
         fingerprints=fingerprints if paired else None,
-        gates=gates,
-        searched=searched,
-        untyped=untyped,
-        readings=readings or {},
-        qrels=qrels,
-        rulings=tuple(rulings),
+        gates=tuple(parse_gate(gate, metrics, settings) for gate in settings.gate),
+        searched={name: index.key(name, "--find-slices") for name in settings.find_slices or ()},
     )
+
+
+def bind(plan: Plan, table: Table) -> Plan:
+    """Settles each metric for the table's final types, or refuses a column that it cannot read."""
+    index = plan.index.with_types(table.schema)
+    context = replace(plan.context, untyped=table.untyped, qrels=table.qrels)
+
+    def for_table(plan: Plan) -> Plan:
+        layout = replace(plan.layout, unlabelled=UNLABELLED in table.schema.names)
+        long = plan.long and for_table(plan.long)
+        return replace(plan, index=index, context=context, layout=layout, long=long)
+
+    return _settle_metrics(for_table(plan), plan.metrics)
 
 
 def with_rulings(plan: Plan, rulings: Sequence[Ruling]) -> Plan:
-    """The plan made again, so that its metrics read the rows as these further rulings say."""
-    return make_plan(
-        plan.settings,
-        plan.schema,
-        plan.source,
-        stored=bool(plan.fingerprints),
-        untyped=plan.untyped,
-        readings=plan.readings,
-        qrels=plan.qrels,
-        rulings=[*plan.rulings, *rulings],
-    )
+    """Adjusts the metrics that these rulings are about. The rest of the plan stays as it is."""
+    labels = {label: None for ruling in rulings for label in ruling.metrics or ()}
+    return _settle_metrics(replace(plan, rulings=(*plan.rulings, *rulings)), labels)
+
+
+def _settle_metrics(plan: Plan, labels: Iterable[str]) -> Plan:
+    """Fills in these metrics' defaults. The columns that they read do not change."""
+    settings, metrics, bindings = plan.settings, dict(plan.metrics), {}
+    for label in labels:
+        rulings = [ruling for ruling in plan.rulings if label in (ruling.metrics or ())]
+        columns = settings.weight, plan.roles, plan.index, plan.gathering
+        bound = _bind_metric(label, settings.choices[label], *columns, plan.context, rulings)
+        metrics[label], bindings[label] = bound
+
+    def updated(plan: Plan) -> Plan:
+        kept = {label: bindings.get(label, binding) for label, binding in plan.bindings.items()}
+        return replace(plan, metrics=metrics, bindings=kept, long=plan.long and updated(plan.long))
+
+    return updated(plan)
+
+
+def derive_columns(
+    settings: Scoring, index: ColumnIndex, text_types: Mapping[str, TextType] | None
+) -> tuple[Derivation, Inputs, tuple[Mapping[str, str], ...]]:
+    """How new columns are made, which are added to `index`, and then the roles and the slicings."""
+    derivation, text_types = derive(settings, index, text_types)
+    derivation, roles = _find_roles(settings, derivation, index)
+    derivation, slicings = _find_slicings(settings, derivation, index, text_types)
+    return derivation, roles, slicings
 
 
 def _find_roles(
     settings: Scoring, derivation: Derivation, index: ColumnIndex
 ) -> tuple[Derivation, Inputs]:
-    roles = find_roles(index, settings)
+    roles = _named_roles(index, settings)
     if derivation.systems:
         if settings.prediction or settings.score:
             raise InputError(
@@ -130,8 +137,8 @@ def _find_roles(
         roles |= dict.fromkeys(["prediction", "score"], (derivation.systems.name,))
     if settings.extract is not None:
         whole = roles.get("prediction", ())
-        check_input(index, "--extract", "prediction", TEXT, whole)
-        extraction = Extraction.parse(settings.extract, whole[0], "reasoning" in settings.as_is)
+        _check_input(index, "--extract", "prediction", TEXT, whole)
+        extraction = Extraction.parse(settings.extract, whole[0], settings.as_is)
         index.add(extraction.name, pa.large_string(), listed=False)
         derivation, roles["prediction"] = (
             replace(derivation, extraction=extraction),
@@ -141,7 +148,10 @@ def _find_roles(
 
 
 def _find_slicings(
-    settings: Scoring, derivation: Derivation, index: ColumnIndex
+    settings: Scoring,
+    derivation: Derivation,
+    index: ColumnIndex,
+    text_types: Mapping[str, TextType],
 ) -> tuple[Derivation, tuple[Mapping[str, str], ...]]:
     made: dict[str, SliceColumn] = {}
     slicings: dict[frozenset[str], Mapping[str, str]] = {}
@@ -149,7 +159,7 @@ def _find_slicings(
     for names in filter(None, settings.slice):
         slicing = {}
         for typed in names:
-            if binned := SliceColumn.parse(typed, index, settings.timezone):
+            if binned := SliceColumn.parse(typed, index, settings.timezone, text_types):
                 name, column, made[typed] = slice_name(typed), typed, binned
             else:
                 name, column = typed, index.key(typed, "--slice", lists=True)
@@ -173,85 +183,91 @@ def _system_column(settings: Scoring, index: ColumnIndex) -> str | None:
     return SYSTEM if settings.system_per_column else index.key(name, "--system") if name else None
 
 
-def _with_groups(plan: Plan, gathering: Gathering, of_groups: set[str]) -> Plan:
-    """A plan for the table of groups, which holds the one for the long table."""
-    made = dict.fromkeys(gathering.made, pa.large_list(pa.null()))
-    own = {label: binding for label, binding in plan.bindings.items() if label in of_groups}
-    others = {label: binding for label, binding in plan.bindings.items() if label not in own}
-    unlisted = plan.settings.model_copy(update={"per_row": False})
-    long = replace(plan, settings=unlisted, bindings=others, layout=replace(plan.layout, ids=()))
-    inputs = {name: columns for binding in own.values() for name, columns in binding.columns}
+def _labels(settings: Scoring) -> tuple[str, ...] | None:
+    """`--labels`, in the Unicode form that the rows will be given."""
+    if not settings.labels:
+        return settings.labels
+    return tuple(normalized(pa.array(settings.labels), settings.unicode_form).to_pylist())
+
+
+def _find_gathering(settings: Scoring, index: ColumnIndex) -> Gathering | None:
+    if not settings.group:
+        return None
+    item = index.key(settings.item, "--item") if settings.item else None
+    return Gathering(index.key(settings.group, "--group"), item, settings.missing == "empty")
+
+
+def _with_groups(plan: Plan, gathering: Gathering) -> Plan:
+    """A plan for the table of groups, which holds the one for the rows as they were read."""
+    for name in gathering.made:
+        plan.index.add(name, pa.large_list(pa.null()), listed=False)
+    of_groups = {
+        label: binding
+        for label, binding in plan.bindings.items()
+        if binding.statistic.ranking_depth() or binding.statistic.reads_samples
+    }
+    of_rows = {label: binding for label, binding in plan.bindings.items() if label not in of_groups}
+    settings = plan.settings.model_copy(update={"per_row": False})
+    long = replace(plan, settings=settings, bindings=of_rows, layout=replace(plan.layout, ids=()))
+    inputs = {name: columns for binding in of_groups.values() for name, columns in binding.columns}
     layout = replace(plan.layout, ids=(gathering.group,), inputs=inputs)
     return replace(
-        plan,
-        types={**plan.types, **made},
-        bindings=own,
-        layout=layout,
-        gathering=gathering,
-        long=long,
-        row_ids=(),
+        plan, bindings=of_groups, layout=layout, gathering=gathering, long=long, row_ids=()
     )
 
 
-def bind_metrics(
-    settings: Scoring,
+def _bind_metric(
+    label: str,
+    choice: Choice,
+    weight: str | None,
     roles: Inputs,
     index: ColumnIndex,
     gathering: Gathering | None,
     context: Context,
     rulings: Sequence[Ruling],
-) -> tuple[dict[str, Metric], dict[str, Binding], set[str]]:
-    """The metrics and their bindings by label, and the labels of those that read whole groups."""
-    labels = settings.labels
-    if labels:
-        labels = tuple(normalized(pa.array(labels), settings.unicode_form).to_pylist())
-    context = replace(context, language=settings.language, labels=labels)
-    metrics, bindings, of_groups = {}, {}, set()
-    for label, choice in settings.choices.items():
-        own = own_roles(label, choice, roles, index)
-        ruled = [ruling for ruling in rulings if label in (ruling.metrics or ())]
-        metric = settled(choice.metric, own, index, context, ruled)
-        statistic, per = metric.statistic(), per_column(label, choice, index)
-        if gathered := gathering and gather(gathering, label, statistic, own, index):
-            read, inputs = gathered
-            of_groups.add(label)
-        elif statistic.ranking_depth() and "score" in own and "prediction" not in own:
-            raise InputError(
-                f"{label} needs a ranking in a column 'prediction', and {index.source} has scores "
-                "instead. Name the ranking with --prediction or, if there is a row for each query "
-                "and item, pass --group and --item."
-            )
-        else:
-            read = inputs = find_inputs(label, statistic, own, index)
-        refuse_unused_roles(label, choice, read)
-        by_rows = choice.options.per_weight == "rows"
-        if per:
-            metric = PerValue(metric=metric, column=per, by_rows=by_rows)
-        elif gathering and not gathered:
-            per = gathering.group
-            metric = PerValue(metric=metric, column=per, by_rows=by_rows, of_groups=True)
-        elif by_rows:
-            raise InputError(f"In {label!r}, per_weight= needs per=, the column to average over.")
-        weight = weight_column(label, choice, settings.weight, index)
-        rewrites = tuple(pair for ruling in ruled for pair in ruling.rewrites.items())
-        metrics[label] = metric
-        bindings[label] = replace(Binding.of(statistic, inputs, weight, per), rewrites=rewrites)
-    return metrics, bindings, of_groups
+) -> tuple[Metric, Binding]:
+    """One metric with its defaults filled in, and the columns that its statistic reads."""
+    roles = _roles_of_metric(label, choice, roles, index)
+    metric = _with_defaults(choice.metric, roles, index, context, rulings)
+    statistic = metric.statistic()
+    per = index.key(choice.options.per, f"per= of {label}") if choice.options.per else None
+    if gathered := gathering and _gather(gathering, label, statistic, roles, index):
+        read, inputs = gathered
+    elif statistic.ranking_depth() and "score" in roles and "prediction" not in roles:
+        raise InputError(
+            f"{label} needs a ranking in a column 'prediction', and {index.source} has scores "
+            "instead. Name the ranking with --prediction or, if there is a row for each query "
+            "and item, pass --group and --item."
+        )
+    else:
+        read = inputs = _find_inputs(label, statistic, roles, index)
+    _refuse_unused_roles(label, choice, read)
+    by_rows = choice.options.per_weight == "rows"
+    if per:
+        metric = PerValue(metric=metric, column=per, by_rows=by_rows)
+    elif gathering and not gathered:
+        per = gathering.group
+        metric = PerValue(metric=metric, column=per, by_rows=by_rows, of_groups=True)
+    elif by_rows:
+        raise InputError(f"In {label!r}, per_weight= needs per=, the column to average over.")
+    binding = Binding.of(statistic, inputs, _weight_column(label, choice, weight, index), per)
+    rewrites = tuple(pair for ruling in rulings for pair in ruling.rewrites.items())
+    return metric, replace(binding, rewrites=rewrites)
 
 
-def own_roles(label: str, choice: Choice, roles: Inputs, index: ColumnIndex) -> Inputs:
+def _roles_of_metric(label: str, choice: Choice, roles: Inputs, index: ColumnIndex) -> Inputs:
     """The run's roles, with the metric's own columns in their place."""
-    own = dict(roles)
+    roles = dict(roles)
     typed = [getattr(choice.metric, option) for option in choice.metric.model_fields_set]
     for role in ROLES:
         if name := getattr(choice.options, role):
-            own[role] = (index.require(name, f"{role}= of {label}"),)
+            roles[role] = (index.require(name, f"{role}= of {label}"),)
         elif role in typed and (column := index.find(role)):
-            own[role] = (column,)  # as in mean:of=score, where the column itself is meant
-    return own
+            roles[role] = (column,)  # as in mean:of=score, where the column itself is meant
+    return roles
 
 
-def settled(
+def _with_defaults(
     metric: Metric, roles: Inputs, index: ColumnIndex, context: Context, rulings: Sequence[Ruling]
 ) -> Metric:
     """The metric with its defaults filled in: first by the rulings about it, then by itself."""
@@ -262,39 +278,37 @@ def settled(
     for ruling in rulings:
         metric = metric.defaulting(**ruling.options)
         context = replace(context, language=context.language or ruling.language)
-        types |= {name: own.type_after(types[name]) for name, own in ruling.rewrites.items()}
+        types |= {
+            name: rewrite.type_after(types[name]) for name, rewrite in ruling.rewrites.items()
+        }
     return metric.settle(replace(context, types=types, untyped=frozenset(untyped)))
 
 
-def find_inputs(
+def _find_inputs(
     label: str, step: Step, roles: Inputs, index: ColumnIndex, check: bool = True
 ) -> Inputs:
     """The columns of each input. Those that are missing or of the wrong type are refused."""
     inputs = {}
     for name, kind in (pair for s in steps(step) for pair in s.inputs().items()):
-        found = roles.get(name, ()) if name in ROLES else [index.find(name)]
-        inputs[name] = tuple(filter(None, found))
+        columns = roles.get(name, ()) if name in ROLES else [index.find(name)]
+        inputs[name] = tuple(filter(None, columns))
         if check or not inputs[name]:
-            check_input(index, label, name, kind, inputs[name])
+            _check_input(index, label, name, kind, inputs[name])
     return inputs
 
 
-def weight_column(
+def _weight_column(
     label: str, choice: Choice, default: str | None, index: ColumnIndex
 ) -> str | None:
-    own = choice.options.weight
-    if not (name := default if own is None else own):
+    option = choice.options.weight
+    if not (name := default if option is None else option):
         return None
-    column = index.require(name, "--weight" if own is None else f"weight= of {label}")
-    check_input(index, "A weight", "weight", NUMBER, [column])
+    column = index.require(name, "--weight" if option is None else f"weight= of {label}")
+    _check_input(index, "A weight", "weight", NUMBER, [column])
     return column
 
 
-def per_column(label: str, choice: Choice, index: ColumnIndex) -> str | None:
-    return index.key(choice.options.per, f"per= of {label}") if choice.options.per else None
-
-
-def refuse_unused_roles(label: str, choice: Choice, inputs: Inputs) -> None:
+def _refuse_unused_roles(label: str, choice: Choice, inputs: Inputs) -> None:
     """A column that was named and is not read would leave the user believing that it is."""
     for role in ROLES:
         if getattr(choice.options, role) and role not in inputs:
@@ -304,15 +318,18 @@ def refuse_unused_roles(label: str, choice: Choice, inputs: Inputs) -> None:
             )
 
 
-def gather(
+def _gather(
     gathering: Gathering, label: str, statistic: Statistic, roles: Inputs, index: ColumnIndex
 ) -> tuple[Inputs, Inputs] | None:
-    """The inputs in the long table and in the table of groups; None if it reads single rows."""
+    """Adds to `gathering` what a metric reads of each group, or gives None if it reads rows.
+
+    Returns the metric's inputs in the table as it was read, and in the table of groups.
+    """
     if depth := statistic.ranking_depth():
         score = roles.get("score") or roles.get("prediction", ())
         grade = roles.get("reference", ())
-        check_input(index, f"With --group, {label}", "score", NUMBER, score)
-        check_input(index, f"With --group, {label}", "reference", NUMBER, grade)
+        _check_input(index, f"With --group, {label}", "score", NUMBER, score)
+        _check_input(index, f"With --group, {label}", "reference", NUMBER, grade)
         ranking = RankedList(score[0], grade[0])
         gathering.rankings[ranking] = max(depth, gathering.rankings.get(ranking, 0))
         return {
@@ -321,7 +338,7 @@ def gather(
         }, ranking.inputs
     if not statistic.reads_samples:
         return None
-    inputs = find_inputs(label, statistic, roles, index, check=False)
+    inputs = _find_inputs(label, statistic, roles, index, check=False)
     lists = {
         name: f"{index.key(columns[0], label)} of each sample" for name, columns in inputs.items()
     }
@@ -329,7 +346,7 @@ def gather(
     return inputs, {name: (made,) for name, made in lists.items()}
 
 
-def find_roles(index: ColumnIndex, settings: Columns) -> dict[str, tuple[str, ...]]:
+def _named_roles(index: ColumnIndex, settings: Columns) -> dict[str, tuple[str, ...]]:
     """The columns of each role that the dataset fills."""
     roles = {}
     for role, usual in ROLES.items():
@@ -342,7 +359,7 @@ def find_roles(index: ColumnIndex, settings: Columns) -> dict[str, tuple[str, ..
     return roles
 
 
-def check_input(
+def _check_input(
     index: ColumnIndex, metric: str, name: str, kind: Kind, columns: Sequence[str]
 ) -> None:
     """Refuse an input that the schema shows to be missing or of the wrong type."""

@@ -9,18 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from saiten.infra.errors import InputError
+from saiten.infra.executor import ANYWHERE
 from saiten.infra.hashing import digest, hash_rows
 from saiten.infra.platforms import Extra
-from saiten.metrics.base.kinds import ANYTHING, NUMBER, Kind
-from saiten.metrics.base.metric import Metric
+from saiten.metrics.base.kinds import ANYTHING, NUMBER, Kind, Text, Texts
+from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.statistic import Batch, Rows, Statistic, Step
 from saiten.metrics.registry import format_options
 from saiten.tasks.plan.derivation import Derivation
 from saiten.tasks.plan.gates import Gate
-from saiten.tasks.plan.pruning import RowFilter
-from saiten.tasks.read.text_types import TextType
+from saiten.tasks.read.formats.source import Use, single_text
+from saiten.tasks.read.stage import Request
 from saiten.tasks.settings.run import Scoring
 from saiten.tasks.slices import tidied
+from saiten.tasks.table import ColumnIndex
 
 Inputs: TypeAlias = Mapping[str, tuple[str, ...]]
 
@@ -137,7 +139,7 @@ class Binding:
         return dict(self.columns)
 
     def input(self, name: str, kind: Kind) -> Input:
-        rewrites = tuple(rewrite for own, rewrite in self.rewrites if own == name)
+        rewrites = tuple(rewrite for target, rewrite in self.rewrites if target == name)
         return Input(name, self.inputs[name], kind, rewrites)
 
     @property
@@ -147,7 +149,7 @@ class Binding:
 
     @property
     def corpus_passes(self) -> list["Binding"]:
-        """They ignore the weights, but see no row whose weight is invalid."""
+        """The statistic's corpus passes. They ignore weights, but skip rows with invalid ones."""
         return [
             replace(Binding.of(step, self.inputs, self.weight), rewrites=self.rewrites)
             for step in self.statistic.corpus_passes()
@@ -206,12 +208,14 @@ class RankedList:
 
 @dataclass
 class Gathering:
+    """What `--group` makes of the rows of each group, so that they become one row."""
+
     group: str
     item: str | None
     unranked: bool
     """Whether a row without a score is an item that was judged and not retrieved."""
     rankings: dict[RankedList, int] = field(default_factory=dict)
-    """With the most results that any metric reads."""
+    """Each ranking, with the greatest depth that any metric reads."""
     samples: dict[str, str] = field(default_factory=dict)
     """The column that each list of samples is made from."""
 
@@ -232,36 +236,42 @@ class Gathering:
 
 @dataclass(frozen=True)
 class Plan:
+    """Made once, from the heads of the files. `bind` then settles its metrics for the rows."""
+
     settings: Scoring
-    schema: pa.Schema
-    source: str
-    """What messages call the data."""
+    index: ColumnIndex
+    """Every column, also those that the run makes."""
+    roles: Inputs
+    """The columns that play each role, for the metrics that name none of their own."""
+    context: Context
+    """What a metric is told of the run, so that it can fill in its defaults."""
     metrics: Mapping[str, Metric]
     """By label: the text that the user typed, or the name that `as=` gave."""
     bindings: Mapping[str, Binding]
     """By label, for the metrics that are measured on this plan's table."""
     layout: Layout
     derivation: Derivation
-    fingerprints: Binding | None
-    """Present if the run may be paired with another, now or later."""
+    fingerprints: Binding | None = None
+    """The hashes of ids and references, if the run may be paired with another, now or later."""
     gates: tuple[Gate, ...] = ()
-    types: Mapping[str, pa.DataType] = field(default_factory=dict)
-    """The plain type of every column, also of those that the run makes."""
     searched: Mapping[str, str] = field(default_factory=dict)
     """The columns of `--find-slices`, by the names that were typed."""
     gathering: Gathering | None = None
     """With `--group`, how the rows of a group become one row of this plan's table."""
     long: "Plan | None" = None
     """With `--group`, the plan for the table as it was read, and the metrics of single rows."""
-    untyped: frozenset[str] = frozenset()
-    """The columns whose text came from a format without types, such as CSV."""
-    readings: Mapping[str, Sequence[TextType]] = field(default_factory=dict)
-    """The ways in which SQL can read each text column."""
-    qrels: bool = False
-    """Whether the references come from a file of judgements in TREC's or BEIR's format."""
     rulings: Sequence[Ruling] = ()
     row_ids: tuple[str, ...] = ()
     """The id columns of the rows as they were read. A table of groups has none."""
+
+    @property
+    def types(self) -> Mapping[str, pa.DataType]:
+        return self.index.types
+
+    @property
+    def untyped(self) -> frozenset[str]:
+        """The columns whose text came from a format without types, such as CSV."""
+        return self.context.untyped
 
     @property
     def notes(self) -> list[str]:
@@ -283,10 +293,6 @@ class Plan:
         sizes = filter(None, (statistic.partition_rows for statistic in self.statistics))
         return self.settings.partition_rows or min(sizes, default=None)
 
-    @property
-    def row_filter(self) -> RowFilter | None:
-        return self.derivation.row_filter
-
     def binding(self, label: str) -> Binding:
         return (
             self.bindings[label]
@@ -297,6 +303,11 @@ class Plan:
     def inputs(self, label: str) -> Inputs:
         """The columns behind each input of a metric."""
         return self.binding(label).inputs
+
+    def reads_extracted(self, label: str) -> bool:
+        """Whether a metric reads the answers of `--extract`."""
+        extraction = self.derivation.extraction
+        return extraction is not None and (extraction.name,) in self.inputs(label).values()
 
     def own_columns(self) -> dict[str, set[Kind]]:
         """Every column of this plan's table that is read, and the kinds that it is read as."""
@@ -323,24 +334,48 @@ class Plan:
                 columns |= {name: kinds | columns.get(name, set()) for name, kinds in more.items()}
         return self.derivation.sources(columns)
 
-    def required_columns(self) -> list[tuple[str, ...]]:
-        """For each input of a metric, the columns of which every file must have one."""
-        bindings = map(self.binding, self.metrics)
-        return [*dict.fromkeys(columns for binding in bindings for _, columns in binding.columns)]
+    def request(self) -> Request:
+        """What the readers are to read, in their own terms."""
+        columns, layout = self.columns(), self.layout
+        wanted = {name: frozenset(map(_use, kinds - {ANYTHING})) for name, kinds in columns.items()}
+        inputs = [pair for label in self.metrics for pair in self.binding(label).columns]
+        sources = {column for name, names in inputs if name == "source" for column in names}
+        # SQL and the slice search see a column's values as they are decoded and written.
+        seen = {name for expression in self.derivation.sql for name in expression.needs}
+        seen |= set(self.searched.values())
+        keys = {*layout.bucket_columns, *layout.group_columns}
+        stored_keys = {name for name in keys - seen if name in wanted and not wanted[name]}
+        keys |= {*layout.ids, *(binding.per for binding in self.bindings.values() if binding.per)}
+        numbers = {name for name in columns.keys() - keys - seen if columns[name] == {NUMBER}}
+        shows_text = self.gathering or self.derivation or self.settings.per_row
+        # A statistic asks for small partitions when its rows are slow to score.
+        slow = [s.partition_rows for s in self.statistics if s.placement() == ANYWHERE]
+        return Request(
+            wanted,
+            required=list(dict.fromkeys(names for _, names in inputs)),
+            ids=(self.long or self).row_ids,
+            predictions=frozenset(n for n in wanted.keys() - sources if single_text(wanted[n])),
+            stored_keys=frozenset(() if self.gathering else stored_keys),
+            plain_numbers=frozenset(() if shows_text else numbers),
+            parsed=frozenset(self.derivation.parsed_columns),
+            row_filter=self.derivation.row_filter,
+            partition_rows=self.partition_rows,
+            slow_rows=min(filter(None, slow), default=None),
+            as_is=self.settings.as_is,
+        )
 
-    def signature(self, label: str, found: Mapping[str, str] | None = None) -> str:
-        """`found` are the conventions that measuring has shown."""
+    def signature(self, label: str, measured: Mapping[str, str] | None = None) -> str:
+        """All that a metric's value depends on. `measured` are conventions that the rows showed."""
         metric, binding = self.metrics[label], self.binding(label)
-        conventions = {**metric.conventions(), **(found or {})}
-        extraction = self.derivation.extraction
-        extracted = extraction and (extraction.name,) in binding.inputs.values()
+        conventions = {**metric.conventions(), **(measured or {})}
+        extraction = self.derivation.extraction if self.reads_extracted(label) else None
         of_the_run = {
             "normalize": self.layout.normalize,
             "read": "+".join(dict.fromkeys(rewrite.name for _, rewrite in binding.rewrites)),
             "weight": binding.weight,
             "group": self.gathering and self.gathering.group,
             "item": self.gathering and binding.statistic.ranking_depth() and self.gathering.item,
-            "extract": extraction and extracted and f"#{digest(extraction.pattern)[:12]}",
+            "extract": extraction and f"#{digest(extraction.pattern)[:12]}",
         }
         for name, value in of_the_run.items():
             if value:  # a metric may have an option of the same name
@@ -358,3 +393,14 @@ class Plan:
 
 def extras(statistic: Statistic) -> list[Extra]:
     return [extra for step in steps(statistic) for extra in step.extras()]
+
+
+def _use(kind: Kind) -> Use:
+    return Use(
+        numeric=kind.numeric,
+        text=isinstance(kind, Text | Texts),
+        ids=not kind.normalized,
+        lists=kind.plural,
+        maps=kind.accepts(pa.map_(pa.large_string(), pa.int64())),
+        takes_floats=kind.accepts(pa.float64()),
+    )

@@ -1,4 +1,4 @@
-"""The tables that Python programs have, as a dataset."""
+"""Opens a frame, records, arrays or tensors as a dataset, without importing their libraries."""
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,8 +20,7 @@ from saiten.tasks.read.formats.paths import with_paths
 from saiten.tasks.read.formats.source import POSITION, Wanted
 from saiten.tasks.read.join.sides import OURS, without_side
 from saiten.tasks.read.tables.collection import Collection, TableFile
-from saiten.tasks.settings.run import Scoring
-from saiten.tasks.settings.sections import Reading
+from saiten.tasks.settings.sections import ColumnUses, Reading
 
 _UNREADABLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 _EXPORTS = ("toArrow", "to_pyarrow", "compute")
@@ -125,7 +124,7 @@ def _as_python(cell: Any) -> Any:
 
 def open_frame(
     frame: Any,
-    scoring: Scoring | None = None,
+    uses: ColumnUses | None = None,
     settings: Reading | None = None,
     stored: bool = False,
 ) -> Dataset:
@@ -133,7 +132,7 @@ def open_frame(
     table, faults = as_table(frame)
     if not table.num_rows:
         raise InputError("The table has no rows to score.")
-    named = scoring.named_columns if scoring else []
+    named = uses.named_columns if uses else []
     schema = with_paths(annotated(table.schema, table.__len__), without_side(named, OURS))
     file = File("the table", table.nbytes, "" if stored else secrets.token_hex(16))
     rows = Collection.of(file.url, [TableFile.of(Frame(file, schema, table, faults))])
@@ -142,6 +141,8 @@ def open_frame(
 
 @dataclass(frozen=True)
 class Frame(Columnar):
+    """Rows in memory, which are read like those of a columnar file."""
+
     table: pa.Table
     faults: Mapping[str, str]
     """What is wrong with the columns that could not be converted."""

@@ -5,17 +5,16 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from saiten.metrics.presets import PRESETS
 from saiten.tasks.settings.sections import (
-    Columns,
+    ColumnUses,
     CommaSeparated,
     DateRange,
-    Deciding,
     Executing,
     Exporting,
     Flag,
@@ -23,7 +22,6 @@ from saiten.tasks.settings.sections import (
     Names,
     Reading,
     Repeatable,
-    Shaping,
     Storing,
 )
 
@@ -76,7 +74,6 @@ if TYPE_CHECKING:
     from saiten.tasks.settings.choices import Choice
 
 _CREDENTIALS = re.compile(r"://[^/\s]*@|://\S*\?|(?i:\bapi[-_]?key\s*=)")
-_PATH = re.compile(r"[^\W\d]\w*(?:\.-?\w+)+")
 
 
 def _metric(given: Any) -> Any:
@@ -97,12 +94,15 @@ def _texts(given: Any) -> list[str]:
 
 Metrics = Annotated[tuple[Annotated[Any, AfterValidator(_metric)], ...], Repeatable]
 RuleName = Literal[
-    "captions", "class-order", "confidence", "id-spelling", "ids", "labels", "language", "lists",
-    "long-table", "names", "printed", "reasoning", "spellings", "utterance-ids",
+    "captions", "class-order", "confidence", "groups", "id-spelling", "ids", "labels", "language",
+    "lists", "long-table", "names", "printed", "reasoning", "spellings", "thresholds",
+    "utterance-ids",
 ]  # fmt: skip
 
 
-class Scoring(Deciding, Shaping, Columns, MissingPredictions):
+class Scoring(ColumnUses, MissingPredictions):
+    """What to score and how: all that the plan is made from, wherever the rows are."""
+
     heading = "Metrics"
 
     metrics: Annotated[
@@ -164,19 +164,21 @@ class Scoring(Deciding, Shaping, Columns, MissingPredictions):
         return None if self.normalize == "none" else self.normalize
 
     @property
-    def named_columns(self) -> list[str]:
-        """Every text in the settings that may name a column, so that readers can follow paths."""
-        texts = [self.prediction, self.score, self.source, self.system, self.weight]
-        texts += [self.group, self.item, self.cluster_by, *self.reference, *self.id]
-        texts += [*(self.system_per_column or ()), *(self.find_slices or ())]
-        texts += [name.partition(":")[0] for names in self.slice for name in names]
-        for choice in self.choices.values():
-            options = [*vars(choice.metric).values(), *vars(choice.options).values()]
-            texts += [option for option in options if isinstance(option, str)]
-        # Paths inside SQL, or inside a longer option such as a rubric.
-        for text in filter(None, [*texts, *self.column, self.where]):
-            texts += _PATH.findall(text)
-        return list(dict.fromkeys(filter(None, texts)))
+    def metric_options(self) -> list[str]:
+        given = (
+            options
+            for choice in self.choices.values()
+            for options in (choice.metric, choice.options)
+        )
+        return [
+            value for options in given for value in vars(options).values() if isinstance(value, str)
+        ]
+
+    @property
+    def matches_verbatim(self) -> bool:
+        metrics = self.chosen_metrics.values()
+        plain = any(m.name == "exact_match" and not m.model_fields_set for m in metrics)
+        return plain and not (self.extract or self.unicode_form)
 
 
 SECRETS = {"webhook", "mlflow"}
@@ -188,8 +190,6 @@ _DATE = re.compile(r"\{date(?::([^}]*))?\}")
 class Settings(Executing, Exporting, Storing, Reading, Scoring):
     """Every section at once, as it is parsed. `only` gives a stage its own."""
 
-    returns_rows: ClassVar[bool] = False
-    """Whether the caller takes per-row scores in memory."""
     _window_days: tuple[Reading, ...] = ()
 
     @model_validator(mode="before")
@@ -207,8 +207,6 @@ class Settings(Executing, Exporting, Storing, Reading, Scoring):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.out and self.per_row and not self.returns_rows:
-            raise ValueError("--per-row needs --out, where runs are kept")
         if not self.out and self.follows_earlier_runs:
             raise ValueError(f"--baseline {self.baseline} needs --out, where runs are kept")
         if (self.window > 1 or isinstance(self.date, DateRange)) and not self.reads_by_date:

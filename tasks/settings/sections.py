@@ -1,4 +1,7 @@
-"""What every section of the settings is built from."""
+"""The sections of the settings, as `--help` lists them. Each stage is given its own.
+
+A field is at once a flag, a key of the YAML file and a keyword of `saiten.score`.
+"""
 
 import codecs
 import datetime as dt
@@ -25,8 +28,10 @@ from pydantic import (
 )
 
 from saiten.infra.errors import InputError, explain, suggest
+from saiten.infra.parsing import parse_date
 
 Part = TypeVar("Part", bound="Section")
+_PATH = re.compile(r"[^\W\d]\w*(?:\.-?\w+)+")
 _SYNONYMS = {
     "metric": "metrics",
     "slices": "slice",
@@ -337,6 +342,33 @@ class Deciding(Section):
         return (by_baseline or self.rank) and not self.unpaired
 
 
+class ColumnUses(Deciding, Shaping, Columns):
+    """The settings that name columns, which a reader needs in order to make sense of a file."""
+
+    @property
+    def metric_options(self) -> list[str]:
+        """The texts among the metrics' options, any of which may name a column."""
+        return []
+
+    @property
+    def matches_verbatim(self) -> bool:
+        """Whether predictions are compared with references just as they stand."""
+        return False
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every text in the settings that may name a column, so that readers can follow paths."""
+        texts = [self.prediction, self.score, self.source, self.system, self.weight]
+        texts += [self.group, self.item, self.cluster_by, *self.reference, *self.id]
+        texts += [*(self.system_per_column or ()), *(self.find_slices or ())]
+        texts += [name.partition(":")[0] for names in self.slice for name in names]
+        texts += self.metric_options
+        # Paths inside SQL, or inside a longer option such as a rubric.
+        for text in filter(None, [*texts, *self.column, self.where]):
+            texts += _PATH.findall(text)
+        return list(dict.fromkeys(filter(None, texts)))
+
+
 MOST_DAYS = 3660
 
 
@@ -354,10 +386,16 @@ class DateRange(NamedTuple):
 
 
 def _date_or_range(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    def day(text: str) -> Any:
+        text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text.strip())
+        return parse(parse_date(text) or text)
+
+    if type(given) is int:  # YAML reads 20260602 as a number
+        given = str(given)
     if not (isinstance(given, str) and ".." in given):
-        return parse(given)
+        return day(given) if isinstance(given, str) else parse(given)
     first, _, last = given.partition("..")
-    dates = DateRange(parse(first.strip()), parse(last.strip()))
+    dates = DateRange(day(first), day(last))
     if not 0 <= (dates.last - dates.first).days < MOST_DAYS:
         raise ValueError(f"give the earlier day first, and at most {MOST_DAYS:,} days")
     return dates

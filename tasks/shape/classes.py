@@ -1,8 +1,7 @@
 """Lets predicted class names meet the numbers that Hugging Face stores for a ClassLabel."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -14,10 +13,8 @@ from saiten.metrics.classification.names import in_brackets
 from saiten.metrics.classification.spellings import by_spelling_key, spelling_key
 from saiten.metrics.classification.tags import mark_entities
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.read.formats.columnar import CLASSES
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.tables.collection import Origin
-from saiten.tasks.read.tables.partitions import Parts
+from saiten.tasks.table import Table
 
 
 @dataclass(frozen=True)
@@ -50,36 +47,43 @@ class Relabelled:
         return str(self.partition)
 
 
-def with_classes(
-    parts: Parts[Partition], plan: Plan, origins: Mapping[str, Sequence[Origin]]
-) -> Parts[Partition]:
-    """Names become numbers, which keep the classes' order, unless the settings use the names or
-    the names are IOB tags."""
+def with_classes(plan: Plan, table: Table) -> Table:
+    """Brings predictions and references to one form, where either is a ClassLabel.
+
+    Names become numbers, which keep the classes' order. Numbers become names instead where the
+    settings use the names, or the names are IOB tags.
+    """
     positives = (getattr(metric, "positive", None) for metric in plan.metrics.values())
     typed = {*(plan.settings.labels or ()), *positives}
+    types, read = {field.name: field.type for field in table.schema}, plan.columns()
     spellings: dict[str, dict[str, str]] = {}
     for columns in sorted(_compared(plan)):
-        classes = {name: _class_names(name, origins[name]) for name in columns if name in origins}
+        classes = {name: _class_names(name, table) for name in columns if name in read}
         names = next(filter(None, classes.values()), [])
         numbers = list(map(str, range(len(names))))
         by_name = bool(typed & {*names} - {*numbers}) or any(
-            is_list(parts.types[column]) and mark_entities(names) for column in classes
+            is_list(types[column]) and mark_entities(names) for column in classes
         )
         final = dict(zip(names, names if by_name else numbers, strict=True))
-        for column, own in classes.items():
-            dtype = _items(parts.types[column])
+        for column, its_names in classes.items():
+            dtype = _items(types[column])
             if is_text(dtype) and _numerals_clash(names):
-                if any(origin.untyped for origin in origins[column]) and not typed >= {*names}:
+                if column in table.untyped and not typed >= {*names}:
                     raise _names_or_numbers(column, names)
                 unnamed = {number: f"no class {number}" for number in numbers}
                 changes = {} if by_name else unnamed | final
             else:
-                changes = _changes(dtype, own or names, final)
+                changes = _changes(dtype, its_names or names, final)
             if changes:
                 spellings.setdefault(column, changes)
-    texts = {n: pa.large_list(TEXT) if is_list(parts.types[n]) else TEXT for n in spellings}
-    partitions = [Relabelled(own, spellings) if spellings else own for own in parts.partitions]
-    return Parts(partitions, {**parts.types, **texts}, parts.weight, parts.warnings)
+    if not spellings:
+        return table
+    texts = {name: pa.large_list(TEXT) if is_list(types[name]) else TEXT for name in spellings}
+    return replace(
+        table,
+        partitions=[Relabelled(partition, spellings) for partition in table.partitions],
+        schema=pa.schema((field.name, texts.get(field.name, field.type)) for field in table.schema),
+    )
 
 
 def _numerals_clash(names: Sequence[str]) -> bool:
@@ -101,7 +105,7 @@ def _compared(plan: Plan) -> set[tuple[str, ...]]:
     systems = plan.derivation.systems
     each = tuple(systems.columns.values()) if systems else ()
     inputs = map(plan.inputs, plan.metrics)
-    return {(*own.get("reference", ()), *own.get("prediction", ()), *each) for own in inputs}
+    return {(*one.get("reference", ()), *one.get("prediction", ()), *each) for one in inputs}
 
 
 def _changes(dtype: pa.DataType, names: Sequence[str], final: Mapping[str, str]) -> dict[str, str]:
@@ -114,15 +118,15 @@ def _changes(dtype: pa.DataType, names: Sequence[str], final: Mapping[str, str])
     return {old: new for old, new in changes.items() if old != new}
 
 
-def _class_names(column: str, origins: Sequence[Origin]) -> list[str]:
-    """Those of a ClassLabel column, in the order of their numbers."""
-    noted = {*filter(None, ((origin.field.metadata or {}).get(CLASSES) for origin in origins))}
+def _class_names(column: str, table: Table) -> list[str]:
+    """The names of a ClassLabel column, in the order of their numbers."""
+    noted = table.class_names.get(column, set())
     if len(noted) > 1:
         raise InputError(
             f"The files give the classes of column {column!r} different names or numbers. "
             "Save them with one ClassLabel, or store the names as text."
         )
-    return json.loads(noted.pop()) if noted else []
+    return list(next(iter(noted), ()))
 
 
 def _items(dtype: pa.DataType) -> pa.DataType:

@@ -1,4 +1,4 @@
-"""Counts the systems and slices, and gives each partition its place in the run."""
+"""Counts the systems and slices, and gives each partition its position in the run."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from saiten.metrics.base.sums import find_cells
 from saiten.tasks.per_value import FEW, PerValue
 from saiten.tasks.plan.plan import Layout, Plan
 from saiten.tasks.slices import as_text, slice_values
-from saiten.tasks.table import MAX_SYSTEMS, too_many_systems
+from saiten.tasks.table import MAX_SYSTEMS, Table, too_many_systems
 
 MAX_SLICES = 2_000
 MAX_SYSTEM_SLICES = 20_000
@@ -26,7 +26,7 @@ _CELLS = 128 * BUCKETS
 
 @dataclass(frozen=True)
 class IndexedPartition:
-    """A partition with its place in the run."""
+    """A partition with its position in the run."""
 
     partition: Partition
     index: int
@@ -34,6 +34,8 @@ class IndexedPartition:
     """For each system in it, how many rows earlier partitions hold."""
     buckets: Sequence[int]
     """How many buckets the corpus has, and then each slicing: powers of two."""
+    day: int = 0
+    """Under `--window`, the index of its day. An id may repeat from day to day."""
     null_ids: bool = False
     """Whether the run has rows without an id, which then go by their position."""
 
@@ -41,28 +43,32 @@ class IndexedPartition:
         return str(self.partition)
 
 
-@dataclass(frozen=True)
-class IndexedTable:
+@dataclass(frozen=True, kw_only=True)
+class IndexedTable(Table):
+    """A table that is ready to be measured, as its systems and slices have been counted."""
+
     parts: Sequence[IndexedPartition]
+    """The partitions, each with its position in the run."""
     rows: Mapping[str | None, int]
     """The size of each system, in order of appearance."""
     few_values: frozenset[str] = frozenset()
     """The columns of `per=` that have fewer than `FEW` values."""
     long: "IndexedTable | None" = None
-    """With `--group`, the index of the table as it was read."""
-    warnings: Sequence[str] = ()
+    """With `--group`, the table as it was read."""
+    may_hold_copies: bool = False
+    """Whether some rows are alike in their id and in all that was read of them."""
 
 
 @dataclass(frozen=True)
 class _Count:
+    """The rows of each system in each partition, and the distinct slices of each slicing."""
+
     systems: list[dict[str | None, int]]
     slices: list[set[tuple[str | None, ...]]]
 
 
-def index_partitions(
-    plan: Plan, partitions: Sequence[Partition], executor: Executor
-) -> IndexedTable:
-    layout = plan.layout
+def index_table(plan: Plan, table: Table, executor: Executor) -> IndexedTable:
+    layout, partitions = plan.layout, table.partitions
     counted = _Count([{None: partition.rows} for partition in partitions], [])
     if layout.group_columns:
         job = Job("Counting", partial(_count, layout), partitions, partial(_merge, layout))
@@ -71,9 +77,9 @@ def index_partitions(
     buckets = [BUCKETS, *(min(BUCKETS, 1 << (cells.bit_length() - 1)) for cells in room)]
     parts, rows = [], Counter[str | None]()
     for index, (partition, count) in enumerate(zip(partitions, counted.systems, strict=True)):
-        parts.append(
-            IndexedPartition(partition, index, {system: rows[system] for system in count}, buckets)
-        )
+        before = {system: rows[system] for system in count}
+        day = table.days[index] if table.days else 0
+        parts.append(IndexedPartition(partition, index, before, buckets, day))
         rows.update(count)
     if (scores := len(rows) * sum(map(len, counted.slices))) > MAX_SYSTEM_SLICES:
         raise InputError(
@@ -83,11 +89,11 @@ def index_partitions(
     averaged = [m for m in map(plan.metrics.get, plan.bindings) if isinstance(m, PerValue)]
     columns = {m.column for m in averaged} - {m.column for m in averaged if m.of_groups}
     few = frozenset(column for column in columns if _has_few_values(column, partitions, executor))
-    return IndexedTable(parts, dict(rows), few)
+    return IndexedTable(**vars(table), parts=parts, rows=dict(rows), few_values=few)
 
 
 def _has_few_values(column: str, partitions: Sequence[Partition], executor: Executor) -> bool:
-    """The first partition alone shows most columns to have many."""
+    """Whether a column has fewer than `FEW` values. The first partition usually settles it."""
     for some in (partitions[:1], partitions):
         if len(set().union(*executor.map("Counting", partial(_some_values, column), some))) >= FEW:
             return False

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from saiten.infra.buffers import (
     Array,
+    is_text,
     list_buffers,
     offsets_of,
     plain,
@@ -24,8 +25,8 @@ from saiten.metrics.base.kinds import ANYTHING, Column, Invalid, Kind, Number
 from saiten.metrics.base.statistic import Batch
 from saiten.metrics.base.sums import constant
 from saiten.metrics.text.unicode import normalized
-from saiten.tasks.per_value import VALUE
 from saiten.tasks.plan.plan import Binding, Input, Inputs, Layout, RowFingerprints
+from saiten.tasks.repeats import names_a_row
 from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedPartition
 from saiten.tasks.slices import slice_keys, slice_values
@@ -48,6 +49,8 @@ WEIGHT = Weight()
 
 
 class LoadedPartition:
+    """The columns of a partition that a task needs. Whatever is made from them is made once."""
+
     def __init__(
         self, part: IndexedPartition, layout: Layout, columns: Iterable[str], **batch_fields: Any
     ) -> None:
@@ -91,10 +94,11 @@ class LoadedPartition:
 
     @cached_property
     def has_id(self) -> Array | None:
-        """A mask of the rows in which some id column is not null, or None if that is all."""
-        if not all(column.null_count for column in self.ids):
+        """A mask of the rows in which some id column is not empty, or None if that is all."""
+        if not all(column.null_count or is_text(column.type) for column in self.ids):
             return None
-        return np.logical_or.reduce([to_numpy(column.is_valid()) for column in self.ids])
+        named = np.logical_or.reduce([names_a_row(column) for column in self.ids])
+        return None if named.all() else named
 
     @cached_property
     def id_hashes(self) -> Array | None:
@@ -107,7 +111,7 @@ class LoadedPartition:
         return hashes
 
     def _positions(self) -> Array:
-        """Of each row in its system."""
+        """The position of each row in its system."""
         if len(self.part.rows_before) == 1:
             [start] = self.part.rows_before.values()
             return np.arange(start, start + self.size)
@@ -120,53 +124,21 @@ class LoadedPartition:
     @cached_property
     def groupings(self) -> list[Grouping]:
         """For the corpus, and then for each slicing."""
-        return self._groupings(self._units(self.id_hashes), {})
+        groupings, bits = [], self.bucket_bits(self.id_hashes)
+        for slicing, buckets in zip(({}, *self.layout.slicings), self.part.buckets, strict=True):
+            rows, stored = self.as_stored(slicing.values())
+            systems = self.systems if rows is None else self.systems.take(rows)
+            values = dict(zip(slicing, map(self.layout.names, stored), strict=True))
+            groupings.append(Grouping.of(slice_keys(systems, values), rows, bits, buckets))
+        return groupings
 
-    def groupings_within(self, column: str) -> list[Grouping]:
-        """Those in which each value of `column` is a slice of its own, under the name `VALUE`."""
-        more = {VALUE: column}
-        return self._once(
-            ("within", column), lambda: self._groupings(self._units(self.id_hashes), more)
-        )
-
-    def groupings_across(self, column: str) -> tuple[list[Grouping], list[Grouping]]:
-        """Those in which a value of `column` lies in one bucket, without and with the key `VALUE`.
-
-        That key is a hash that tells the values apart, and also the slices.
-        """
-
-        def make() -> tuple[list[Grouping], list[Grouping]]:
-            values = hash_rows([self.column(column)])
-            plain_ones, keyed = self._groupings(self._units(values), {}), []
-            for grouping in plain_ones:
-                slices = grouping.keys["group"]
-                salts = hash_rows([slices.dictionary])[to_numpy(slices.indices)]
-                key = pa.array(grouping.of_members(values) + salts)
-                keyed.append(replace(grouping, keys={**grouping.keys, VALUE: key}))
-            return plain_ones, keyed
-
-        return self._once(("across", column), make)
-
-    def _units(self, hashes: Array | None) -> Array:
-        """The low bits of the hash of what each row is resampled with."""
+    def bucket_bits(self, hashes: Array | None) -> Array:
+        """The low bits of each row's hash, or with `--cluster-by` of its cluster's."""
         if hashes is None or not self.layout.bucketed:
             return np.zeros(self.size, np.int16)
         if self.layout.cluster_by:
             hashes = hash_rows([self.column(self.layout.cluster_by)])
         return hashes.astype(np.int16)
-
-    def _groupings(self, units: Array, more: Mapping[str, str]) -> list[Grouping]:
-        groupings = []
-        for own, count in zip(({}, *self.layout.slicings), self.part.buckets, strict=True):
-            slicing = {**own, **more}
-            rows, stored = self.as_stored(slicing.values())
-            # The values of `per=` are keys, as ids are, and keep their spelling.
-            values = [*map(self.layout.names, stored[: len(own)]), *stored[len(own) :]]
-            systems = self.systems if rows is None else self.systems.take(rows)
-            buckets = (units if rows is None else units[rows]) & (count - 1)
-            slices = slice_keys(systems, dict(zip(slicing, values, strict=True)))
-            groupings.append(Grouping({"group": slices, "bucket": pa.array(buckets)}, rows))
-        return groupings
 
     def select(self, binding: Binding, outcomes: Mapping[Any, Any] | None = None) -> Batch:
         """The rows that are valid for a step. Any others raise, unless they are to be skipped.
@@ -192,7 +164,7 @@ class LoadedPartition:
         return self._without(step.invalid(batch), batch, inputs, excused) if len(batch) else batch
 
     def weights(self, column: str) -> Array:
-        """An invalid weight may be anything."""
+        """The weight of each row. That of a row whose weight is invalid is arbitrary."""
         return to_numpy(self.read(Input(_WEIGHT, (column,), WEIGHT)).values)
 
     def values(self, source: Input) -> pa.Array:
@@ -224,20 +196,23 @@ class LoadedPartition:
     def _without(
         self, faults: Iterable[Invalid], batch: Batch, inputs: Inputs, excused: Array | None
     ) -> Batch:
-        """`excused` marks the partition's rows that are left out, if faulty, without an error."""
-        found = [fault for fault in faults if fault.rows.any()]
-        if not found:
+        """The batch less its faulty rows, which raise unless they are to be skipped.
+
+        `excused` marks the partition's rows that are left out, if faulty, without an error.
+        """
+        present = [fault for fault in faults if fault.rows.any()]
+        if not present:
             return batch
-        keep = ~np.logical_or.reduce([fault.rows for fault in found])
+        keep = ~np.logical_or.reduce([fault.rows for fault in present])
         positions = np.arange(len(batch)) if batch.positions is None else batch.positions
         refused = ~keep if excused is None else ~keep & ~excused[positions]
         if refused.any() and not self.layout.skip_invalid:
             row = refused.argmax()
-            first = next(fault for fault in found if fault.rows[row])
-            raise InputError(self._complaint(first, inputs[first.input], int(positions[row])))
+            first = next(fault for fault in present if fault.rows[row])
+            raise InputError(self._message_for(first, inputs[first.input], int(positions[row])))
         return self._once((batch, keep.tobytes()), lambda: batch.filter(keep))
 
-    def _complaint(self, fault: Invalid, columns: tuple[str, ...], row: int) -> str:
+    def _message_for(self, fault: Invalid, columns: tuple[str, ...], row: int) -> str:
         value = self.input(columns)[row].as_py()
         return (
             f"{self.part.partition.locate(row)}: column {' + '.join(map(repr, columns))} holds "

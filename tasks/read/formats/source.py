@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from enum import Enum, auto
 from pathlib import Path
 from typing import ClassVar, Self, TypeAlias
 
@@ -13,7 +14,6 @@ import pyarrow as pa
 
 from saiten.infra.hashing import digest
 from saiten.infra.storage.files import File
-from saiten.tasks.read.formats.clues import Clues
 
 POSITION = "<position>"
 """The column that says where in its file each row is."""
@@ -45,6 +45,19 @@ Wanted: TypeAlias = Mapping[str, frozenset[Use]]
 """The columns to read, each with its uses. One that only groups rows, such as an id, has none."""
 
 
+class Quoting(Enum):
+    """How delimited text writes a quote within a cell."""
+
+    DOUBLED = auto()
+    BACKSLASH = auto()
+    NONE = auto()
+    """Cells are not quoted, so a quote is an ordinary character."""
+
+
+class ReadAgain(Exception):
+    """A first reading cannot go on: the file has other quoting, or must be read in one piece."""
+
+
 @dataclass(frozen=True)
 class Source(ABC):
     """A file whose format is settled. Small and picklable."""
@@ -68,13 +81,24 @@ class Source(ABC):
         """Consecutive parts of the file that tasks can read side by side."""
         return [self]
 
-    def knowing(self, clues: Clues) -> Self:
-        """The same source, to be read as `clues` show it to be written."""
+    def find_quoting(self) -> frozenset[Quoting]:
+        """What the rows of the whole file show, if its format has quoting."""
+        return frozenset()
+
+    def with_quoting(self, shown: frozenset[Quoting]) -> Self:
+        """The source for a second reading, which never raises `ReadAgain`."""
         return self
 
-    def weight(self, wanted: Wanted) -> float:
+    def estimated_bytes(self, wanted: Wanted) -> float:
         """Roughly how many bytes the wanted columns take in memory."""
         return self.file.size
+
+    def notation(self, column: str) -> tuple[str, str | None]:
+        """What hints at a column's decimal mark: the cells' separator, and the user's `--decimal`.
+
+        A format with types has neither.
+        """
+        return "", None
 
     def locate(self, position: int) -> str:
         return f"{shown(self.file)}, {self.unit} {position}"

@@ -1,10 +1,14 @@
-"""Joins predictions to truth by id. Both sides are regrouped into shards that each fit a task."""
+"""Joins predictions to truth by id. Both sides are shuffled into shards that each fit a task.
+
+The truth then travels back to its predictions, which stay where they lie. So a joined partition is
+a partition of predictions and its truth, and keeps its checkpoints while neither of them changes.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -20,6 +24,7 @@ from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition, Store
 from saiten.infra.hashing import digest, hash_rows
 from saiten.infra.platforms import version
+from saiten.infra.shuffle import Routed, Shard, shuffle
 from saiten.tasks.read.formats.columns import conform, conformed, types_of
 from saiten.tasks.read.formats.limits import check_cells
 from saiten.tasks.read.formats.source import Wanted
@@ -27,16 +32,16 @@ from saiten.tasks.read.formats.trec import Qrels
 from saiten.tasks.read.join.ids import as_key, key_types, without_zero_fractions
 from saiten.tasks.read.join.matching import (
     PER_PARTITION,
-    PLACES,
+    POSITIONS,
     PREDICTIONS,
     ROWS,
     TRUTH,
+    JoinRules,
     Match,
     Matching,
     Mismatches,
     Provenance,
-    Rules,
-    places_in,
+    positions_in,
     report_mismatches,
 )
 from saiten.tasks.read.join.sides import OURS, name_apart
@@ -49,17 +54,16 @@ from saiten.tasks.read.tables.partitions import (
     FilePartition,
     Parts,
     Size,
-    Stored,
+    StoredPartition,
     split_collection,
 )
 from saiten.tasks.read.tables.pruning import Pruner
-from saiten.tasks.regroup import Routed, Shard, regroup
 from saiten.tasks.settings.sections import Reading
 from saiten.tasks.table import MAX_SYSTEMS, UNLABELLED, ColumnIndex, too_many_systems
 
 
 @dataclass(frozen=True)
-class Labelled:
+class JoinedPartition:
     """A partition of predictions beside their truth."""
 
     predictions: Partition
@@ -81,28 +85,18 @@ class Labelled:
         return conformed(table, {name: self.types[name] for name in columns})
 
     def locate(self, row: int) -> str:
-        return self.provenance.locate_in(self._truth(PLACES), row)
+        return self.provenance.locate_in(self._truth(POSITIONS), row)
 
     def _truth(self, columns: Sequence[str]) -> pa.Table:
         table = self.truth.read()
         if len(self.truth.segments) == 1:
             return table.select(columns)
         order = np.empty(len(table), np.int64)
-        order[table[PLACES[PREDICTIONS]].to_numpy() % PER_PARTITION] = np.arange(len(table))
+        order[table[POSITIONS[PREDICTIONS]].to_numpy() % PER_PARTITION] = np.arange(len(table))
         return table.select(columns).take(order)
 
     def __str__(self) -> str:
         return str(self.predictions)
-
-
-@dataclass(frozen=True)
-class Joined(Stored):
-    """Rows that are in no partition of predictions: missing ones, or lists of gathered items."""
-
-    provenance: Provenance
-
-    def locate(self, row: int) -> str:
-        return self.provenance.locate_in(self.blob.read(PLACES), row)
 
 
 class ShardPair(NamedTuple):
@@ -119,14 +113,17 @@ class JoinOutput(NamedTuple):
     checksums: Mapping[int, int]
     """For each partition of predictions, a sum of hashes of the truth that it got from here."""
     blobs: Sequence[tuple[Blob, int]]
-    """For `Joined`, each with a checksum of its rows."""
+    """The rows that are in no partition of predictions, each blob with a checksum: missing
+    predictions, and lists of gathered items."""
 
 
 @dataclass(frozen=True)
 class JoinTask:
+    """Joins one shard, and sends the truth of each prediction back to its partition."""
+
     matching: Matching
     regrouped: Sequence[Mapping[str, pa.DataType]]
-    """The columns of each side's shards, but for their places."""
+    """The columns of each side's shards, apart from their positions."""
     wanted: Wanted
     types: Mapping[str, pa.DataType]
     from_truth: frozenset[str]
@@ -136,8 +133,8 @@ class JoinTask:
 
     def __call__(self, pair: ShardPair) -> Routed:
         ours, theirs = (
-            shard.read() if shard else pa.schema({**types, place: pa.int64()}).empty_table()
-            for shard, types, place in zip(pair.shards, self.regrouped, PLACES, strict=True)
+            shard.read() if shard else pa.schema({**types, position: pa.int64()}).empty_table()
+            for shard, types, position in zip(pair.shards, self.regrouped, POSITIONS, strict=True)
         )
         match = self.matching.match(ours, theirs, pair.systems)
         gathered = any(self.matching.itemised)
@@ -145,7 +142,7 @@ class JoinTask:
         blobs = list(self._store(match, stored, f"{self.folder}/{pair.number}"))
         names = sorted(self.from_truth)
         returned = self._rows(match, match.pairs.clear() if gathered else match.pairs, names)
-        partitions, rows = np.divmod(returned[PLACES[PREDICTIONS]].to_numpy(), PER_PARTITION)
+        partitions, rows = np.divmod(returned[POSITIONS[PREDICTIONS]].to_numpy(), PER_PARTITION)
         starts = np.flatnonzero(np.diff(partitions, prepend=-1))
         sums = np.add.reduceat(_hashes(returned, names, rows), starts)
         checksums = dict(zip(partitions[starts].tolist(), sums.tolist(), strict=True))
@@ -168,16 +165,16 @@ class JoinTask:
         for number, (ours, truth) in enumerate(zip(predictions, returned, strict=True)):
             if truth:
                 key = digest(ours.key, theirs, checksums[number] % (1 << 64))
-                yield Labelled(ours, truth, self.from_truth, self.types, key, provenance)
+                yield JoinedPartition(ours, truth, self.from_truth, self.types, key, provenance)
         blobs = (blob for output in outputs for blob in output.blobs)
         for number, (blob, checksum) in enumerate(blobs, 1):
             key = digest(version(), types, blob.rows, checksum)
-            yield Joined(blob, f"{title}, part {number}", self.types, key, provenance)
+            yield StoredPartition(blob, f"{title}, part {number}", self.types, key, provenance)
 
     def _store(
         self, match: Match, pairs: Iterator[pl.DataFrame], stem: str
     ) -> Iterator[tuple[Blob, int]]:
-        """A partition at a time, as systems multiply the truth."""
+        """Writes a partition at a time, as each system has its own copy of the truth."""
         row_bytes = sum(side.nbytes / max(len(side), 1) for side in match.sides)
         step, names = Size(self.size.rows, False).rows_at(row_bytes), sorted(self.wanted)
         runs = (self._rows(match, run, names) for own in pairs for run in own.iter_slices(step))
@@ -187,10 +184,10 @@ class JoinTask:
             yield Blob.write(self.store, f"{stem}-{number}.parquet", table, self.wanted), checksum
 
     def _rows(self, match: Match, pairs: pl.DataFrame, names: Sequence[str]) -> pa.Table:
-        """These columns and `PLACES`. Predictions that are missing are empty lists, or null."""
+        """These columns and `POSITIONS`. Predictions that are missing are empty lists, or null."""
         columns = {}
-        for name in [*names, *PLACES]:
-            side = TRUTH if name in {*self.from_truth, PLACES[TRUTH]} else PREDICTIONS
+        for name in [*names, *POSITIONS]:
+            side = TRUTH if name in {*self.from_truth, POSITIONS[TRUTH]} else PREDICTIONS
             dtype = types_of(match.sides[side].schema).get(name, self.types.get(name, pa.int64()))
             if name in pairs.columns:
                 columns[name] = pairs[name].to_arrow().cast(dtype)
@@ -205,8 +202,8 @@ class JoinTask:
 
 
 def _hashes(table: pa.Table, names: Sequence[str], rows: Array) -> Array:
-    """They add up, however the rows were sharded."""
-    labelled = table[PLACES[TRUTH]].is_valid()
+    """A hash of each row and its index. Their sum is the same however the rows were sharded."""
+    labelled = table[POSITIONS[TRUTH]].is_valid()
     return hash_rows([pa.array(rows), labelled, *table.select(names).columns])
 
 
@@ -215,7 +212,7 @@ class Day:
     """Rows that are matched only among themselves. Without `--window`, all are one day's."""
 
     sides: tuple[Sequence[int], Sequence[int]]
-    """The numbers of its partitions."""
+    """The indices of its partitions, on each side."""
     shards: range
 
 
@@ -228,11 +225,11 @@ class _Numbered(NamedTuple):
         return str(self.partition)
 
 
-def shard_side(
+def _shard_side(
     side: int,
     partitions: Sequence[Partition],
     types: Mapping[str, pa.DataType],
-    rules: Rules,
+    rules: JoinRules,
     days: Sequence[Day],
     folder: str,
     executor: Executor,
@@ -240,19 +237,21 @@ def shard_side(
     """The side's shards, with these columns in these types, and each day's systems."""
     items = [_Numbered(n, partitions[n], day.shards) for day in days for n in day.sides[side]]
     route, count = partial(_route, side, types, rules), days[-1].shards.stop
-    shards, found = regroup("Regrouping", route, items, count, f"{folder}/side{side}", executor)
-    seen, dtype = iter(found), types.get(rules.system or "", pa.null())
+    shards, names = shuffle("Regrouping", route, items, count, f"{folder}/side{side}", executor)
+    seen, dtype = iter(names), types.get(rules.system or "", pa.null())
     systems = [pa.chunked_array([next(seen) for _ in d.sides[side]], dtype).unique() for d in days]
     if max(map(len, systems)) > MAX_SYSTEMS:
         raise too_many_systems(rules.system)
     return shards, systems
 
 
-def _route(side: int, types: Mapping[str, pa.DataType], rules: Rules, item: _Numbered) -> Routed:
+def _route(
+    side: int, types: Mapping[str, pa.DataType], rules: JoinRules, item: _Numbered
+) -> Routed:
     number, partition, shards = item
     read = partition.read(list(types))
     columns = {n: (as_key if n in rules.keys else conform)(read[n], types[n]) for n in types}
-    table = pa.table(columns | {PLACES[side]: places_in(number, len(read))}).combine_chunks()
+    table = pa.table(columns | {POSITIONS[side]: positions_in(number, len(read))}).combine_chunks()
     for name in rules.ids:
         if table[name].null_count:
             row = pc.index(table[name].is_null(), True).as_py()
@@ -274,9 +273,11 @@ _Sides = Sequence[_Side]
 
 @dataclass(frozen=True)
 class Join:
+    """Two collections whose rows are matched by id."""
+
     predictions: Collection
     truth: Collection
-    rules: Rules
+    rules: JoinRules
     days: Sequence[tuple[Sequence[str], Sequence[str]]]
     """With `--window`, each day's locations of both sides."""
 
@@ -287,7 +288,7 @@ class Join:
         settings: Reading,
         named: Sequence[str],
         days: Sequence[Reading],
-    ) -> "Join":
+    ) -> Join:
         ours, theirs = (ColumnIndex(side.schema, side.name) for side in (predictions, truth))
         ids = {
             _id_column(ours, name): "id" if truth.itemised else _id_column(theirs, name)
@@ -300,7 +301,7 @@ class Join:
         missing = "empty" if judged and settings.missing == "error" else settings.missing
         unjudged = judged and settings.unlabelled == "error"
         unlabelled = "unjudged" if unjudged else settings.unlabelled
-        rules = Rules(tuple(ids), system, bool(shared), missing, unlabelled)
+        rules = JoinRules(tuple(ids), system, bool(shared), missing, unlabelled)
         return Join(predictions, truth, rules, [(day.input, day.truth) for day in days])
 
     @property
@@ -315,8 +316,11 @@ class Join:
     def origins(self, name: str) -> list[Origin]:
         return [*self.predictions.origins(name), *self.truth.origins(name)]
 
-    def weight(self, wanted: Wanted) -> float:
-        return sum(side.weight(self._own(side, wanted)) for side in (self.predictions, self.truth))
+    def estimated_bytes(self, wanted: Wanted) -> float:
+        return sum(
+            side.estimated_bytes(self._wanted_of(side, wanted))
+            for side in (self.predictions, self.truth)
+        )
 
     def split(
         self,
@@ -324,6 +328,7 @@ class Join:
         size: Size,
         executor: Executor,
         pruner: Pruner | None,
+        parsed: Set[str],
         keeps_copies: bool,
     ) -> Parts[Partition]:
         """A side whose ids repeat is read again without its copies, unless it `keeps_copies`."""
@@ -331,7 +336,7 @@ class Join:
         shared = [name for name in wanted if OURS + name in names and name not in names]
         # Unless missing predictions are left out, a pruned one would count as missing.
         pruner = pruner.without(self.rules.ids) if pruner and self.rules.missing == "skip" else None
-        split_sides = partial(self._split_sides, wanted, shared, size, executor, pruner)
+        split_sides = partial(self._split_sides, wanted, shared, size, executor, pruner, parsed)
 
         def join(sides: _Sides) -> tuple[JoinTask, list[Shard], list[JoinOutput], Mismatches]:
             task = self._task(sides, wanted, shared, size, executor.scratch)
@@ -339,21 +344,27 @@ class Join:
             return task, returned, outputs, Mismatches.merge([out.mismatches for out in outputs])
 
         sides = whole = split_sides((False, False))
-        task, returned, outputs, found = join(sides)
-        repeating = bool(found.repeated_predictions.count), bool(found.repeated_truth.count)
+        task, returned, outputs, mismatches = join(sides)
+        repeating = (
+            bool(mismatches.repeated_predictions.count),
+            bool(mismatches.repeated_truth.count),
+        )
         if any(repeating) and not keeps_copies:
             sides = split_sides(repeating)
-            task, returned, outputs, found = join(sides)
+            task, returned, outputs, mismatches = join(sides)
         copies = sum(side.rows for side in whole) - sum(side.rows for side in sides)
         both, provenance = (self.predictions.name, self.truth.name), task.matching.provenance
-        warnings = report_mismatches(found, self.rules, both, provenance, pruned=bool(pruner))
+        warnings = report_mismatches(mismatches, self.rules, both, provenance, pruned=bool(pruner))
         if any(task.matching.itemised):  # items have become lists
             first, _ = next(blob for output in outputs for blob in output.blobs)
             task = replace(task, types={name: types_of(first.schema)[name] for name in task.types})
         partitions = list(task.partitions(self.name, sides[0].partitions, returned, outputs))
-        weight = sum(side.weight for side in sides)
+        estimated_bytes = sum(side.estimated_bytes for side in sides)
         return Parts(
-            partitions, task.types, weight, [*sides[0].warnings, *copies_note(copies), *warnings]
+            partitions,
+            task.types,
+            estimated_bytes,
+            [*sides[0].warnings, *copies_note(copies), *warnings],
         )
 
     def _task(
@@ -374,7 +385,7 @@ class Join:
         matching = Matching(rules, itemised, shared, provenance)
         return JoinTask(matching, (ours, theirs), wanted, types, from_truth, size, store, folder)
 
-    def _own(self, side: Collection, wanted: Wanted) -> Wanted:
+    def _wanted_of(self, side: Collection, wanted: Wanted) -> Wanted:
         keyed = {**dict.fromkeys(self.rules.keys, frozenset()), **wanted}
         return {name: uses for name, uses in keyed.items() if name in side.schema.names}
 
@@ -385,22 +396,23 @@ class Join:
         size: Size,
         executor: Executor,
         pruner: Pruner | None,
+        parsed: Set[str],
         without_copies: tuple[bool, bool],
     ) -> _Sides:
-        """The predictions are cut as the joined rows must be."""
+        """Cuts both sides. The predictions get the size that suits the joined rows."""
 
         def cut(side: int, own: Wanted, size: Size, pruner: Pruner | None) -> _Side:
-            arguments = (self.predictions, self.truth)[side], own, size, executor, pruner
+            arguments = (self.predictions, self.truth)[side], own, size, executor, pruner, parsed
             if not without_copies[side]:
                 return split_collection(*arguments)
             days = [day[side] for day in self.days]
             return split_without_copies(*arguments, self.rules.ids, days)
 
-        theirs = self._own(self.truth, wanted)
+        theirs = self._wanted_of(self.truth, wanted)
         truth = cut(TRUTH, theirs, Size.of(theirs, None), None)
         compared = {OURS + name: wanted[name] for name in shared}
-        ours = self._own(self.predictions, {**compared, **wanted})
-        size = replace(size, joined_bytes=truth.weight / truth.rows)
+        ours = self._wanted_of(self.predictions, {**compared, **wanted})
+        size = replace(size, joined_bytes=truth.estimated_bytes / truth.rows)
         if self.predictions.itemised or self.truth.itemised:
             size = Size.of(ours, None)
         return cut(PREDICTIONS, ours, size, pruner), truth
@@ -418,8 +430,10 @@ class Join:
             ours, theirs = (sum(s.partitions[n].rows for n in day[i]) for i, s in enumerate(sides))
             # Each prediction gets a copy of its truth.
             rows = [ours, theirs if self.truth.itemised else max(ours, theirs)]
-            weight = sum(count * s.weight / s.rows for count, s in zip(rows, sides, strict=True))
-            count = math.ceil(max(1, max(rows) / OTHER_ROWS, weight / PARTITION_BYTES))
+            estimated_bytes = sum(
+                count * s.estimated_bytes / s.rows for count, s in zip(rows, sides, strict=True)
+            )
+            count = math.ceil(max(1, max(rows) / OTHER_ROWS, estimated_bytes / PARTITION_BYTES))
             yield Day(day, range(first, first := first + count))
 
 
@@ -429,7 +443,7 @@ def _run(
     """The truth for each partition of predictions, and what each shard's task has found."""
     rules, folder = task.matching.rules, task.folder
     (ours, systems), (theirs, _) = (
-        shard_side(n, sides[n].partitions, types, rules, days, folder, executor)
+        _shard_side(n, sides[n].partitions, types, rules, days, folder, executor)
         for n, types in enumerate(task.regrouped)
     )
     pairs = [
@@ -437,7 +451,7 @@ def _run(
         for day, own in zip(days, systems, strict=True)
         for number in day.shards
     ]
-    return regroup("Joining", task, pairs, len(sides[0].partitions), f"{folder}/truth", executor)
+    return shuffle("Joining", task, pairs, len(sides[0].partitions), f"{folder}/truth", executor)
 
 
 def _id_column(index: ColumnIndex, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Matches the predictions and the truth of one shard, and notes the ids that do not match."""
+"""Matches the predictions and the truth of one shard, and reports the ids that do not match."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,37 +19,43 @@ from saiten.infra.quoting import private
 from saiten.tasks.read.formats.source import ItemSource
 from saiten.tasks.read.join.ids import same_values, spelled_as_in
 from saiten.tasks.read.join.sides import OURS, THEIRS
+from saiten.tasks.repeats import repeated_rows
 
 PREDICTIONS, TRUTH = 0, 1
-PLACES = ("<prediction>", "<truth>")
+POSITIONS = ("<prediction>", "<truth>")
 """For each side, the column that holds a row's partition and its row there, as one number."""
 PER_PARTITION = 1 << 40
 
 
-def places_in(partition: int, rows: int) -> Array:
+def positions_in(partition: int, rows: int) -> Array:
     return partition * PER_PARTITION + np.arange(rows)
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """The partitions of both sides lie in scratch storage, so that a joined one stays small."""
+    """Finds the lines of the user's files that a joined row came from.
+
+    The partitions of both sides are kept in scratch storage, so that a joined one stays small.
+    """
 
     store: Store
     name: str
     checksum: bytes
     """Others may be able to write to the storage, so only our own bytes are unpickled."""
 
+    position_columns: ClassVar = POSITIONS
+
     @staticmethod
-    def write(store: Store, folder: str, sides: Sequence[Sequence[Partition]]) -> "Provenance":
+    def write(store: Store, folder: str, sides: Sequence[Sequence[Partition]]) -> Provenance:
         store.write(name := f"{folder}/sources", data := pickle.dumps(sides))
         return Provenance(store, name, sha256(data).digest())
 
     def locate_in(self, joined: pa.Table, row: int) -> str:
-        places = enumerate(joined[name][row].as_py() for name in PLACES)
-        return " with ".join(self.place(side, at) for side, at in places if at is not None)
+        positions = enumerate(joined[name][row].as_py() for name in POSITIONS)
+        return " with ".join(self.locate(side, at) for side, at in positions if at is not None)
 
-    def place(self, side: int, place: int) -> str:
-        partition, row = divmod(place, PER_PARTITION)
+    def locate(self, side: int, position: int) -> str:
+        partition, row = divmod(position, PER_PARTITION)
         if sha256(data := self.store.read(self.name)).digest() != self.checksum:
             raise RunError(f"The temporary file {self.name} changed during the run. Run again.")
         return pickle.loads(data)[side][partition].locate(row)
@@ -61,7 +67,9 @@ ROWS = ("<prediction row>", "<truth row>")
 
 
 @dataclass(frozen=True)
-class Rules:
+class JoinRules:
+    """Which columns rows are matched by, and what becomes of those that match none."""
+
     ids: tuple[str, ...]
     system: str | None
     truth_per_system: bool
@@ -79,36 +87,38 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Found:
-    """How many rows are wrong in one way, with the places and keys of the first few."""
+class FaultyRows:
+    """How many rows are wrong in one way, with the positions and keys of the first few."""
 
     count: int
     examples: Sequence[tuple[Any, ...]]
 
     @staticmethod
-    def among(rows: pl.DataFrame, side: int, keys: Sequence[str]) -> Found:
-        first = rows.select(PLACES[side], *keys).bottom_k(EXAMPLES, by=PLACES[side])
-        return Found(len(rows), first.rows())
+    def among(rows: pl.DataFrame, side: int, keys: Sequence[str]) -> FaultyRows:
+        first = rows.select(POSITIONS[side], *keys).bottom_k(EXAMPLES, by=POSITIONS[side])
+        return FaultyRows(len(rows), first.rows())
 
     @staticmethod
-    def merge(parts: Sequence[Found]) -> Found:
+    def merge(parts: Sequence[FaultyRows]) -> FaultyRows:
         examples = sorted((e for part in parts for e in part.examples), key=lambda e: e[0])
-        return Found(sum(part.count for part in parts), examples[:EXAMPLES])
+        return FaultyRows(sum(part.count for part in parts), examples[:EXAMPLES])
 
 
 class Mismatches(NamedTuple):
-    repeated_predictions: Found
-    repeated_truth: Found
-    extra: Found
-    missing: Found
+    """What did not match. It adds up over the shards."""
+
+    repeated_predictions: FaultyRows
+    repeated_truth: FaultyRows
+    extra: FaultyRows
+    missing: FaultyRows
     matched: int
-    differing: Mapping[str, Found]
+    differing: Mapping[str, FaultyRows]
     """For each column in use that both sides have, the rows in which they disagree."""
 
     @staticmethod
     def merge(parts: Sequence[Mismatches]) -> Mismatches:
         ours, theirs, extra, missing, matched, differing = zip(*parts, strict=True)
-        merge = Found.merge
+        merge = FaultyRows.merge
         by_name = {name: merge([own[name] for own in differing]) for name in differing[0]}
         found = merge(ours), merge(theirs), merge(extra), merge(missing)
         return Mismatches(*found, sum(matched), by_name)
@@ -125,7 +135,9 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True)
 class Matching:
-    rules: Rules
+    """Pairs the rows of one shard."""
+
+    rules: JoinRules
     itemised: tuple[ItemSource | None, ItemSource | None]
     shared: Sequence[str]
     """The columns in use that both sides have."""
@@ -142,12 +154,14 @@ class Matching:
         ours, repeated_ours = _indexed(PREDICTIONS, predictions, rules.keys)
         theirs, repeated_theirs = _indexed(TRUTH, truth, rules.truth_keys)
         pairs = ours.join(theirs, rules.truth_keys, "left", nulls_equal=True, maintain_order="left")
-        extra = Found.among(pairs.filter(pl.col(ROWS[TRUTH]).is_null()), PREDICTIONS, rules.keys)
+        extra = FaultyRows.among(
+            pairs.filter(pl.col(ROWS[TRUTH]).is_null()), PREDICTIONS, rules.keys
+        )
         matched = len(pairs) - extra.count
         # Keys are distinct, so a full count shows that nothing is missing.
         complete = not rules.truth_per_system and matched == len(theirs) * len(systems)
         unmet = () if complete else self._unmet(ours, theirs, systems)
-        missing = Found.merge([Found.among(rows, TRUTH, rules.keys) for rows in unmet])
+        missing = FaultyRows.merge([FaultyRows.among(rows, TRUTH, rules.keys) for rows in unmet])
         differing = {name: self._differing(name, pairs, predictions, truth) for name in self.shared}
         mismatches = Mismatches(repeated_ours, repeated_theirs, extra, missing, matched, differing)
         scored = rules.missing == "empty" and missing.count
@@ -170,25 +184,27 @@ class Matching:
             unmet = theirs.join(own, self.rules.ids, "anti", maintain_order="left")
             yield unmet.with_columns(pl.lit(name, ours.schema[system]).alias(system))
 
-    def _differing(self, name: str, pairs: pl.DataFrame, ours: pa.Table, theirs: pa.Table) -> Found:
+    def _differing(
+        self, name: str, pairs: pl.DataFrame, ours: pa.Table, theirs: pa.Table
+    ) -> FaultyRows:
         pairs = pairs.drop_nulls(ROWS[TRUTH])
         own = plain(ours[OURS + name].take(pairs[ROWS[PREDICTIONS]].to_arrow()))
         true = plain(theirs[name].take(pairs[ROWS[TRUTH]].to_arrow()))
         differs = ~same_values(own, true) & to_numpy(own.is_valid())
-        return Found.among(pairs.filter(differs), PREDICTIONS, self.rules.keys)
+        return FaultyRows.among(pairs.filter(differs), PREDICTIONS, self.rules.keys)
 
     def _gathered(self, side: int, table: pa.Table, keys: Sequence[str]) -> pa.Table:
         """One row for each key. Where the side has a row for each item, they become a list."""
         table = table.combine_chunks()
         if (source := self.itemised[side]) is None:
             return table
-        row = pl.int_range(pl.len()).alias("<row>")
-        rows = pl.DataFrame(table.select(keys)).with_columns(row)
-        rows = rows.select(row="<row>", group=pl.col("<row>").min().over(keys))
+        index = pl.int_range(pl.len())
+        rows = pl.DataFrame(table.select(keys)).with_columns(index.alias(ROWS[side]))
+        rows = rows.select(row=ROWS[side], group=pl.col(ROWS[side]).min().over(keys))
         gathered = table.take(rows["group"].unique().sort().to_arrow())
 
         def locate(row: int) -> str:
-            return self.provenance.place(side, table[PLACES[side]][row].as_py())
+            return self.provenance.locate(side, table[POSITIONS[side]][row].as_py())
 
         if (name := source.schema.names[-1]) not in table.column_names:
             return gathered
@@ -197,12 +213,11 @@ class Matching:
         return gathered.drop_columns(name).append_column(name, plain(lists.to_arrow()))
 
 
-def _indexed(side: int, table: pa.Table, keys: Sequence[str]) -> tuple[pl.DataFrame, Found]:
+def _indexed(side: int, table: pa.Table, keys: Sequence[str]) -> tuple[pl.DataFrame, FaultyRows]:
     """The keys, each once and with its row, and the rows that repeat one."""
-    rows = pl.DataFrame(table.select([*keys, PLACES[side]])).with_row_index(ROWS[side])
-    key = pl.struct(keys) if len(keys) > 1 else pl.col(keys[0])
-    first = rows.select(key.is_first_distinct()).to_series()
-    return rows.filter(first), Found.among(rows.filter(~first), side, keys)
+    rows = pl.DataFrame(table.select([*keys, POSITIONS[side]])).with_row_index(ROWS[side])
+    repeated = repeated_rows(table.select(keys).columns)
+    return rows.filter(~repeated), FaultyRows.among(rows.filter(repeated), side, keys)
 
 
 _IF_REPEATED = "Remove them, or name columns that together are unique, with one --id for each."
@@ -222,46 +237,54 @@ _IF_MISSING = {
 
 
 def report_mismatches(
-    found: Mismatches, rules: Rules, names: tuple[str, str], provenance: Provenance, pruned: bool
+    mismatches: Mismatches,
+    rules: JoinRules,
+    names: tuple[str, str],
+    provenance: Provenance,
+    pruned: bool,
 ) -> list[str]:
     """Raises one error that tells of everything wrong, or returns the warnings.
 
     If predictions were `pruned`, one that was never read looks like one that is missing.
     """
 
-    def told(what: str, rows: Found, side: int, remedy: str) -> list[str]:
+    def message(what: str, rows: FaultyRows, side: int, remedy: str) -> list[str]:
         if not rows.count:
             return []
-        keys = ", ".join(_spelled(example[1:], rules) for example in rows.examples)
+        keys = ", ".join(_format_key(example[1:], rules) for example in rows.examples)
         more = ", ..." if rows.count > len(rows.examples) else ""
-        first = provenance.place(side, rows.examples[0][0])
+        first = provenance.locate(side, rows.examples[0][0])
         examples = private(f" ({keys}{more})")
         return [f"{what}: {rows.count:,}{examples}. The first is at {first}. {remedy}"]
 
     ours, theirs = names
-    errors = [] if found.matched else [f"{ours} and {theirs} have no id in common."]
-    errors += told(f"Repeated ids in {ours}", found.repeated_predictions, PREDICTIONS, _IF_REPEATED)
-    errors += told(f"Repeated ids in {theirs}", found.repeated_truth, TRUTH, _IF_REPEATED)
-    unlabelled = rules.unlabelled if found.matched else "error"
+    errors = [] if mismatches.matched else [f"{ours} and {theirs} have no id in common."]
+    errors += message(
+        f"Repeated ids in {ours}", mismatches.repeated_predictions, PREDICTIONS, _IF_REPEATED
+    )
+    errors += message(f"Repeated ids in {theirs}", mismatches.repeated_truth, TRUTH, _IF_REPEATED)
+    unlabelled = rules.unlabelled if mismatches.matched else "error"
     extra = []
     if unlabelled != "unjudged":
         what = f"Ids in {ours} that {theirs} lacks"
-        extra = told(what, found.extra, PREDICTIONS, _IF_EXTRA[unlabelled])
+        extra = message(what, mismatches.extra, PREDICTIONS, _IF_EXTRA[unlabelled])
     if unlabelled == "error":
         errors += extra
     remedy = _IF_MISSING[rules.missing]
     what = f"Ids in {theirs} that have no prediction{', or one that --where rules out' * pruned}"
-    missing = told(what, found.missing, TRUTH, remedy)
+    missing = message(what, mismatches.missing, TRUTH, remedy)
     if rules.missing == "error":
         errors += missing
-    for name, rows in found.differing.items():
+    for name, rows in mismatches.differing.items():
         what = f"Ids for which column {name!r} differs between {ours} and {theirs}"
-        errors += told(what, rows, PREDICTIONS, f"Write {OURS}{name} or {THEIRS}{name} to choose.")
+        errors += message(
+            what, rows, PREDICTIONS, f"Write {OURS}{name} or {THEIRS}{name} to choose."
+        )
     if errors:
         raise InputError("\n".join(errors))
     return [*extra, *missing]
 
 
-def _spelled(key: Sequence[Any], rules: Rules) -> str:
+def _format_key(key: Sequence[Any], rules: JoinRules) -> str:
     ids = "/".join(repr(part)[:60] for part in key[: len(rules.ids)])
     return f"{ids} of {key[-1]}" if len(key) > len(rules.ids) else ids

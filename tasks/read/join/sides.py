@@ -1,4 +1,5 @@
-"""Which side's column each name means, once predictions and truth are one table."""
+"""Puts predictions and truth side by side: which side's column each name means, and the matching
+of rows by their order, as in line-aligned text."""
 
 from collections.abc import Collection as Names
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,10 +13,9 @@ import pyarrow as pa
 from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import digest
-from saiten.tasks.read.formats.clues import Clues
 from saiten.tasks.read.formats.columnar import CLASSES
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.formats.source import POSITION, Source, Use, Wanted
+from saiten.tasks.read.formats.source import POSITION, Quoting, Source, Use, Wanted
 from saiten.tasks.read.tables.collection import Collection, Origin, TableFile, with_systems
 from saiten.tasks.settings.sections import Reading
 from saiten.tasks.table import ROLES, normalize_name
@@ -31,7 +31,7 @@ def name_apart(
     settings: Reading,
     named: Sequence[str],
 ) -> tuple[Collection, Collection]:
-    """Both sides, sharing no names but those of `keys`, which maps each to the truth's spelling.
+    """Both sides, sharing no names but those of `keys`, which maps each to the truth's name.
 
     A prediction or a score comes from the predictions, and whatever else both have from the truth.
     """
@@ -65,7 +65,7 @@ def name_apart(
 
 
 def without_side(names: Iterable[str], side: str) -> tuple[str, ...]:
-    """The names that the user gave, also as one side's files would spell them."""
+    """The names that the user gave, also without the prefix of one side."""
     return tuple(dict.fromkeys(own for name in names for own in (name, name.removeprefix(side))))
 
 
@@ -131,12 +131,21 @@ class _Aligned(Source):
     def key(self) -> str:
         return digest(*(member.key() for member in [self.predictions, *self.truth.members]))
 
-    def knowing(self, clues: Clues) -> Self:
-        truth = replace(self.truth, members=tuple(m.knowing(clues) for m in self.truth.members))
-        return replace(self, predictions=self.predictions.knowing(clues), truth=truth)
+    def find_quoting(self) -> frozenset[Quoting]:
+        members = [self.predictions, *self.truth.members]
+        return frozenset().union(*(member.source.find_quoting() for member in members))
 
-    def weight(self, wanted: Wanted) -> float:
-        return self.predictions.weight(wanted) + self.truth.weight(wanted)
+    def with_quoting(self, shown: frozenset[Quoting]) -> Self:
+        members = tuple(member.with_quoting(shown) for member in self.truth.members)
+        truth = replace(self.truth, members=members)
+        return replace(self, predictions=self.predictions.with_quoting(shown), truth=truth)
+
+    def estimated_bytes(self, wanted: Wanted) -> float:
+        return self.predictions.estimated_bytes(wanted) + self.truth.estimated_bytes(wanted)
+
+    def notation(self, column: str) -> tuple[str, str | None]:
+        files = (member for member in self.truth.members if column in member.columns)
+        return next(files, self.predictions).notation(column)
 
     def locate(self, position: int) -> str:
         return f"{self.predictions.source.locate(position)} (beside {self.truth.name})"
@@ -161,8 +170,8 @@ class _References(Source):
     def key(self) -> str:
         return digest(*(source.key for source in self.sources))
 
-    def weight(self, wanted: Wanted) -> float:
-        return sum(source.weight(wanted) for source in self.sources)
+    def estimated_bytes(self, wanted: Wanted) -> float:
+        return sum(source.estimated_bytes(wanted) for source in self.sources)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         own = {"reference": frozenset([Use(text=True, lists=True)])}

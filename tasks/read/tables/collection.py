@@ -1,5 +1,6 @@
-"""Several files as one table, though their columns differ in order, spelling or type."""
+"""Several files as one table, though their columns differ in order, case or type."""
 
+import json
 import os
 import re
 from collections import Counter
@@ -7,19 +8,29 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import PurePosixPath
-from typing import Self
+from typing import ClassVar, Self
 
 import pyarrow as pa
 
+from saiten.infra.buffers import is_text
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import digest
+from saiten.infra.parsing import with_decimal_points
 from saiten.infra.platforms import version
 from saiten.infra.storage.files import File
-from saiten.tasks.read.formats.clues import Clues
+from saiten.tasks.read.formats.columnar import CLASSES
 from saiten.tasks.read.formats.columns import TEXT, Incompatible, widen
 from saiten.tasks.read.formats.lines import Lines
 from saiten.tasks.read.formats.registry import COMPRESSED
-from saiten.tasks.read.formats.source import POSITION, ItemSource, Source, Use, Wanted, shown
+from saiten.tasks.read.formats.source import (
+    POSITION,
+    ItemSource,
+    Quoting,
+    Source,
+    Use,
+    Wanted,
+    shown,
+)
 from saiten.tasks.read.formats.trec import TrecRun
 from saiten.tasks.read.lakehouse.live_files import LiveFile
 from saiten.tasks.read.tables.decoding import decode, decoded_type
@@ -35,29 +46,41 @@ class Origin:
     """Under the source's own name."""
     constant: pa.Scalar | None = None
     untyped: bool = False
-    """Whether it is text whatever it spells."""
+    """Whether it is text only because its format or its folder's name has no types."""
 
     @staticmethod
     def of_value(value: pa.Scalar, untyped: bool = False) -> "Origin":
         return Origin(_unnamed(value.type), value, untyped)
 
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """Those of a Hugging Face ClassLabel, in the order of their numbers."""
+        noted = (self.field.metadata or {}).get(CLASSES)
+        return tuple(json.loads(noted)) if noted else ()
+
 
 @dataclass(frozen=True)
 class TableFile:
+    """One file of a collection, and where each of the collection's columns comes from in it."""
+
     source: Source
     columns: Mapping[str, Origin]
     """By the table's names."""
     locations: frozenset[str] = frozenset()
-    """Those of the user's that lead to it."""
+    """The paths and globs on the command line that lead to this file."""
     assumed_absent: tuple[str, ...] = ()
     """Fields that would have changed the plan, had the head of any file shown them."""
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)
+    """For the columns whose numbers must be rewritten for the metrics, once all rows are seen."""
+
+    position_columns: ClassVar = (POSITION,)
 
     @staticmethod
     def of(source: Source) -> "TableFile":
         return TableFile(source, {f.name: Origin(f, None, source.untyped) for f in source.schema})
 
     def adding(self, columns: Mapping[str, Origin]) -> Self:
-        """Its own columns win."""
+        """With these columns too, except where the file has one of the same name."""
         added = {name: origin for name, origin in columns.items() if name not in self.columns}
         return replace(self, columns={**self.columns, **added})
 
@@ -66,11 +89,11 @@ class TableFile:
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Only the columns that `names` maps new names to."""
-        own = self.columns
-        return replace(self, columns={new: own[old] for new, old in names.items() if old in own})
+        kept = {new: self.columns[old] for new, old in names.items() if old in self.columns}
+        return replace(self, columns=kept)
 
-    def knowing(self, clues: Clues) -> Self:
-        return replace(self, source=self.source.knowing(clues))
+    def with_quoting(self, quoting: frozenset[Quoting]) -> Self:
+        return replace(self, source=self.source.with_quoting(quoting))
 
     def has(self, name: str) -> bool:
         origin = self.columns.get(name)
@@ -78,20 +101,24 @@ class TableFile:
             origin.constant is not None or origin.field.name in self.source.schema.names
         )
 
-    def own(self, wanted: Wanted) -> Wanted:
-        """What to ask the source for."""
-        own: dict[str, frozenset[Use]] = {}
+    def source_columns(self, wanted: Wanted) -> Wanted:
+        """The wanted columns that the source holds, under the source's names."""
+        asked: dict[str, frozenset[Use]] = {}
         for name, uses in wanted.items():
             if (origin := self.columns.get(name)) and origin.constant is None:
-                own[origin.field.name] = own.get(origin.field.name, frozenset()) | uses
-        return own
+                asked[origin.field.name] = asked.get(origin.field.name, frozenset()) | uses
+        return asked
 
-    def weight(self, wanted: Wanted) -> float:
-        return self.source.weight(self.own(wanted))
+    def estimated_bytes(self, wanted: Wanted) -> float:
+        return self.source.estimated_bytes(self.source_columns(wanted))
 
     def types(self, wanted: Wanted) -> dict[str, pa.DataType]:
-        own = self.columns
-        return {n: decoded_type(own[n].field, wanted[n]) if n in own else pa.null() for n in wanted}
+        return {
+            name: decoded_type(self.columns[name].field, uses)
+            if name in self.columns
+            else pa.null()
+            for name, uses in wanted.items()
+        }
 
     def complete(self, table: pa.Table, wanted: Wanted) -> pa.Table:
         """A table of the source's with the wanted columns, null where it has none."""
@@ -106,13 +133,28 @@ class TableFile:
             completed = completed.append_column(name, column)
         return completed
 
+    def notation(self, name: str) -> tuple[str, str | None]:
+        """The source's `notation` for one of the table's columns."""
+        origin = self.columns.get(name)
+        return self.source.notation(origin.field.name) if origin else ("", None)
+
+    def with_decimal_points(self, table: pa.Table) -> pa.Table:
+        for index, name in enumerate(table.column_names):
+            if name in self.decimal_marks and is_text(table[name].type):
+                numbers = with_decimal_points(table[name], self.decimal_marks[name])
+                table = table.set_column(index, name, numbers)
+        return table
+
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         watched: Wanted = dict.fromkeys(self.assumed_absent, frozenset())
-        for table in self.source.batches({**watched, **self.own(wanted)}):
+        for table in self.source.batches({**watched, **self.source_columns(wanted)}):
             for name in watched:
                 self._refuse_late(table, name)
             if len(table):
                 yield self.complete(table, wanted).append_column(POSITION, table[POSITION])
+
+    def locate_in(self, positions: pa.Table, row: int) -> str:
+        return self.source.locate(positions[POSITION][row].as_py())
 
     def _refuse_late(self, table: pa.Table, name: str) -> None:
         if table[name].null_count < len(table):
@@ -127,7 +169,7 @@ class TableFile:
         return str(self.source)
 
     def key(self, types: Mapping[str, pa.DataType] | None = None) -> str:
-        """For these columns in these types, or for all.
+        """Identifies the rows of these columns in these types, or of all columns.
 
         It leaves out whatever is as in the file, so that asking for a column more keeps it.
         Another version of Saiten may read the same bytes otherwise.
@@ -139,7 +181,7 @@ class TableFile:
             for origin in [self.columns.get(name)]
             if not origin or (origin.field.name, origin.field.type) != (name, types[name])
         ]
-        return digest(version(), self.source.key, changed)
+        return digest(version(), self.source.key, changed, sorted(self.decimal_marks.items()))
 
 
 @cache
@@ -149,6 +191,8 @@ def _unnamed(dtype: pa.DataType) -> pa.Field:
 
 @dataclass(frozen=True)
 class Collection:
+    """The files of one side, the predictions or the truth, with the schema that they share."""
+
     name: str
     members: tuple[TableFile, ...]
     schema: pa.Schema
@@ -179,7 +223,7 @@ class Collection:
         if not members:
             raise no_rows(name)
         _refuse_mixture([member.source for member in members])
-        members = _spelled_alike(members)
+        members = _with_common_names(members)
         # A column that other files show may yet come up in this one, after its head.
         names = dict.fromkeys(name for member in members for name in member.columns)
         later = {name: Origin(pa.field(name, pa.null())) for name in names}
@@ -207,7 +251,7 @@ class Collection:
         return replace(self, members=tuple(members))
 
     def refuse_empty(self) -> None:
-        """For where each file is a system or a reference, and not just a part."""
+        """Refuses an empty file. That matters where each file is a system or a reference."""
         for file in self.empty:
             raise no_rows(shown(file))
 
@@ -226,8 +270,8 @@ class Collection:
         members = [member.renamed(names) for member in self.members]
         return replace(Collection.of(self.name, members), empty=self.empty)
 
-    def weight(self, wanted: Wanted) -> float:
-        return sum(member.weight(wanted) for member in self.members)
+    def estimated_bytes(self, wanted: Wanted) -> float:
+        return sum(member.estimated_bytes(wanted) for member in self.members)
 
 
 def no_rows(name: str) -> InputError:
@@ -268,25 +312,28 @@ def _refuse_mixture(sources: Sequence[Source]) -> None:
             )
 
 
-def _spelled_alike(members: Sequence[TableFile]) -> list[TableFile]:
+def _with_common_names(members: Sequence[TableFile]) -> list[TableFile]:
     """A name that differs from an earlier file's by case or spaces is the same column."""
     first: dict[str, str] = {}
 
     @cache
-    def spellings(*names: str) -> dict[str, str]:
+    def common_names(*names: str) -> dict[str, str]:
         counts = Counter(map(normalize_name, names))
         return {
             first.setdefault(normalize_name(n), n) if counts[normalize_name(n)] == 1 else n: n
             for n in names
         }
 
-    return [member.renamed(spellings(*member.columns)) for member in members]
+    return [member.renamed(common_names(*member.columns)) for member in members]
 
 
 def with_systems(
     files: Collection, settings: Reading, aligned: bool, days: Sequence[Reading] = ()
 ) -> Collection:
-    """Several files that are each `aligned` with all of the truth can only be systems."""
+    """Makes each file a system that is named after it, if `--system-per-file` asks for that.
+
+    So it does for several files that are each `aligned`, line by line, with all of the truth.
+    """
     column = ColumnIndex(files.schema, files.name).find(settings.system or "system")
     if settings.system_per_file and (column or settings.system is not None):
         raise InputError(

@@ -1,7 +1,7 @@
 """Reads a table without the rows that copy an earlier one in every column."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from saiten.infra.buffers import Array, plain, to_numpy
+from saiten.infra.buffers import Array, plain
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor
 from saiten.infra.hashing import digest, hash_rows
+from saiten.infra.shuffle import Routed, Shard, shuffle
 from saiten.tasks.read.formats.source import Wanted
 from saiten.tasks.read.tables.collection import Collection, TableFile
 from saiten.tasks.read.tables.partitions import FilePartition, Parts, Size, split_collection
 from saiten.tasks.read.tables.pruning import Pruner
-from saiten.tasks.regroup import Routed, Shard, regroup
-from saiten.tasks.repeats import KEY, find_repeats, gather_repeats
+from saiten.tasks.repeats import KEY, find_repeats, gather_repeats, names_a_row
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,14 @@ def split_without_copies(
     size: Size,
     executor: Executor,
     pruner: Pruner | None,
+    parsed: Set[str],
     ids: Sequence[str],
     days: Sequence[Sequence[str]],
 ) -> Parts[FilePartition | WithoutCopies]:
     """As `split_collection`. A row without an id is no copy, nor is one of another day."""
     every: Wanted = {**dict.fromkeys(_outermost(collection.schema), frozenset()), **wanted}
     try:
-        parts = split_collection(collection, every, size, executor, pruner)
+        parts = split_collection(collection, every, size, executor, pruner, parsed)
         partitions = _without_copies(parts, list(every), ids, days, executor)
     except InputError as error:
         raise InputError(
@@ -79,7 +80,7 @@ def split_without_copies(
             f"{error.message} Or remove the repeats, or pass --as-is ids."
         ) from None
     types = {name: parts.types[name] for name in wanted}
-    return Parts(partitions, types, parts.weight, parts.warnings)
+    return Parts(partitions, types, parts.estimated_bytes, parts.warnings, parts.text_types)
 
 
 def copies_note(copies: int) -> list[str]:
@@ -87,7 +88,7 @@ def copies_note(copies: int) -> list[str]:
 
 
 def day_of(member: TableFile, days: Sequence[Sequence[str]]) -> int:
-    """The place of a file's day among those of `--window`, each of which lists its locations."""
+    """The index of a file's day among those of `--window`, each of which lists its locations."""
     return next((day for day, own in enumerate(days) if not member.locations.isdisjoint(own)), 0)
 
 
@@ -114,7 +115,7 @@ def _without_copies(
         return list(parts.partitions)
     folder = f"copies/{digest([partition.key for partition in parts.partitions])}"
     shards = gather_repeats(hashed, items, parts.rows, repeats, folder, executor)
-    copies, counts = regroup("Finding copies", _copies, shards, len(items), folder, executor)
+    copies, counts = shuffle("Finding copies", _copies, shards, len(items), folder, executor)
     dropped: Counter[int] = sum(counts, Counter())
     partitions: list[FilePartition | WithoutCopies] = []
     for number, partition in enumerate(parts.partitions):
@@ -132,9 +133,9 @@ def _hashed(columns: Sequence[str], ids: Sequence[str], item: _Numbered) -> pa.T
     cells = [pa.array(hash_rows([column])) for column in table.columns]
     day = pa.array(np.full(len(table), item.day))
     hashes = {KEY: hash_rows([day, *cells]), "check": hash_rows([*reversed(cells), day])}
-    places = {"partition": np.full(len(table), item.number), "row": np.arange(len(table))}
-    named = [to_numpy(plain(table[name]).is_valid()) for name in ids]
-    rows = pa.table(hashes | places)
+    positions = {"partition": np.full(len(table), item.number), "row": np.arange(len(table))}
+    named = [names_a_row(plain(table[name])) for name in ids]
+    rows = pa.table(hashes | positions)
     return rows.filter(np.logical_or.reduce(named)) if named else rows
 
 

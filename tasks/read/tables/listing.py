@@ -1,4 +1,4 @@
-"""Finds the files and tables that a location means, and the columns that their folders spell."""
+"""Finds the files and tables at the user's locations, and opens them as one collection."""
 
 import glob
 import os
@@ -42,7 +42,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass
 class Listed:
-    """A file or a table, and how it was come upon."""
+    """How a file or a table was found."""
 
     patterns: dict[str, re.Pattern[str] | None] = field(default_factory=dict)
     """The locations that lead to it. One within a table has the pattern of the URLs it means."""
@@ -187,8 +187,8 @@ def _refuse_bad_links(found: Iterable[File]) -> None:
             raise InputError(f"{file.url} is a link to a missing file. Fetch it, or remove it.")
         folder, _, name = file.url.rpartition("/")
         _refuse_twice(seen.setdefault(f"{real_folder(folder)}/{name}", file), file)
-    for place, file in seen.items():
-        _refuse_twice(seen.get(os.path.realpath(place), file), file)
+    for path, file in seen.items():
+        _refuse_twice(seen.get(os.path.realpath(path), file), file)
 
 
 def _refuse_twice(one: File, other: File) -> None:

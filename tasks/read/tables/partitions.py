@@ -1,33 +1,46 @@
-"""The two kinds of partition: rows that are read where they lie, and rows stored for the run."""
+"""Cuts a collection of files into partitions.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+Columnar rows are read where they lie. Other formats are streamed once, into scratch storage.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, groupby
-from typing import Generic, TypeAlias, TypeVar
+from operator import methodcaller
+from typing import Generic, Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from saiten.infra.buffers import is_text
+from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition, Store
 from saiten.infra.hashing import digest
+from saiten.infra.parsing import TextType
 from saiten.infra.storage.files import Folder
 from saiten.infra.threads import map_waiting
-from saiten.tasks.read.formats.clues import read_pieces
 from saiten.tasks.read.formats.columnar import Columnar
 from saiten.tasks.read.formats.columns import conformed, types_of
 from saiten.tasks.read.formats.limits import MIB, check_cells
-from saiten.tasks.read.formats.source import POSITION, Source, Wanted, is_prose, shown
+from saiten.tasks.read.formats.source import POSITION, ReadAgain, Source, Wanted, is_prose, shown
 from saiten.tasks.read.lakehouse.live_files import LiveFile
 from saiten.tasks.read.tables.collection import Collection, Origin, TableFile, common_types, no_rows
 from saiten.tasks.read.tables.pruning import Pruner
+from saiten.tasks.read.text_types import Evidence, Examiner
+
+PARTITION_BYTES = 48 * MIB
+TEXT_ROWS = 1 << 17
+OTHER_ROWS = 1 << 20
+"""By default a partition has at most this many rows, of prose or of other values."""
 
 
 @dataclass(frozen=True)
 class InPlace:
+    """Rows of a columnar file or a frame, which a task reads where they lie."""
+
     member: TableFile
     source: Columnar
     wanted: Wanted
@@ -40,7 +53,10 @@ class InPlace:
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         wanted = {name: self.wanted[name] for name in columns}
-        table = self.member.complete(self.source.read(list(self.member.own(wanted))), wanted)
+        table = self.member.complete(
+            self.source.read(list(self.member.source_columns(wanted))), wanted
+        )
+        table = self.member.with_decimal_points(table)
         table = conformed(table, {name: self.types[name] for name in columns})
         check_cells(table, self.wanted, self.locate)
         return table
@@ -91,12 +107,28 @@ class Blob:
         return stored.read(columns, use_threads=False)
 
 
+class Locator(Protocol):
+    """Leads from the rows of a blob back to the user's files."""
+
+    @property
+    def position_columns(self) -> Sequence[str]: ...
+
+    def locate_in(self, positions: pa.Table, row: int) -> str: ...
+
+
+Member = TypeVar("Member", bound=Locator, covariant=True)
+
+
 @dataclass(frozen=True)
-class Stored:
+class StoredPartition(Generic[Member]):
+    """Rows that were converted from a format such as CSV, or that a join has made."""
+
     blob: Blob
     title: str
     types: Mapping[str, pa.DataType]
     key: str
+    member: Member
+    """The file that the rows came from, or the join."""
 
     @property
     def rows(self) -> int:
@@ -105,32 +137,24 @@ class Stored:
     def read(self, columns: Sequence[str]) -> pa.Table:
         return conformed(self.blob.read(columns), {name: self.types[name] for name in columns})
 
+    def locate(self, row: int) -> str:
+        return self.member.locate_in(self.blob.read(self.member.position_columns), row)
+
     def __str__(self) -> str:
         return self.title
 
 
-@dataclass(frozen=True)
-class Converted(Stored):
-    member: TableFile
-
-    def locate(self, row: int) -> str:
-        return self.member.source.locate(self.blob.read([POSITION])[POSITION][row].as_py())
-
-
-FilePartition: TypeAlias = InPlace | Converted
+FilePartition: TypeAlias = InPlace | StoredPartition[TableFile]
 """Consecutive rows of one file."""
-
-
-PARTITION_BYTES = 48 * MIB
-TEXT_ROWS = 1 << 17
-OTHER_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Size:
+    """How large a partition should be."""
+
     rows: int
     asked: bool
-    """Whether `rows` is the user's or a statistic's choice, and so must not be passed."""
+    """Whether `rows` is the user's or a statistic's choice, and so must not be exceeded."""
     joined_bytes: float = 0
     """What a join will add to each row."""
 
@@ -139,7 +163,11 @@ class Size:
         return Size(asked or (TEXT_ROWS if is_prose(wanted) else OTHER_ROWS), asked is not None)
 
     def rows_at(self, row_bytes: float) -> int:
-        """By default a power of two, so that a narrow column more seldom moves the cuts."""
+        """The rows in a partition, if each takes this many bytes.
+
+        By default it is a power of two. Reading one more column then seldom moves the cuts, so
+        the checkpoints stay valid.
+        """
         if self.asked:
             return self.rows
         fitting = int(PARTITION_BYTES / max(row_bytes + self.joined_bytes, 1))
@@ -150,7 +178,7 @@ class Size:
         return rows <= self.rows_at(row_bytes) * (1 if self.asked else 4)
 
     def cut(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        """The same rows as partitions. One also ends where the batches' types change."""
+        """Regroups the batches into partitions. One also ends where the batches' types change."""
         for _, alike in groupby(batches, lambda batch: batch.schema):
             held: list[pa.Table] = []
             rows = size = 0
@@ -166,6 +194,7 @@ class Size:
                 yield pa.concat_tables(held)
 
 
+_Read = TypeVar("_Read")
 Part = TypeVar("Part", bound=Partition, covariant=True)
 _Piece = tuple[TableFile, bool]
 """A part of a file, and whether it can be a partition as it is."""
@@ -173,12 +202,15 @@ _Piece = tuple[TableFile, bool]
 
 @dataclass(frozen=True)
 class Parts(Generic[Part]):
+    """The partitions of one collection, or of a join."""
+
     partitions: Sequence[Part]
     types: Mapping[str, pa.DataType]
     """Of the wanted columns, now that every row has been seen."""
-    weight: float
+    estimated_bytes: float
     """Roughly how many bytes they all take in memory."""
     warnings: Sequence[str] = ()
+    text_types: Mapping[str, TextType] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -191,29 +223,65 @@ def split_collection(
     size: Size,
     executor: Executor,
     pruner: Pruner | None = None,
+    parsed: Set[str] = frozenset(),
 ) -> Parts[FilePartition]:
+    """Reads what cannot stay in place, and settles the types, with the `parsed` columns' in full."""
     members = [member for member in collection.members if not pruner or pruner.keeps(member)]
     pieces = list(chain(*map_waiting(partial(_pieces, wanted, size, pruner), members)))
-    if pruner and not pieces:  # the filter is left some rows, to say that it keeps none
+    if pruner and not pieces:  # some rows are read, so that the filter reports that it keeps none
         every = (_pieces(wanted, size, None, member) for member in collection.members)
         pieces = next(filter(None, every), [])[:1]
     streamed = [piece for piece, in_place in pieces if not in_place]
-    store = partial(_store, wanted, size, executor.scratch)
-    stored = iter(read_pieces(store, streamed, [p.source.file.url for p in streamed], executor))
-    blobs = [(piece, None) if in_place else next(stored) for piece, in_place in pieces]
+    store = partial(_store, wanted, parsed, size, executor.scratch)
+    converted = iter(_read_pieces(store, streamed, executor))
+    blobs = [(piece, None) if in_place else next(converted) for piece, in_place in pieces]
     types = common_types(_schemas(blobs, wanted))
-    partitions = [part for piece, own in blobs for part in _partitions(piece, own, wanted, types)]
+    partitions = [
+        part for piece, stored in blobs for part in _partitions(piece, stored, wanted, types)
+    ]
     if not partitions:
         raise no_rows(collection.name)
-    weight = sum(
-        piece.weight(wanted) if own is None else sum(b.size for b in own) for piece, own in blobs
+    estimated_bytes = sum(
+        piece.estimated_bytes(wanted) if stored is None else sum(b.size for b in stored)
+        for piece, stored in blobs
     )
     warnings = [] if pruner else _rowless_systems(collection, partitions)
-    return Parts(partitions, types, weight, warnings)
+    return Parts(partitions, types, estimated_bytes, warnings)
+
+
+def _read_pieces(
+    read: Callable[[TableFile], _Read], pieces: Sequence[TableFile], executor: Executor
+) -> list[tuple[TableFile, _Read]]:
+    """Each piece as it was read, with the result. Unusual quoting costs one more try.
+
+    A file is then read with the quoting that its rows show, or else with that of the other
+    files. So neither the order of the rows nor how files divide them matters.
+    """
+    outcomes = executor.map("Reading", partial(_attempt, read), pieces)
+    if any(isinstance(outcome, ReadAgain) for outcome in outcomes):
+        files = {piece.source.file: piece.source for piece in pieces}
+        quotings = executor.map("Reading", methodcaller("find_quoting"), list(files.values()))
+        by_file, of_all = dict(zip(files, quotings, strict=True)), frozenset().union(*quotings)
+        pieces = [piece.with_quoting(by_file[piece.source.file] or of_all) for piece in pieces]
+        outcomes = executor.map("Reading", partial(_attempt, read), pieces)
+    results = []
+    for piece, outcome in zip(pieces, outcomes, strict=True):
+        if isinstance(outcome, Exception):
+            raise outcome
+        results.append((piece, outcome))
+    return results
+
+
+def _attempt(read: Callable[[TableFile], _Read], piece: TableFile) -> _Read | Exception:
+    """An error waits for the other pieces, whose quoting may clear it up."""
+    try:
+        return read(piece)
+    except (ReadAgain, InputError) as error:
+        return error.with_traceback(None)
 
 
 def _rowless_systems(collection: Collection, partitions: Sequence[FilePartition]) -> list[str]:
-    """Systems that are named by their paths would otherwise be missed without a word."""
+    """Warns of each system that is named by the path of an empty file."""
     names = {file.url: (file, keys.get("system")) for file, keys in collection.empty.items()}
     for member in collection.members:
         if (origin := member.columns.get("system")) and origin.constant is not None:
@@ -230,11 +298,11 @@ def _pieces(wanted: Wanted, size: Size, pruner: Pruner | None, member: TableFile
     if isinstance(member.source, LiveFile):
         member = _opened(member, member.source)
     member, pieces = member.renamed({name: name for name in wanted}), []
-    own = member.own(wanted)
+    columns = member.source_columns(wanted)
     for part in pruner.parts(member) if pruner else [member]:
         if isinstance(source := part.source, Columnar):
-            row_bytes = source.row_bytes(own)
-            runs = (run for run in source.packed(own, size.rows_at(row_bytes)) if run.rows)
+            row_bytes = source.row_bytes(columns)
+            runs = (run for run in source.packed(columns, size.rows_at(row_bytes)) if run.rows)
             pieces += [(replace(part, source=r), size.tolerates(r.rows, row_bytes)) for r in runs]
         else:
             pieces += [(replace(part, source=piece), False) for piece in source.pieces()]
@@ -245,30 +313,39 @@ def _opened(member: TableFile, file: LiveFile) -> TableFile:
     """A table's file may be older than some of the table's columns and types."""
     opened = file.open()
     defaults = {name: Origin.of_value(value) for name, value in file.defaults.items()}
-    own = TableFile.of(opened).adding(defaults).columns
+    stored = TableFile.of(opened).adding(defaults).columns
     columns = {
-        name: origin if origin.constant is not None else own[origin.field.name]
+        name: origin if origin.constant is not None else stored[origin.field.name]
         for name, origin in member.columns.items()
-        if origin.constant is not None or origin.field.name in own
+        if origin.constant is not None or origin.field.name in stored
     }
     return replace(member, source=opened, columns=columns)
 
 
-def _store(wanted: Wanted, size: Size, store: Store, piece: TableFile) -> list[Blob]:
+def _store(
+    wanted: Wanted, parsed: Set[str], size: Size, store: Store, piece: TableFile
+) -> tuple[list[Blob], Mapping[str, Evidence]]:
+    """Streams a piece into scratch storage, and returns what its text shows of its types."""
+    examiner = Examiner(piece, wanted, parsed)
+    # Under --decimal , a plain 1.234 may be a thousand, which only all the rows can tell.
+    floats = [
+        name
+        for name, uses in wanted.items()
+        if any(use.parse_as_float for use in uses) and piece.notation(name)[1] != ","
+    ]
+
     def checked(batch: pa.Table) -> pa.Table:
-        for place, name in enumerate(batch.column_names):
-            if any(use.parse_as_float for use in wanted.get(name, ())) and is_text(
-                batch[name].type
-            ):
-                batch = batch.set_column(place, name, _parsed(batch[name]))
+        examiner.add(batch)
+        for name in floats:
+            if is_text(batch[name].type):
+                batch = batch.set_column(batch.column_names.index(name), name, _parsed(batch[name]))
         check_cells(batch, wanted, lambda row: piece.source.locate(batch[POSITION][row].as_py()))
         return batch
 
     folder = f"rows/{digest(piece.key(), list(wanted), size)}"
-    tables = size.cut(map(checked, piece.batches(wanted)))
-    return [
-        Blob.write(store, f"{folder}/{n}.parquet", table, wanted) for n, table in enumerate(tables)
-    ]
+    tables = enumerate(size.cut(map(checked, piece.batches(wanted))))
+    blobs = [Blob.write(store, f"{folder}/{n}.parquet", table, wanted) for n, table in tables]
+    return blobs, examiner.evidence
 
 
 def _parsed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -282,10 +359,10 @@ def _parsed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 def _schemas(
     blobs: Sequence[tuple[TableFile, list[Blob] | None]], wanted: Wanted
 ) -> Iterator[tuple[Source, dict[str, pa.DataType]]]:
-    for piece, own in blobs:
-        if own is None:
+    for piece, stored in blobs:
+        if stored is None:
             yield piece.source, piece.types(wanted)
-        for blob in own or []:
+        for blob in stored or []:
             yield piece.source, {name: types_of(blob.schema)[name] for name in wanted}
 
 
@@ -296,10 +373,8 @@ def _partitions(
     if blobs is None:
         assert isinstance(source, Columnar)
         yield InPlace(piece, source, wanted, types, key)
-    # A label's cell is respelled (`1,000.5`) if another metric reads it as a number.
-    mixed = sorted(name for name, uses in wanted.items() if len({use.numeric for use in uses}) > 1)
     before = 0
     for number, blob in enumerate(blobs or [], 1):
         title = f"{source}, part {number}"
-        yield Converted(blob, title, types, digest(key, mixed, before, blob.rows), piece)
+        yield StoredPartition(blob, title, types, digest(key, before, blob.rows), piece)
         before += blob.rows

@@ -1,6 +1,6 @@
 """Counts the rules' facts over the partitions, and lets each rule decide."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
@@ -9,11 +9,12 @@ from typing import TypeAlias
 from saiten.infra.executor import Checkpoints, Executor, Job
 from saiten.infra.hashing import digest
 from saiten.metrics.base.facts import Facts
+from saiten.tasks.plan.binding import with_rulings
 from saiten.tasks.plan.plan import Layout, Plan, Ruling
 from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
-from saiten.tasks.shape.rules import table
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
+from saiten.tasks.shape.rules.table import BEFORE_MEASURING, TALLIES, Rules
 
 Counted: TypeAlias = Mapping[Rule, Facts]
 StoredLabels: TypeAlias = Mapping[str, frozenset[str]]
@@ -21,6 +22,24 @@ StoredLabels: TypeAlias = Mapping[str, frozenset[str]]
 
 _SECOND_WAVE = 1 / 8
 """The share of the rows after which the rules are asked again whether they are refuted."""
+
+
+def apply_rules(
+    plan: Plan,
+    table: IndexedTable,
+    stored_labels: StoredLabels,
+    checkpoints: Checkpoints | None,
+    executor: Executor,
+) -> Plan:
+    """The plan with the rulings of the rules that come before measuring, unless one refuses."""
+    survey = partial(Survey, stored_labels, checkpoints, executor)
+    rows, long = survey(table), table.long and survey(table.long)
+    for number in range(len(BEFORE_MEASURING)):
+        rulings = rows.rulings(plan, number)
+        if long and plan.long:
+            rulings += long.rulings(plan.long, number)
+        plan = with_rulings(plan, rulings) if rulings else plan
+    return plan
 
 
 class Survey:
@@ -35,21 +54,21 @@ class Survey:
         stored_labels: StoredLabels,
         checkpoints: Checkpoints | None,
         executor: Executor,
-        index: IndexedTable,
+        table: IndexedTable,
     ) -> None:
-        self._parts, self._stored_labels = index.parts, stored_labels
+        self._parts, self._stored_labels = table.parts, stored_labels
         self._checkpoints, self._executor = checkpoints, executor
         self._counted: dict[Rule, Facts | None] = {}
         """None for a rule that was refuted."""
 
     def rulings(self, plan: Plan, round_number: int) -> list[Ruling]:
-        rounds = table.BEFORE_MEASURING[round_number:]
+        rounds = BEFORE_MEASURING[round_number:]
         now, *later = (rules_for(plan, classes, self._stored_labels) for classes in rounds)
         if any(rule not in self._counted for rule in now):
             wanted = [rule for rules in (now, *later) for rule in rules]
             self._count([rule for rule in wanted if rule not in self._counted], plan.layout)
-        found = {rule: facts for rule in now if (facts := self._counted[rule]) is not None}
-        return list(_decide(now, found))
+        standing = {rule: facts for rule in now if (facts := self._counted[rule]) is not None}
+        return list(_decide(now, standing))
 
     def _count(self, rules: Sequence[Rule], layout: Layout) -> None:
         """Clean data refutes most rules in its first rows, so the partitions are read in waves."""
@@ -60,22 +79,24 @@ class Survey:
             if not counted:
                 return
             task = partial(_count_alone, list(counted), layout, self._checkpoints)
-            [found] = self._executor.run(Job("Surveying", task, wave, merge_facts))
+            [of_wave] = self._executor.run(Job("Surveying", task, wave, merge_facts))
             unseen -= sum(part.partition.rows for part in wave)
-            counted = merge_facts([counted, found])
+            counted = merge_facts([counted, of_wave])
             counted = {r: facts for r, facts in counted.items() if not r.refuted(facts, unseen)}
         self._counted |= counted
 
 
 def rules_for(
-    plan: Plan, classes: Iterable[type[Rule]], stored_labels: StoredLabels | None = None
+    plan: Plan, classes: Rules, stored_labels: StoredLabels | None = None
 ) -> dict[Rule, list[BoundMetric]]:
     """The rules that the metrics of the plan's own table need, with the metrics that need each."""
     stored = stored_labels or {}
     metrics = [BoundMetric(label, plan, stored.get(label, frozenset())) for label in plan.bindings]
     rules: dict[Rule, list[BoundMetric]] = {}
-    for rule_class in (own for own in classes if own.name not in plan.settings.as_is):
-        for metric in metrics:
+    for rule_class, subjects in classes.items():
+        if rule_class.name in plan.settings.as_is:
+            continue
+        for metric in (metric for metric in metrics if metric.involves(subjects)):
             for rule in rule_class.for_metric(metric):
                 rules.setdefault(rule, []).append(metric)
     return rules
@@ -111,7 +132,7 @@ def notes_after_measuring(
     of_statistics = replace(measured, rows=0)
     facts = {rule: Facts.merge([counted[rule], of_statistics]) for rule in rules}
     rulings = list(_decide(rules, facts))
-    rulings += [ruling for tally in table.TALLIES for ruling in tally.decide(measured)]
+    rulings += [ruling for tally in TALLIES for ruling in tally.decide(measured)]
     return [ruling.note for ruling in rulings if ruling.note]
 
 

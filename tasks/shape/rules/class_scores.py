@@ -162,12 +162,12 @@ class OwnConfidence(Rule):
         if not outside.all():
             rows, names = ~outside[systems] & np.isfinite(scores), names_of(labels)
             shape = (len(system_names), len(names), 101)
-            cells = (
+            indices = (
                 systems[rows],
                 to_numpy(labels.indices)[rows],
                 (scores[rows] * 100).astype(int),
             )
-            cells, sizes = np.unique(np.ravel_multi_index(cells, shape), return_counts=True)
+            cells, sizes = np.unique(np.ravel_multi_index(indices, shape), return_counts=True)
             for system, label, percent, size in zip(
                 *np.unravel_index(cells, shape), sizes, strict=True
             ):

@@ -53,7 +53,7 @@ class OtherScript(Rule):
         owners = to_numpy(pc.list_parent_indices(references))
         is_other = np.zeros(len(references), bool)
         is_other[owners[_in_other_script(references.flatten())]] = True
-        counts: Counter[Fact] = Counter(other_script=int(is_other.sum()))
+        counts: Counter[Fact] = Counter({"other_script": int(is_other.sum())})
         for grouping in partition.groupings:
             groups = grouping.keys["group"]
             counts.update(("rows_of", group) for group in groups.to_pylist())

@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 
 import pyarrow as pa
 
-from saiten.infra.buffers import is_list, to_numpy
+from saiten.infra.buffers import Array, is_list, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import MAX_FACTS, Fact, Facts
@@ -49,8 +49,10 @@ def listed_labels(metric: BoundMetric) -> tuple[str, ...]:
     return getattr(source and source.kind, "listed", None) or ()
 
 
-def count_labels(partition: LoadedPartition, *sources: Input | None) -> dict[Fact, int]:
-    """The fact (input's name, label) for each label that occurs.
+def count_labels(
+    partition: LoadedPartition, *sources: Input | None, rows: Array | None = None
+) -> dict[Fact, int]:
+    """The fact (input's name, label) for each label that occurs, in a mask of `rows` or in all.
 
     Of integers the rules ask only which ones occur, and in how many rows altogether. So once the
     first rows have shown them all, the other rows are counted under the first label, unread.
@@ -58,6 +60,7 @@ def count_labels(partition: LoadedPartition, *sources: Input | None) -> dict[Fac
     counts: dict[Fact, int] = {}
     for source in filter(None, sources):
         values = partition.read(source).values
+        values = values if rows is None else values.filter(rows)
         labels = values.flatten() if is_list(values.type) else values
         codes, width = to_numpy(labels.indices), len(labels.dictionary)
         sizes = tally(codes[:_FIRST_ROWS], width)

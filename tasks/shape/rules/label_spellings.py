@@ -117,7 +117,7 @@ class LabelSpellings(Rule):
         for label in strangers:
             if not label.strip() or (numeric and marks_no_value(label)):
                 changes[label] = MISSING
-            elif len(matches := spellings.get(spelling_key(label), ())) == 1:
+            elif len(matches := spellings.get(spelling_key(label), [])) == 1:
                 changes.setdefault(label, matches[0])
         return changes
 

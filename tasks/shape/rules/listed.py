@@ -1,4 +1,4 @@
-"""References that were stored as the text of a list: `"['Oslo', 'Christiania']"`."""
+"""References or labels that were stored as the text of a list: `"['Oslo', 'Christiania']"`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ import pyarrow as pa
 from saiten.infra.buffers import is_text
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Text, Texts
+from saiten.metrics.classification.kinds import Labels
 from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.read.formats.lists import texts_in
-from saiten.tasks.read.tables.spelled_lists import RULE, count_predicted_lists, lists_are_answers
+from saiten.tasks.read.stage import count_predicted_lists, lists_are_answers
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.printed import PrintedColumn
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
@@ -30,6 +31,50 @@ class Listed(Rewrite):
         return _LISTS
 
 
+class ListedOrNull(Listed):
+    def apply(self, values: pa.Array) -> pa.Array:
+        cells = values.dictionary_encode()
+        lists = pa.array(map(texts_in, cells.dictionary.to_pylist()), _LISTS)
+        return lists.take(cells.indices)
+
+
+@dataclass(frozen=True)
+class ListedLabels(Rule):
+    """Reads lists of labels or tags, as from CSV, where every cell that is not empty spells one.
+
+    A column of nothing but lists of one is left to `PrintedColumn`.
+    """
+
+    name = PrintedColumn.name
+    source: Input
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        for source in metric.inputs():
+            if isinstance(source.kind, Labels) and is_text(metric.type_of(source)):
+                yield cls(source)
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        texts, others = partition.values(self.source), 0
+        for some in (texts[:1], texts):  # the first row usually settles it
+            for value in some.unique():
+                if (cell := value.as_py()) and cell.strip():
+                    if (items := texts_in(cell)) is None:
+                        return Facts({"plain": 1})
+                    others += len(items) != 1
+        return Facts({"not of one": others})
+
+    def refuted(self, facts: Facts, unseen_rows: int) -> bool:
+        return facts["plain"] > 0
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        if facts["not of one"]:
+            yield Ruling(
+                f"Column {self.source.quoted} spells lists, whose items were read as the labels.",
+                rewrites={self.source.name: ListedOrNull()},
+            )
+
+
 @dataclass(frozen=True)
 class ListedReferences(Rule):
     """Reads several references, where every cell that is not empty spells a list of texts.
@@ -37,7 +82,7 @@ class ListedReferences(Rule):
     A column of nothing but lists of one is left to `PrintedColumn`.
     """
 
-    name = RULE
+    name = "lists"
     prediction: Input
     reference: Input
 
@@ -56,14 +101,14 @@ class ListedReferences(Rule):
                 if (items := texts_in(cell)) is None:
                     return Facts({"plain": 1})
                 others += len(items) != 1
-        predicted = count_predicted_lists(partition.values(self.prediction))
+        predicted = Facts({**count_predicted_lists(partition.values(self.prediction))})
         return Facts.merge([predicted, Facts({"not of one": others})])
 
     def refuted(self, facts: Facts, unseen_rows: int) -> bool:
         return facts["plain"] > 0
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
-        if facts["not of one"] and not lists_are_answers(facts, self.reference.quoted):
+        if facts["not of one"] and not lists_are_answers(facts.counts, self.reference.quoted):
             yield Ruling(
                 f"Column {self.reference.quoted} spells lists, whose items were read as the "
                 "references.",

@@ -39,6 +39,8 @@ class TwoClasses(Rule):
     prediction: Input | None
     score: Input | None
     listed: tuple[str, ...]
+    weight: str | None
+    """A row of weight 0 is often padding, whose label is no class."""
 
     @classmethod
     def of_inputs(cls, metric: BoundMetric) -> Iterable[Self]:
@@ -47,17 +49,19 @@ class TwoClasses(Rule):
         unit = getattr(metric.metric, "unit", "row")
         lists = any(is_list(metric.type_of(side)) for side in (reference, prediction) if side)
         if reference and (unit == "token" or (unit == "row" and not lists)):
-            yield cls(reference, prediction, metric.input("score", Scores), listed_labels(metric))
+            score, weight = metric.input("score", Scores), metric.plan.binding(metric.label).weight
+            yield cls(reference, prediction, score, listed_labels(metric), weight)
 
     def columns(self) -> list[str]:
-        return [] if self.listed else super().columns()
+        return [] if self.listed else [*super().columns(), *filter(None, [self.weight])]
 
     def count(self, partition: LoadedPartition) -> Facts:
         if self.listed:
             return Facts()
         counts: dict[Fact, int] = {}
+        weighted = partition.weights(self.weight) != 0 if self.weight else None
         for side in filter(None, (self.reference, self.prediction)):
-            found = count_labels(partition, side)
+            found = count_labels(partition, side, rows=weighted)
             as_text = is_text(partition.values(side).type)  # any other fraction is an invalid row
             counts |= {fact: n for fact, n in found.items() if as_text or not is_fraction(fact[1])}
         widths = count_widths(partition.values(self.score)) if self.score else {}

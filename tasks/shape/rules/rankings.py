@@ -122,7 +122,7 @@ class RespelledIds(Rule):
             return Facts()
         names = [name or "" for name in batch.systems.dictionary.to_pylist()]
         systems, queries = to_numpy(batch.systems.indices), batch.shared(match)
-        matched = queries.found.count() > 0
+        matched = queries.retrieved.count() > 0
         sizes = np.bincount(systems[matched], minlength=len(names))
         # A system with many matches here has many in all, so its other rows decide nothing.
         open_rows = ~matched & (queries.judged.count() > 0) & (sizes <= _MANY_MATCHES)[systems]

@@ -33,6 +33,12 @@ class BoundMetric:
         metric = self.plan.metrics[self.label]
         return metric.metric if isinstance(metric, PerValue) else metric
 
+    def involves(self, classes: Sequence[type]) -> bool:
+        """Whether the metric, its statistic or the kind of an input is of any of these classes."""
+        statistic = self.plan.binding(self.label).statistic
+        parts = [self.metric, statistic, *statistic.inputs().values()]
+        return any(isinstance(part, tuple(classes)) for part in parts)
+
     def is_set(self, option: str) -> bool:
         """Whether the user gave this option."""
         return option in self.plan.settings.choices[self.label].metric.model_fields_set

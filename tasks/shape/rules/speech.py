@@ -30,9 +30,9 @@ class IdForm:
 
 
 _ID_FORMS = {
-    # utt_001, 1089-134686-0000, 84a0101 or 0001, but neither 1st nor 1984
+    # utt_001, 1089-134686-0000, 84a0101 or 0001, but neither 1st nor 1984, nor a code alone
     "begin with an utterance id": IdForm(
-        r"^(?P<id>(?:[A-Za-z][A-Za-z_./-]*\d|\d+[A-Za-z_-]+\d|0\d)[\w./-]*)(?:\s|$)", "kaldi", 2
+        r"^(?P<id>(?:[A-Za-z][A-Za-z_./-]*\d|\d+[A-Za-z_-]+\d|0\d)[\w./-]*)\s+\S", "kaldi", 2
     ),
     # A few sentences may well begin with a year or an amount.
     "begin with a number, as if it were their id": IdForm(r"^(?P<id>\d+)\s+[^\d\s]", "kaldi", 20),

@@ -1,6 +1,21 @@
 """The table of rules. `docs/reading.md` says what each of them reads or refuses."""
 
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
 from saiten.infra.errors import InputError
+from saiten.metrics.answers.exact_match import ExactMatches
+from saiten.metrics.base.kinds import Kind, Text, Texts
+from saiten.metrics.base.metric import Metric
+from saiten.metrics.captions.meteor import Meteor
+from saiten.metrics.classification.kinds import Label, Scores
+from saiten.metrics.classification.ratings import Rating
+from saiten.metrics.judge.statistic import JudgedRatings
+from saiten.metrics.models.neural import EncoderMetric
+from saiten.metrics.retrieval.query_mean import QueryMean
+from saiten.metrics.speech.error_rates import ErrorRate
+from saiten.metrics.spice.metric import Spice
+from saiten.metrics.text.rouge import RougeLsum
 from saiten.tasks.shape.rules.answers import FloatsAsText
 from saiten.tasks.shape.rules.class_scores import ClassOrder, OwnConfidence
 from saiten.tasks.shape.rules.decomposed import DecomposedSide
@@ -10,7 +25,7 @@ from saiten.tasks.shape.rules.judges import AnsweringModels, FailedVerdicts
 from saiten.tasks.shape.rules.label_counts import NotLabels
 from saiten.tasks.shape.rules.label_spellings import LabelSpellings
 from saiten.tasks.shape.rules.language import InferredLanguage, SuitableTokenizer
-from saiten.tasks.shape.rules.listed import ListedReferences
+from saiten.tasks.shape.rules.listed import ListedLabels, ListedReferences
 from saiten.tasks.shape.rules.names import UntidyNames
 from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass
 from saiten.tasks.shape.rules.printed import PrintedAgainstProse, PrintedColumn
@@ -20,30 +35,39 @@ from saiten.tasks.shape.rules.sentences import RunningText
 from saiten.tasks.shape.rules.speech import UtteranceIds
 from saiten.tasks.shape.rules.token_labels import TokenLabels
 
-BEFORE_MEASURING: list[list[type[Rule]]] = [
-    [PrintedColumn, ListedReferences],
-    [DecomposedSide],
-    [TokenLabels, EnglishCaptions, InferredLanguage, RunningText],
-    [LabelSpellings, OtherScript],
-    [PositiveClass, BinaryAverage],
+Rules: TypeAlias = Mapping[type[Rule], Sequence[type]]
+"""Each rule with what it is about: kinds of input, or else classes of metric or of statistic.
+It is asked only about the metrics that involve one of them."""
+
+BEFORE_MEASURING: list[Rules] = [
+    {PrintedColumn: [Kind], ListedLabels: [Label], ListedReferences: [Texts]},
+    {DecomposedSide: [Text, Texts]},
+    {
+        TokenLabels: [Label],
+        EnglishCaptions: [Spice, Meteor],
+        InferredLanguage: [Texts],
+        RunningText: [RougeLsum],
+    },
+    {LabelSpellings: [Label], OtherScript: [EncoderMetric]},
+    {PositiveClass: [Label], BinaryAverage: [Label]},
 ]
 """These may change how the rows are read. Each round sees the rulings of those before it."""
 
-WHILE_MEASURING: list[type[Rule]] = [
-    PrintedAgainstProse,
-    UntidyNames,
-    NotLabels,
-    ClassOrder,
-    OwnConfidence,
-    SuitableTokenizer,
-    FloatsAsText,
-    UtteranceIds,
-    RespelledIds,
-    LongTable,
-    FailedVerdicts,
-    AnsweringModels,
-    UntunedLayer,
-]
+WHILE_MEASURING: Rules = {
+    PrintedAgainstProse: [Texts],
+    UntidyNames: [Metric],
+    NotLabels: [Label, Rating],
+    ClassOrder: [Scores],
+    OwnConfidence: [Scores],
+    SuitableTokenizer: [Texts],
+    FloatsAsText: [ExactMatches],
+    UtteranceIds: [ErrorRate],
+    RespelledIds: [QueryMean],
+    LongTable: [QueryMean],
+    FailedVerdicts: [JudgedRatings],
+    AnsweringModels: [JudgedRatings],
+    UntunedLayer: [EncoderMetric],
+}
 """These only note or refuse, so no partition is read for them alone. Their facts include those
 that the kinds and statistics count."""
 

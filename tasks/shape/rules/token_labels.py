@@ -55,7 +55,8 @@ class TokenLabels(Rule):
         labels, offsets = list_buffers(truth)
         sizes = np.diff(offsets)
         strangers = where(labels, lambda name: name not in UNSCORED and not parse_tag(name))
-        tagged = (sizes > 1) & (_by_row(strangers, offsets) == 0)
+        untagged = _by_row(strangers, offsets)
+        tagged = (sizes > 1) & (2 * untagged < sizes)  # [CLS] or X among tags is an invalid row
         counts: dict[Fact, int] = {"tagged": int(tagged.sum())}
         for side in (truth, predicted):
             counts |= {("tag", tag): 1 for tag in _tags_in(side, tagged)}
@@ -63,7 +64,7 @@ class TokenLabels(Rule):
             predicted_sizes = to_numpy(predicted.value_lengths())
             counts["unequal"] = int(((sizes != predicted_sizes) & (predicted_sizes > 0)).sum())
             inside = _by_row(where(labels, "O".__ne__), offsets)
-            others = (sizes > 1) & ~(tagged & (inside < sizes))  # those may be sets of labels
+            others = (sizes > 1) & ~((untagged == 0) & (inside < sizes))  # those may be sets
             counts |= _count_repeats(truth.filter(others), predicted_sizes[others])
         return Facts(counts)
 

@@ -5,13 +5,15 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.infra.errors import InputError
 from saiten.infra.storage.files import Folder
 from saiten.infra.threads import InProcessExecutor
 from saiten.tasks.plan.binding import make_plan
+from saiten.tasks.read import stage
 from saiten.tasks.read.dataset import open_files
 from saiten.tasks.settings.run import Settings
+from saiten.tasks.shape.classes import with_classes
 
 
 @dataclass
@@ -64,9 +66,8 @@ def read(tmp_path_factory):
         dataset = pickle.loads(pickle.dumps(open_files(settings, settings)))
         spelled = settings.model_copy(update={"per_row": True})  # so that numbers stay as written
         plan = make_plan(spelled, dataset.schema, dataset.name)
-        parts = dataset.split(
-            plan, InProcessExecutor(Folder(str(tmp_path_factory.mktemp("scratch"))))
-        )
+        executor = InProcessExecutor(Folder(str(tmp_path_factory.mktemp("scratch"))))
+        parts = with_classes(plan, stage.read(dataset, plan.request(), executor))
         partitions = pickle.loads(pickle.dumps(parts.partitions))
         assert all(part.read([]).num_rows == part.rows > 0 for part in partitions)
         assert len({part.key for part in partitions}) == len(partitions)
@@ -107,14 +108,10 @@ def refusal(run):
 def small_blocks(monkeypatch):
     """Makes a few kilobytes cross every boundary that gigabytes do."""
     from saiten.tasks.read.formats import json_document, streams, xlsx
-    from saiten.tasks.read.formats import json_document as json_cursor
-    from saiten.tasks.read.formats import jsonl as records
     from saiten.tasks.read.join import by_id
 
     monkeypatch.setattr(streams, "BLOCK_BYTES", 61)
-    monkeypatch.setattr(records, "HEAD_BYTES", 61)
     monkeypatch.setattr(streams, "PIECE_BYTES", 257)
-    monkeypatch.setattr(json_cursor, "_BLOCK_BYTES", 7)
     monkeypatch.setattr(json_document, "_BATCH_ROWS", 3)
     monkeypatch.setattr(xlsx, "_BATCH_ROWS", 3)
     monkeypatch.setattr(by_id, "OTHER_ROWS", 4)

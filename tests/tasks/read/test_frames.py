@@ -12,6 +12,7 @@ from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import InputError
 from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
+from saiten.tasks.read.stage import read
 from saiten.tasks.settings.run import Scoring
 
 COLUMNS = {"target": [1.0, 2.0], "prediction": [1.0, 6.0]}
@@ -56,7 +57,8 @@ def test_columns_without_names_are_refused(frame):
 def test_a_partition_travels_without_the_rest_of_its_frame():
     scoring = Scoring.parse({"metrics": "mae", "partition_rows": 10})
     dataset = open_frame({name: np.arange(2_000.0) for name in ("target", "prediction", "other")})
-    part = dataset.split(make_plan(scoring, dataset.schema, ""), InProcessExecutor()).partitions[3]
+    request = make_plan(scoring, dataset.schema, "").request()
+    part = read(dataset, request, InProcessExecutor()).partitions[3]
     assert len(sent := pickle.dumps(part)) < 4_000
     assert pickle.loads(sent).read(["target"])["target"].to_pylist() == list(range(30, 40))
     assert part.locate(1) == "Row 31 (counting from 0)"

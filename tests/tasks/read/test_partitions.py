@@ -8,9 +8,9 @@ import pytest
 
 from saiten.infra.storage.remote import RemotePath
 from saiten.tasks.plan.binding import make_plan
-from saiten.tasks.read import dataset
+from saiten.tasks.read import stage
 from saiten.tasks.read.dataset import open_files
-from saiten.tasks.read.tables import partitions as sizing
+from saiten.tasks.read.tables import partitions
 from saiten.tasks.read.tables.partitions import InPlace
 from saiten.tasks.settings.run import Settings
 
@@ -30,7 +30,7 @@ def test_small_row_groups_are_packed_and_read_in_place(read):
 
 @pytest.mark.parametrize("distinct", [100, 2])
 def test_wide_rows_make_partitions_of_fewer_rows(distinct, read, monkeypatch):
-    monkeypatch.setattr(sizing, "PARTITION_BYTES", 100_000)
+    monkeypatch.setattr(partitions, "PARTITION_BYTES", 100_000)
     texts = [f"{row % distinct} " + "word " * 700 for row in range(100)]
     pq.write_table(pa.table({"prediction": texts, "reference": texts}), "a.parquet")
     found = read("a.parquet", "bleu")
@@ -46,11 +46,11 @@ def is_light(table, metric):
     pq.write_table(table, "a.parquet")
     settings = Settings.parse({"input": "a.parquet", "metrics": metric})
     found = open_files(settings)
-    return found.is_light(make_plan(settings, found.schema, found.name))
+    return stage.is_light(found, make_plan(settings, found.schema, found.name).request())
 
 
 def test_only_the_columns_that_are_read_make_a_dataset_heavy(monkeypatch):
-    monkeypatch.setattr(dataset, "_LIGHT_OTHER_BYTES", 100_000)
+    monkeypatch.setattr(stage, "_LIGHT_OTHER_BYTES", 100_000)
     assert is_light(numbers(4_000, "unread", "unread too"), "mae")
     assert not is_light(numbers(8_000), "mae")
 
