@@ -1,7 +1,7 @@
-"""Finds the rows that share a key, exactly, without any one task holding every key.
+"""Finds the rows that share a key: within one table, or across all partitions.
 
-Most tables have no such rows, so only the keys' hashes move at first. Whole rows move only where a
-hash occurs twice.
+Most tables have no such rows, so the keys' hashes are sorted first. The keys themselves are
+compared, and whole rows move between tasks, only where a hash occurs twice.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,18 +10,20 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array
+from saiten.infra.buffers import Array, is_text, to_numpy
 from saiten.infra.executor import Executor, Job, Store
-from saiten.tasks.regroup import (
+from saiten.infra.hashing import hash_rows
+from saiten.infra.shuffle import (
     Routed,
     RoutedBlob,
     Shard,
     by_hash,
-    regroup,
     shards_of,
+    shuffle,
     write_segments,
 )
 
@@ -38,6 +40,8 @@ MOST_LISTED = 100_000
 
 @dataclass(frozen=True)
 class Repeats:
+    """What sorting the hashes of some keys has shown."""
+
     keys: int
     """How many hashes were compared."""
     rows: int
@@ -60,21 +64,39 @@ class Repeats:
         return Repeats(keys, rows, np.concatenate(listed) if rows <= MOST_LISTED else None)
 
 
+def names_a_row(ids: pa.Array) -> Array:
+    """A mask of the plain values that are ids. Empty text is none, as in CSV."""
+    named = pc.not_equal(ids, "").fill_null(False) if is_text(ids.type) else ids.is_valid()
+    return to_numpy(named)
+
+
+def repeated_rows(keys: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
+    """A mask of the rows that equal an earlier row in all of these columns.
+
+    >>> repeated_rows([pa.array([1, 2, 1, 1]), pa.array(["a", "a", "b", "a"])]).tolist()
+    [False, False, False, True]
+    """
+    if not Repeats.among(hash_rows(keys)).rows:
+        return np.zeros(len(keys[0]), bool)
+    rows = pl.DataFrame(pa.table({str(index): column for index, column in enumerate(keys)}))
+    return ~rows.to_struct().is_first_distinct().to_numpy()
+
+
 def find_repeats(
     hashes_of: Callable[[Item], Array], items: Sequence[Item], rows: int, executor: Executor
 ) -> Repeats:
-    """`hashes_of` gives a uint64 for each row of an item, and the items have `rows` in all."""
+    """Compares the hashes that `hashes_of` gives for the items, which have `rows` in all."""
     if rows <= SHARD_HASHES:  # so few need no scratch storage, which a cluster may lack
         return Repeats.among(np.concatenate(executor.map("Checking ids", hashes_of, items)))
     count, executor = -(-rows // SHARD_HASHES), executor.with_scratch()
     write = partial(_write_sorted, hashes_of, count, executor.scratch)
     blobs = executor.map("Checking ids", write, list(enumerate(items)))
     shards = list(filter(None, shards_of(executor.scratch, blobs, count)))
-    found = Repeats.among(np.empty(0, np.uint64))
+    repeats = Repeats.among(np.empty(0, np.uint64))
     if shards:
-        [found] = executor.run(Job("Checking ids", _repeats_in, shards, Repeats.merge))
+        [repeats] = executor.run(Job("Checking ids", _repeats_in, shards, Repeats.merge))
     executor.scratch.delete("repeats/hashes")
-    return found
+    return repeats
 
 
 def gather_repeats(
@@ -91,7 +113,7 @@ def gather_repeats(
     """
     count = 1 if repeats.hashes is not None else -(-rows // SHARD_ROWS)
     route = partial(_route, rows_of, repeats.hashes, count)
-    shards, _ = regroup("Checking ids", route, items, count, f"repeats/{folder}", executor)
+    shards, _ = shuffle("Checking ids", route, items, count, f"repeats/{folder}", executor)
     return list(filter(None, shards))
 
 

@@ -1,1 +1,1 @@
-"""The third stage: from rows to merged sums, for any metric and on any executor."""
+"""The stage from rows to merged sums, for any metric and any executor. Start at measure.py."""

@@ -1,4 +1,4 @@
-"""Runs the corpus passes that the statistics ask for."""
+"""Runs the corpus passes: what statistics must know of all rows before they measure any."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,13 +6,10 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from saiten.infra.executor import Executor, Job
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.tasks.digest import digest
-from saiten.tasks.plan.binding import Binding
-from saiten.tasks.plan.layout import Layout
-from saiten.tasks.plan.plan import Plan
-from saiten.tasks.shape.indexing import IndexedPartition, PartitionIndex
+from saiten.infra.hashing import digest
+from saiten.metrics.base.statistic import Batch, CorpusPass
+from saiten.tasks.plan.plan import Binding, Layout, Plan
+from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
 
 Piece = TypeVar("Piece")
@@ -28,15 +25,15 @@ class PassResult:
 Passes: TypeAlias = Mapping[Binding, PassResult]
 
 
-def run_corpus_passes(plan: Plan, index: PartitionIndex, executor: Executor) -> Passes:
+def run_corpus_passes(plan: Plan, table: IndexedTable, executor: Executor) -> Passes:
     results = {}
-    if plan.long and index.long:
-        results = dict(run_corpus_passes(plan.long, index.long, executor))
-    for binding in dict.fromkeys(own for b in plan.measured for own in b.corpus_passes):
+    if plan.long and table.long:
+        results = dict(run_corpus_passes(plan.long, table.long, executor))
+    for binding in dict.fromkeys(needed for b in plan.measured for needed in b.corpus_passes):
         step = binding.step
         assert isinstance(step, CorpusPass)
-        outcome = step.run(_Corpus(binding, plan.layout, index.parts, executor))
-        basis = step.fingerprint(outcome) or [part.partition.key for part in index.parts]
+        outcome = step.run(_Corpus(binding, plan.layout, table.parts, executor))
+        basis = step.fingerprint(outcome) or [part.partition.key for part in table.parts]
         fingerprint = digest(step.identity(), binding.columns, binding.rewrites, basis)
         results[binding] = PassResult(outcome, fingerprint)
     return results
@@ -44,11 +41,13 @@ def run_corpus_passes(plan: Plan, index: PartitionIndex, executor: Executor) -> 
 
 def outcomes_for(binding: Binding, passes: Passes) -> dict[Any, Any]:
     """What a statistic's corpus passes found, as `Batch.corpus_passes` holds it."""
-    return {own.step: passes[own].outcome for own in binding.corpus_passes}
+    return {needed.step: passes[needed].outcome for needed in binding.corpus_passes}
 
 
 @dataclass(frozen=True)
 class _Corpus:
+    """Implements `Corpus`."""
+
     binding: Binding
     layout: Layout
     parts: Sequence[IndexedPartition]

@@ -1,4 +1,9 @@
-"""The sums behind `per=`. metrics/base/per_value.py has the formula that reads them."""
+"""The sums behind `per=`, and behind `--group` for metrics that read single rows.
+
+Rows are summed as always, under one more key: `VALUE`. What follows depends on what is resampled.
+Few values stay apart in the sums, and their rows are resampled. Many values are shuffled to where
+all their sums meet and scored there, and each is then one row of a mean.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,76 +18,88 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Job
-from saiten.infra.executors.in_process import InProcessExecutor
-from saiten.metrics.base import moments
-from saiten.metrics.base.cells import find_cells, sorted_cells
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.ordered import OrderStatistic
-from saiten.metrics.base.per_value import ROWS, VALUE, PerValue
-from saiten.metrics.base.score_table import ScoredRows
+from saiten.infra.hashing import hash_rows
+from saiten.infra.shuffle import Shard, shards_of
+from saiten.infra.threads import InProcessExecutor
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.ordered import OrderStatistic, ScoredRows
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
-from saiten.tasks.aggregate.partial_sums import PartialSums
-from saiten.tasks.aggregate.records import StoredRecords, scored_rows
-from saiten.tasks.aggregate.reserved_names import RESERVED, unescaped
+from saiten.metrics.base.sums import ORIGIN, Sums, find_cells, sorted_cells
+from saiten.tasks.aggregate.order_statistics import StoredRecords, scored_rows
+from saiten.tasks.aggregate.partial_sums import RESERVED, PartialSums, unescaped
 from saiten.tasks.aggregate.summing import with_rows
+from saiten.tasks.per_value import ROWS, VALUE, PerValue
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.regroup import Shard, shards_of
-from saiten.tasks.shape.indexing import PartitionIndex
-from saiten.tasks.slices import SliceKey
+from saiten.tasks.shape.grouping import Grouping
+from saiten.tasks.shape.indexing import IndexedTable
+from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.slices import as_text
 
 SHARD_ENTRIES = 1 << 19
+"""About how many entries one task scores."""
 GIANT_BYTES = 96 << 20
 """A larger shard holds a value with very many rows, and is ranked by many tasks."""
 _BLOCK_NUMBERS = 1 << 21
+"""About how many numbers the totals of the values that are scored at once may hold."""
 _ENTRIES = "<entries>"
 
 
-def value_shards(plan: Plan, index: PartitionIndex) -> dict[str, int]:
+def value_shards(plan: Plan, table: IndexedTable, slices_per_row: int) -> dict[str, int]:
     """For each column of `per=` that has many values, how many shards they are spread over."""
-    entries = sum(index.rows.values()) * (1 + len(plan.layout.slicings))
+    entries = sum(table.rows.values()) * slices_per_row
     columns = {binding.per for binding in plan.bindings.values() if binding.per}
-    return dict.fromkeys(columns - index.few_values, -(-entries // SHARD_ENTRIES))
+    return dict.fromkeys(columns - table.few_values, -(-entries // SHARD_ENTRIES))
 
 
-def keyed_by_value(found: PartialSums) -> PartialSums:
-    """Few values were measured as slices. Here they become a key within the real slices."""
+def keyed_by_value(
+    groupings: Sequence[Grouping], partition: LoadedPartition, column: str, many_values: bool
+) -> list[Grouping]:
+    """The groupings with the key `VALUE`.
 
-    def rekeyed(table: Sums) -> Sums:
-        encoded = plain(table.keys["group"]).dictionary_encode()
-        parsed = [SliceKey.parse(key) for key in encoded.dictionary.to_pylist()]
-        values = [json.dumps(dict(key.slice)[VALUE], ensure_ascii=False) for key in parsed]
-        slices = [
-            SliceKey(k.system, tuple(p for p in k.slice if p[0] != VALUE)).key for k in parsed
+    For few values, that is the value as JSON. For many, it is a hash of the value and the slice,
+    and the value also chooses the bucket, as all its rows are resampled together.
+    """
+    if not many_values:
+        texts = as_text(partition.column(column))
+        names = [json.dumps(text, ensure_ascii=False) for text in texts.dictionary.to_pylist()]
+        values = pa.DictionaryArray.from_arrays(texts.indices, pa.array(names, pa.large_string()))
+        return [
+            each.with_key(VALUE, values if each.rows is None else values.take(each.rows))
+            for each in groupings
         ]
-        group, value = (
-            pa.array(t, pa.large_string()).take(encoded.indices) for t in (slices, values)
-        )
-        own = {name: key for name, key in table.keys.items() if name not in RESERVED}
-        return Sums(
-            {"group": group, "bucket": table.keys["bucket"], VALUE: value, **own}, table.columns
-        )
-
-    counts = rekeyed(found.counts)
-    sums = None if found.sums is None else with_rows(rekeyed(found.sums), counts).added_up()
-    counts = Sums({name: counts.keys[name] for name in RESERVED}, counts.columns).added_up()
-    conventions = {**found.conventions, "resampled": "rows"}
-    return PartialSums(counts, sums, found.row_facts, conventions=conventions)
+    hashes, keyed = hash_rows([partition.column(column)]), []
+    bucket_bits = partition.bucket_bits(hashes)
+    for grouping in groupings:
+        slices = grouping.keys["group"]
+        salts = hash_rows([slices.dictionary])[to_numpy(slices.indices)]
+        by_value = Grouping.of(slices, grouping.rows, bucket_bits, grouping.buckets)
+        keyed.append(by_value.with_key(VALUE, pa.array(grouping.of_members(hashes) + salts)))
+    return keyed
 
 
-def score_values(
+def finish_few_values(merged: PartialSums) -> PartialSums:
+    """Moves each value's rows from the counts into the sums, where the formula reads them."""
+    counts, sums = merged.counts, merged.sums
+    if sums is not None:
+        keys = {name: plain(sums.keys[name]) for name in (*RESERVED, VALUE, *sums.keys)}
+        sums = with_rows(Sums(keys, sums.columns), counts).added_up()
+    by_slice = Sums({name: plain(counts.keys[name]) for name in RESERVED}, counts.columns)
+    conventions = {**merged.conventions, "resampled": "rows"}
+    return PartialSums(by_slice.added_up(), sums, merged.row_facts, conventions=conventions)
+
+
+def finish_many_values(
     statistic: Statistic,
     metrics: Mapping[str, Metric],
-    found: PartialSums,
+    merged: PartialSums,
     outcomes: Mapping[Any, Any],
-    count: int,
+    shard_count: int,
     executor: Executor,
 ) -> dict[str, PartialSums]:
-    """Each of many values is scored where all its rows meet, and is then one row of a mean."""
+    """Scores each value in its shard, and returns the sums of those scores by metric label."""
     averaged = [metric for metric in metrics.values() if isinstance(metric, PerValue)]
-    scorer = _Scorer(statistic, averaged, outcomes)
-    shards = list(filter(None, shards_of(executor.scratch, found.records, count)))
+    scorer = _ValueScorer(statistic, averaged, outcomes)
+    shards = list(filter(None, shards_of(executor.scratch, merged.records, shard_count)))
     is_giant = [isinstance(statistic, OrderStatistic) and s.size > GIANT_BYTES for s in shards]
     parts = [
         scorer.giant(shard, executor)
@@ -92,15 +109,15 @@ def score_values(
     if usual := [shard for shard, giant in zip(shards, is_giant, strict=True) if not giant]:
         parts += executor.run(Job("Averaging", scorer, usual, _merge))
     sums: Sequence[Sums | None] = _merge(parts) if parts else [None] * len(averaged)
-    conventions = {**found.conventions, "resampled": "values"}
+    conventions = {**merged.conventions, "resampled": "values"}
     return {
         label: PartialSums(
-            _group_counts(found.counts, own) if metric.of_groups else found.counts,
-            own,
-            found.row_facts,
+            _group_counts(merged.counts, scored) if metric.of_groups else merged.counts,
+            scored,
+            merged.row_facts,
             conventions=conventions,
         )
-        for label, metric, own in zip(metrics, averaged, sums, strict=True)
+        for label, metric, scored in zip(metrics, averaged, sums, strict=True)
     }
 
 
@@ -109,7 +126,7 @@ def _merge(parts: list[list[Sums]]) -> list[Sums]:
 
 
 def _group_counts(of_rows: Sums, sums: Sums | None) -> Sums:
-    """Counts in which a group is a row. It still has every slice that `of_rows` has."""
+    """Counts groups instead of rows, as `--group` reports them. Every slice is kept."""
     if sums is None:
         return of_rows
     groups, none = sums.columns["values"] + sums.columns["undefined"], np.zeros(len(sums), np.int64)
@@ -119,7 +136,9 @@ def _group_counts(of_rows: Sums, sums: Sums | None) -> Sums:
 
 
 @dataclass(frozen=True)
-class _Scorer:
+class _ValueScorer:
+    """The task that scores a shard's values, and sums their scores for each metric."""
+
     statistic: Statistic
     metrics: Sequence[PerValue]
     outcomes: Mapping[Any, Any]
@@ -196,36 +215,34 @@ def _rows_in(piece: Shard, values: pa.Array) -> ScoredRows:
 
 
 def score_by_group(metric: Metric, rows: Array, sums: Sums) -> Array:
-    """The score of each value, whose number is the key `group`. Values lie on the leading axis."""
+    """Applies the formula to many groups at once. The key `group` holds each entry's index."""
     if not len(sums):
         return np.full(len(rows), np.nan)
     sums = sums.take(np.argsort(to_numpy(sums.keys["group"]), kind="stable"))
     numbers = to_numpy(sums.keys["group"])
-    own = unescaped({name: key for name, key in sums.keys.items() if name != "group"})
-    columns = unescaped({n: column for n, column in sums.columns.items() if n != moments.ORIGIN})
+    statistic_keys = unescaped({name: key for name, key in sums.keys.items() if name != "group"})
+    columns = unescaped({n: column for n, column in sums.columns.items() if n != ORIGIN})
     width = sum(column[0].size for column in columns.values())
-    kinds = len(find_cells(list(own.values()), len(sums)))
+    combinations = len(find_cells(list(statistic_keys.values()), len(sums)))
     # A block has only the keys of its own values, so that it stays small under many keys.
     block = max(
         1,
-        _BLOCK_NUMBERS // (width * kinds),
+        _BLOCK_NUMBERS // (width * combinations),
         int((_BLOCK_NUMBERS * len(rows) / (width * len(sums))) ** 0.5),
     )
-    bounds, scores = (
-        offsets_of(np.bincount(numbers, minlength=len(rows))),
-        np.full(len(rows), np.nan),
-    )
+    bounds = offsets_of(np.bincount(numbers, minlength=len(rows)))
+    scores = np.full(len(rows), np.nan)
     for first in range(0, len(rows), block):
         last = min(first + block, len(rows))
         span = slice(bounds[first], bounds[last])
         keys, cells = sorted_cells(
-            {name: key[span] for name, key in own.items()}, span.stop - span.start
+            {name: key[span] for name, key in statistic_keys.items()}, span.stop - span.start
         )
         totals = {}
         for name, column in columns.items():
             dense = np.zeros((last - first, max(1, len(cells)), *column.shape[1:]))
             dense[numbers[span] - first, cells.of_row] = column[span]
-            totals[name] = dense if own else dense[:, 0]
+            totals[name] = dense if statistic_keys else dense[:, 0]
         with np.errstate(all="ignore"):
             scores[first:last] = metric.value(Totals(rows[first:last], totals, keys, separate=True))
     return scores

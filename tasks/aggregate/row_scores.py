@@ -45,11 +45,9 @@ def score_rows(metric: Metric, batch: Batch, rows: Rows) -> pa.Table:
 
 
 def as_parquet(partition: LoadedPartition, scores: Mapping[str, pa.Table], plan: Plan) -> bytes:
-    """Some rows at a time, as their lines take many times the memory that they do."""
-    sink, scores = (
-        pa.BufferOutputStream(),
-        {label: table for label, table in scores.items() if len(table)},
-    )
+    """Writes a partition's lines a few at a time, as they take far more memory than its rows."""
+    sink = pa.BufferOutputStream()
+    scores = {label: table for label, table in scores.items() if len(table)}
     step = max(1, _LINES_AT_ONCE // max(1, len(scores)))
     with pq.ParquetWriter(sink, SCHEMA, compression="zstd", write_page_checksum=True) as writer:
         for start in range(0, partition.size if scores else 0, step):
@@ -84,9 +82,9 @@ def _lines(
         inputs.setdefault("source", tuple(filter(None, [layout.source])))
         if extraction and inputs.get("prediction") == (extraction.name,):
             inputs |= {"prediction": extraction.needs, "extracted": (extraction.name,)}
-        own = {role: shown(inputs.get(role, layout.inputs.get(role, ()))) for role in _SHOWN}
+        texts = {role: shown(inputs.get(role, layout.inputs.get(role, ()))) for role in _SHOWN}
         rows = pc.subtract(lines["row"], span.start)
-        for name, column in (about | own).items():
+        for name, column in (about | texts).items():
             lines = lines.append_column(name, column.cast(pa.large_string()).take(rows))
         pieces.append(lines.append_column("metric", pa.repeat(label, len(lines))))
     return pa.concat_tables(pieces).sort_by("row").select(SCHEMA.names).cast(SCHEMA)
@@ -109,6 +107,7 @@ def _name_rows(ids: Sequence[pa.Array]) -> pa.Array:
 
 
 def _shown(values: pa.Array) -> pa.Array:
+    """An input as text: JSON if it is nested, and hexadecimal if it is bytes."""
     if not pa.types.is_nested(values.type):
         return plain(as_text(values)) if "binary" in str(values.type) else values
     wrapped = pl.Series(_as_json(pa.table({"v": values})))

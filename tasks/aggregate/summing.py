@@ -8,94 +8,92 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, plain
 from saiten.infra.errors import RunError
-from saiten.metrics.base import moments
-from saiten.metrics.base.batch import Batch
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.ordered import OrderStatistic
-from saiten.metrics.base.per_value import ROWS
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.sums import Sums
-from saiten.tasks.aggregate.partial_sums import PartialSums
-from saiten.tasks.aggregate.reserved_names import escaped
-from saiten.tasks.plan.binding import Binding
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.sums import ORIGIN, Sums, moments_by_cell
+from saiten.tasks.aggregate.partial_sums import PartialSums, escaped
+from saiten.tasks.per_value import ROWS, VALUE
+from saiten.tasks.plan.plan import Binding
 from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.loaded import LoadedPartition
 
 
 def measure_rows(statistic: Statistic, batch: Batch, size: int) -> Rows:
-    """What the statistic gives for a batch, in terms of the `size` rows of its partition.
+    """Runs the statistic on a batch, and restates the result for the `size` rows of its partition.
 
-    `owners` are places in the partition, `skipped` marks each of its rows that has no score, and
-    the entries of such rows are gone.
+    `owners` are then indices in the partition, `skipped` marks each of its rows that has no score,
+    and the entries of such rows are gone.
     """
     rows = statistic.measure(batch) if len(batch) else Rows({})
     _check_lengths(statistic, rows, len(batch))
-    places, owners = batch.positions, rows.owners
-    skipped = np.full(size, places is not None)
-    skipped[slice(None) if places is None else places] = (
-        False if rows.skipped is None else rows.skipped
-    )
-    if places is not None:
-        owners = places if owners is None else places[owners]
+    positions, owners = batch.positions, rows.owners
+    skipped = np.full(size, positions is not None)
+    in_batch = slice(None) if positions is None else positions
+    skipped[in_batch] = False if rows.skipped is None else rows.skipped
+    if positions is not None:
+        owners = positions if owners is None else positions[owners]
     if rows.skipped is not None and rows.skipped.any():
         owners = np.arange(size) if owners is None else owners
         keep = ~skipped[owners]
-        owners, rows = (
-            owners[keep],
-            replace(
-                rows,
-                columns={name: column[keep] for name, column in rows.columns.items()},
-                keys={name: key.filter(keep) for name, key in rows.keys.items()},
-                moments=tuple(variable[keep] for variable in rows.moments),
-            ),
+        owners = owners[keep]
+        rows = replace(
+            rows,
+            columns={name: column[keep] for name, column in rows.columns.items()},
+            keys={name: key.filter(keep) for name, key in rows.keys.items()},
+            moments=tuple(variable[keep] for variable in rows.moments),
         )
     facts = {**batch.facts, **rows.facts}
     return replace(rows, owners=owners, skipped=skipped, facts=facts)
 
 
 def sum_partition(
-    binding: Binding, rows: Rows, partition: LoadedPartition, across_values: bool
+    binding: Binding,
+    rows: Rows,
+    partition: LoadedPartition,
+    groupings: Sequence[Grouping],
+    many_values: bool,
 ) -> PartialSums:
-    """The sums of what `measure_rows` gave. An order statistic's entries stay as they are.
+    """Sums what `measure_rows` gave under each grouping. An order statistic stays unsummed.
 
-    With `across_values`, entries have the key `VALUE`, and wait for the other rows of their value.
+    With `many_values` of `per=`, only the sums keep the key `VALUE`, so that the counts stay small.
     """
     assert rows.skipped is not None
     weights = None
     if binding.weight:
         weights = partition.weights(binding.weight)
         weights = np.where(rows.skipped, 0.0, weights) if rows.skipped.any() else weights
-    if binding.per and across_values:
-        coarse, groupings = partition.groupings_across(binding.per)
-        found = _counted(rows, coarse, partition.id_hashes, None)
+    if many_values:
+        by_slice = [grouping.without_key(VALUE) for grouping in groupings]
+        counted = _counted(rows, by_slice, partition.id_hashes, None)
     else:
-        groupings = partition.groupings_within(binding.per) if binding.per else partition.groupings
-        found = _counted(rows, groupings, partition.id_hashes, weights)
-    if not found.rows:
-        return found
+        counted = _counted(rows, groupings, partition.id_hashes, weights)
+    if not counted.rows:
+        return counted
     if isinstance(binding.step, OrderStatistic):
         entries = _unsummed(rows, groupings, weights)
-        return replace(found, sums=entries if len(entries) else None)
+        return replace(counted, sums=entries if len(entries) else None)
     sums = _summed(rows, groupings, weights)
-    if across_values:
-        return replace(found, sums=with_rows(sums, _counted(rows, groupings, None, weights).counts))
-    return replace(found, sums=sums, binary=_binary_columns(rows))
+    if many_values:
+        by_value = _counted(rows, groupings, None, weights).counts
+        return replace(counted, sums=with_rows(sums, by_value))
+    return replace(counted, sums=sums, binary=_binary_columns(rows))
 
 
 def with_rows(sums: Sums, counts: Sums) -> Sums:
-    """`sums` with the column `ROWS`, for what `Totals.rows` is to be under each key of `counts`.
+    """Adds the column `ROWS` to `sums`: the rows, or their weight, under each key of `counts`.
 
-    It comes as further entries, which add nothing to the other columns. They borrow the first
-    entry's own keys, or have null there if the rows gave no entry at all.
+    The counts come as further entries, which add nothing to the other columns. For the statistic's
+    keys they borrow those of the first entry, or have null if the rows gave no entry at all.
     """
     counts = counts.take(np.flatnonzero(counts.columns["rows"]))
     amounts = counts.columns.get("weight", counts.columns["rows"]).astype(np.float64)
     first = (sums if len(sums) else _null_entry(sums)).take(np.zeros(len(counts), np.int64))
-    nothing = {
-        name: c if name == moments.ORIGIN else np.zeros_like(c) for name, c in first.columns.items()
-    }
-    own = Sums(sums.keys, {**sums.columns, ROWS: np.zeros(len(sums))})
-    return Sums.concatenate([own, Sums({**first.keys, **counts.keys}, {**nothing, ROWS: amounts})])
+    zeros = {name: c if name == ORIGIN else np.zeros_like(c) for name, c in first.columns.items()}
+    entries = Sums(sums.keys, {**sums.columns, ROWS: np.zeros(len(sums))})
+    return Sums.concatenate(
+        [entries, Sums({**first.keys, **counts.keys}, {**zeros, ROWS: amounts})]
+    )
 
 
 def _null_entry(like: Sums) -> Sums:
@@ -130,7 +128,7 @@ def _summed(rows: Rows, groupings: Sequence[Grouping], weights: Array | None) ->
 
 
 def _unsummed(rows: Rows, groupings: Sequence[Grouping], weights: Array | None) -> Sums:
-    """Every entry that has any weight under its keys, once for each slice that its row is in."""
+    """Every entry whose weight is not 0, once for each slice that its row is in."""
     if weights is not None:
         weights = weights if rows.owners is None else weights[rows.owners]
         rows = replace(rows, columns={**rows.columns, "weight": weights})
@@ -159,14 +157,17 @@ def _is_binary(column: Array) -> bool:
 
 
 def _keyed(rows: Rows, grouping: Grouping) -> tuple[Sums, Array | None]:
-    """Also gives the entry of `rows` that each one repeats, unless they are the same."""
+    """The entries under a grouping's keys, and the entry of `rows` that each one repeats.
+
+    The second is None if every row is in exactly one slice.
+    """
     entries, members = grouping.spread(rows.owners)
     keys = {
         name: key if members is None else key.take(members) for name, key in grouping.keys.items()
     }
-    own = Sums(*escaped(rows.keys, rows.columns))
-    own = own if entries is None else own.take(entries)
-    return Sums({**keys, **own.keys}, own.columns), entries
+    measured = Sums(*escaped(rows.keys, rows.columns))
+    measured = measured if entries is None else measured.take(entries)
+    return Sums({**keys, **measured.keys}, measured.columns), entries
 
 
 def _sum(rows: Rows, grouping: Grouping, weights: Array | None) -> Sums:
@@ -180,7 +181,7 @@ def _sum(rows: Rows, grouping: Grouping, weights: Array | None) -> Sums:
         return sums
     chosen = slice(None) if repeats is None else repeats
     variables = tuple(variable[chosen] for variable in rows.moments)
-    products = moments.of_rows(variables, cells, None if weights is None else weights[chosen])
+    products = moments_by_cell(variables, cells, None if weights is None else weights[chosen])
     return Sums(sums.keys, {**sums.columns, **products})
 
 

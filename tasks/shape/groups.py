@@ -1,4 +1,8 @@
-"""`--group`: brings the rows of each group together, and makes them one row."""
+"""`--group`: shuffles the rows of each group together, and makes them one row.
+
+That is for the metrics that read a whole ranking or all the samples of a problem. Any other metric
+is averaged over the groups, as by `per=`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,27 +10,146 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import is_text, plain, to_numpy
+from saiten.infra.buffers import Array, is_text, offsets_of, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Partition, Store, concatenate
 from saiten.infra.hashing import digest, hash_rows
 from saiten.infra.parsing import as_floats
+from saiten.infra.quoting import private, quote
+from saiten.infra.shuffle import Routed, Shard, by_hash, read_table, shuffle, write_table
 from saiten.metrics.base.kinds import NUMBER, Column, Kind, Number
+from saiten.metrics.base.ordered import ScoreTable
 from saiten.metrics.base.statistic import Step
+from saiten.metrics.base.sums import Cells, find_cells
 from saiten.metrics.means.human import NumberOrBoolean
-from saiten.tasks.plan.plan import Binding, Layout, Plan
-from saiten.tasks.regroup import Routed, Shard, by_hash, read_table, regroup, write_table
-from saiten.tasks.shape.group_rows import KEY, UNRANKED, GroupRows, group_name, number_column
+from saiten.tasks.plan.plan import Binding, Gathering, Layout, Plan, RankedList
+from saiten.tasks.repeats import repeated_rows
 from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.slices import as_text
 from saiten.tasks.table import UNLABELLED
 
+KEY = "<group>"
+"""The column that holds a hash of each row's system and group."""
+UNRANKED = float(np.finfo(np.float64).min)
+"""The score of an item that was judged and not retrieved."""
 SHARD_ROWS = 1 << 19
 """About how many rows one task gathers."""
+
+
+@dataclass(frozen=True)
+class GroupRows:
+    """Turns each group into one row: a ranking with its judgements, or lists of samples."""
+
+    gathering: Gathering
+    shared: tuple[str, ...]
+    """The columns that must have one value in a group."""
+
+    def gathered(self, table: pa.Table) -> pa.Table:
+        """One row for each group in the table, which must hold all the rows of its groups."""
+        table, cells = self._checked(table)
+        columns = {name: plain(table[name]).take(cells.first_rows) for name in self.shared}
+        if UNLABELLED in table.column_names:
+            columns[UNLABELLED] = plain(table[UNLABELLED]).take(cells.first_rows)
+        bounds = offsets_of(np.bincount(cells.of_row))
+        for name, column in self.gathering.samples.items():
+            samples = plain(table[column]).take(np.argsort(cells.of_row, kind="stable"))
+            columns[name] = pa.LargeListArray.from_arrays(bounds, samples)
+        item = self.gathering.item
+        for ranking in self.gathering.rankings:
+            order, top, judged = self._ranked(table, cells, ranking)
+            ids = plain(table[item]) if item else pa.array(np.arange(len(table)))
+            grades = to_numpy(plain(table[number_column(ranking, "reference")]))
+            # A group with an invalid row gets no judgements, and so is counted as skipped.
+            judged &= np.repeat(np.bincount(cells.of_row, np.isnan(grades)) == 0, np.diff(bounds))
+            pairs = pa.StructArray.from_arrays(
+                [ids.take(order[judged]), grades[order[judged]]], ["id", "grade"]
+            )
+            [ranked], [judgements] = ranking.inputs.values()
+            columns[ranked] = pa.LargeListArray.from_arrays(
+                offsets_of(top)[bounds], ids.take(order[top])
+            )
+            columns[judgements] = pa.LargeListArray.from_arrays(offsets_of(judged)[bounds], pairs)
+        return pa.table(columns)
+
+    def pruned(self, table: pa.Table) -> pa.Table:
+        """The table without the rows that cannot matter, whatever rows are yet to come."""
+        table, cells = self._checked(table)
+        keep = np.full(len(table), bool(self.gathering.samples))
+        keep[cells.first_rows] = True
+        for ranking in self.gathering.rankings:
+            order, top, judged = self._ranked(table, cells, ranking)
+            keep[order[top | judged]] = True
+        return table.filter(keep)
+
+    def _checked(self, table: pa.Table) -> tuple[pa.Table, Cells]:
+        """The rows that count, and their groups. Refuses a group that contradicts itself."""
+        table = table.combine_chunks()
+        cells = find_cells([plain(table[KEY])], len(table))
+        if UNLABELLED in table.column_names:  # a group stays unlabelled only if all its rows are
+            labelled = ~to_numpy(plain(table[UNLABELLED]))
+            table = table.filter(
+                labelled | (np.bincount(cells.of_row, labelled) == 0)[cells.of_row]
+            )
+            cells = find_cells([plain(table[KEY])], len(table))
+        for name in self.shared[1:]:
+            hashes = hash_rows([table[name]])
+            differs = hashes != hashes[cells.first_rows][cells.of_row]
+            if differs.any():
+                row = int(differs.argmax())
+                raise InputError(
+                    f"{self._name(table, row)} has several values of {name!r}. With --group, a "
+                    "weight, a slice or a cluster belongs to the whole group. Make it the same in "
+                    "all its rows, or choose the rows with --where."
+                )
+        if (item := self.gathering.item) and self.gathering.rankings:
+            repeated = repeated_rows([table[KEY], table[item]])
+            if repeated.any():
+                row = int(repeated.argmax())
+                twice = private(f"the {item} {quote(table[item][row].as_py())}", f"one {item}")
+                raise InputError(
+                    f"{self._name(table, row)} has {twice} twice. "
+                    "Keep one row for each item, or name a finer --group."
+                )
+        return table, cells
+
+    def _name(self, table: pa.Table, row: int) -> str:
+        group = self.gathering.group
+        return group_name(group, table[group][row].as_py())
+
+    def _ranked(
+        self, table: pa.Table, cells: Cells, ranking: RankedList
+    ) -> tuple[Array, Array, Array]:
+        """The order of the rows, by group and then from the best down, and two masks in that order.
+
+        The first marks the results that a metric reads. The second marks the judgements: every row
+        with a grade, and the group's first row, so that each group has one.
+        """
+        scores, grades = (
+            to_numpy(plain(table[number_column(ranking, r)])) for r in ("score", "reference")
+        )
+        groups, rows = cells.of_row.astype(np.int32), np.arange(len(table))
+        entries = ScoreTable(
+            groups, -np.nan_to_num(scores), rows, np.zeros(len(rows), np.int16)
+        ).sorted()
+        order, same_group = entries.truth.copy(), entries.series[1:] == entries.series[:-1]
+        as_before = np.append(False, same_group & (entries.scores[1:] == entries.scores[:-1]))
+        if len(tied := np.flatnonzero(as_before | np.append(as_before[1:], False))):
+            ties = pl.DataFrame({"run": np.cumsum(~as_before[tied]), "row": order[tied]})
+            if item := self.gathering.item:  # trec_eval compares ids as text
+                key = pl.Series(plain(table[item]).take(order[tied]).cast(pa.large_string()))
+            else:
+                key = pl.Series(-grades[order[tied]])
+            order[tied] = ties.with_columns(key=key).sort("run", "key", descending=[False, True])[
+                "row"
+            ]
+        ranks = rows - offsets_of(np.bincount(groups))[entries.series]
+        top = (ranks < self.gathering.rankings[ranking]) & (entries.scores != -UNRANKED)
+        return order, top, (grades[order] != 0) | (ranks == 0)
 
 
 @dataclass(frozen=True)
@@ -50,20 +173,6 @@ class GroupPartition:
         return f"part {self.name.rpartition('/')[2]} of the groups"
 
 
-class _ScoreOrNull(Number):
-    def read(self, name: str, values: pa.Array) -> Column:
-        numbers = pc.if_else(values.is_null(), UNRANKED, as_floats(values))
-        return super().read(name, numbers)
-
-
-class _ScoredItems(Step):
-    unranked: bool
-
-    def inputs(self) -> Mapping[str, Kind]:
-        score = _ScoreOrNull() if self.unranked else NUMBER
-        return {"score": score, "reference": NumberOrBoolean()}
-
-
 class _Numbered(NamedTuple):
     number: int
     shard: Shard
@@ -80,7 +189,7 @@ def gather_groups(plan: Plan, index: IndexedTable, executor: Executor) -> list[P
     count = -(-sum(index.rows.values()) // SHARD_ROWS)
     layout = replace(plan.long.layout, bucketed=False)
     route = partial(_route, rows, layout, count)
-    shards, _ = regroup("Grouping", route, index.parts, count, "groups/long", executor)
+    shards, _ = shuffle("Grouping", route, index.parts, count, "groups/long", executor)
     key = digest(
         [part.partition.key for part in index.parts], rows, layout, count, plan.partition_rows
     )
@@ -92,6 +201,7 @@ def gather_groups(plan: Plan, index: IndexedTable, executor: Executor) -> list[P
 
 
 def _route(rows: GroupRows, layout: Layout, shards: int, part: IndexedPartition) -> Routed:
+    """Reads and checks a partition's rows, and routes each by its system and group."""
     gathering = rows.gathering
     loaded = LoadedPartition(part, layout, [*rows.shared, *gathering.sources()])
     item = [gathering.item] if gathering.item and gathering.rankings else []
@@ -123,6 +233,7 @@ def _route(rows: GroupRows, layout: Layout, shards: int, part: IndexedPartition)
 def _gather(
     rows: GroupRows, store: Store, key: str, size: int | None, numbered: _Numbered
 ) -> list[Partition]:
+    """Turns a shard into partitions of at most `size` groups."""
     held: list[pa.Table] = []
     limit = 2 * SHARD_ROWS
     for table in numbered.shard.tables():
@@ -139,3 +250,27 @@ def _gather(
             GroupPartition(store, name, len(some), digest(key, name), rows.gathering.group)
         )
     return partitions
+
+
+def number_column(ranking: RankedList, role: str) -> str:
+    """The column of a ranking's scores or grades as float64, which are NaN in an invalid row."""
+    return f"<{role} of {ranking}>"
+
+
+def group_name(column: str, value: object) -> str:
+    """How a message begins that is about one group."""
+    return private(f"The group with {column} {quote(value)}", f"A group of {column!r}")
+
+
+class _ScoreOrNull(Number):
+    def read(self, name: str, values: pa.Array) -> Column:
+        numbers = pc.if_else(values.is_null(), UNRANKED, as_floats(values))
+        return super().read(name, numbers)
+
+
+class _ScoredItems(Step):
+    unranked: bool
+
+    def inputs(self) -> Mapping[str, Kind]:
+        score = _ScoreOrNull() if self.unranked else NUMBER
+        return {"score": score, "reference": NumberOrBoolean()}

@@ -1,1 +1,1 @@
-"""The fourth stage: from merged sums to scores, intervals, tests and gates."""
+"""The stage from merged sums to scores, intervals, tests, gates and ranks. Start at stage.py."""

@@ -1,4 +1,8 @@
-"""What earlier runs offer to be compared with."""
+"""What `--baseline` stands for, and how a stored run's metrics and systems meet this run's.
+
+tasks/store/baselines.py chooses the runs. Comparisons, earlier days and the slice search all match
+them through `Match`.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,8 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from saiten.infra.errors import InputError
-from saiten.tasks.aggregate.measure import Measurements
+from saiten.metrics.base.facts import Facts
+from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.significance.signatures import Signature, SignedMetric, match_metrics
 
@@ -30,99 +35,116 @@ class StoredRun:
     measured: Measurements
     signatures: Mapping[str, Signature]
     cluster_by: str | None
-    earlier: EarlierDays | None = None
-    """The runs in which a drift is sought, if this run is the baseline of a gated one because it
-    is the last that passed."""
-    classes: Classes = field(default_factory=dict)
-
-    def counterparts(self, plan: Plan, measured: Measurements) -> dict[str, str]:
-        """This run's label for each metric of `plan` that it has. Near misses are refused."""
-        if plan.settings.pairs_rows and self.cluster_by != plan.settings.cluster_by:
-            raise InputError(
-                f"Run {self.run_id} has --cluster-by {self.cluster_by or 'unset'} and this run "
-                f"{plan.settings.cluster_by or 'has not'}, so their rows cannot be paired. "
-                f"Compare them with --unpaired. {START_AFRESH}"
-            )
-        ours = signed_metrics(plan, measured)
-        matched, changed = match_metrics(ours, self.signatures)
-        refuse_changed_metrics(ours, changed, f"run {self.run_id}")
-        if not matched:
-            raise InputError(f"Run {self.run_id} has none of these metrics. {START_AFRESH}")
-        return matched
 
 
 @dataclass(frozen=True)
-class EarlierDays:
-    """The baseline `last:N`, or the runs that led to the baseline `last`."""
+class StoredBaseline:
+    """What the store holds for a baseline that is a run's id, `last` or `last:N`."""
 
-    scores: pl.DataFrame = field(repr=False)
-    """The history, with slices, of the latest days before this run's that have a run that passed:
-    one run a day, oldest first, for N or `DRIFT_DAYS` days, whichever is more. It may be empty."""
+    run: StoredRun | None = None
+    """The run to compare with. For `last:N` it is the latest day's, and only a search needs it."""
+    history: pl.DataFrame | None = field(default=None, repr=False)
+    """The scores of the earlier days that passed, oldest first, up to N or `DRIFT_DAYS` days.
+    `last:N` compares with them, and a gated `last` looks for a drift in them."""
     settings: StoredSettings = field(default_factory=dict, repr=False)
-    latest: StoredRun | None = None
-    """The last of those runs, against which `--find-slices` looks for a fall."""
     superseded: frozenset[str] = frozenset()
-    """Those of the runs that came before the latest one with `--baseline ''`. They lend their
+    """The runs of `history` that came before the latest one with `--baseline ''`. They lend their
     scores, but this run need not have their systems or signatures, and no drift starts there."""
     classes: Classes = field(default_factory=dict)
 
 
-Baseline: TypeAlias = str | StoredRun | EarlierDays | None
+Baseline: TypeAlias = str | StoredBaseline | None
 """Text is the name of a system in the data."""
 
 
 def stored_labels(baseline: Baseline) -> Classes:
-    return baseline.classes if isinstance(baseline, StoredRun | EarlierDays) else {}
+    return baseline.classes if isinstance(baseline, StoredBaseline) else {}
+
+
+@dataclass(frozen=True)
+class Match:
+    """Which of a stored run's metrics and systems are the counterparts of this run's."""
+
+    run_id: str
+    labels: Mapping[str, str]
+    """By this run's label, the stored label of each metric that was measured alike."""
+    changed: Mapping[str, Signature]
+    """By this run's label, the stored signature of each that was measured in another way."""
+    partners: Mapping[str | None, str | None]
+    """Each system's partner: the stored one of the same name, or the only one."""
+    lost_systems: Sequence[str]
+    """The quoted names of the stored systems that are nobody's partner."""
+
+    @staticmethod
+    def of(
+        metrics: Collection[SignedMetric],
+        systems: Sequence[str | None],
+        run_id: str,
+        stored_signatures: Mapping[str, Signature],
+        stored_systems: Sequence[str | None],
+    ) -> Match:
+        if len(stored_systems) == 1:
+            partners = dict.fromkeys(systems, stored_systems[0])
+        else:
+            partners = {system: system for system in systems if system in stored_systems}
+        lost = [repr(system) for system in stored_systems if system not in partners.values()]
+        labels, changed = match_metrics(metrics, stored_signatures)
+        return Match(run_id, labels, changed, partners, lost)
+
+    def refuse_lost_systems(self) -> None:
+        """No gate can fail for a system that is not there."""
+        if self.lost_systems:
+            raise InputError(
+                f"This run lacks systems that its baseline, run {self.run_id}, has: "
+                f"{', '.join(self.lost_systems)}. Its gates would pass without them, so score "
+                f"every system. {START_AFRESH}"
+            )
+
+
+def match_run(run: StoredRun, plan: Plan, measured: Measurements) -> Match:
+    """Refuses a run whose sums cannot be set against this run's."""
+    if plan.settings.pairs_rows and run.cluster_by != plan.settings.cluster_by:
+        raise InputError(
+            f"Run {run.run_id} has --cluster-by {run.cluster_by or 'unset'} and this run "
+            f"{plan.settings.cluster_by or 'has not'}, so their rows cannot be paired. "
+            f"Compare them with --unpaired. {START_AFRESH}"
+        )
+    metrics = signed_metrics(plan, measured)
+    match = Match.of(metrics, measured.systems, run.run_id, run.signatures, run.measured.systems)
+    refuse_changed_metrics(metrics, match.changed, f"run {run.run_id}")
+    if not match.labels:
+        raise InputError(f"Run {run.run_id} has none of these metrics. {START_AFRESH}")
+    return match
 
 
 def signed_metrics(plan: Plan, measured: Measurements) -> list[SignedMetric]:
     signed, settings = [], plan.settings.model_dump(include={"as_is", "normalize"})
     for label, metric in plan.metrics.items():
-        found = measured.sums[label]
-        signature = Signature(plan.signature(label, found.conventions), settings)
-        signed.append(SignedMetric(label, metric, signature, found.conventions, found.row_facts))
+        sums = measured.sums[label]
+        signature = Signature(plan.signature(label, sums.conventions), settings)
+        extracted = ["match_in_reasoning", "later_group"] if plan.reads_extracted(label) else []
+        shaping = Facts({fact: measured.shaping_facts[fact] for fact in ["copies", *extracted]})
+        facts = Facts.merge([sums.row_facts, shaping])
+        signed.append(SignedMetric(label, metric, signature, sums.conventions, facts))
     return signed
 
 
 def refuse_changed_metrics(
-    ours: Collection[SignedMetric], changed: Mapping[str, Signature], baseline: str
+    metrics: Collection[SignedMetric], changed: Mapping[str, Signature], baseline: str
 ) -> None:
     """`changed` has the stored signature of each metric that was measured in another way."""
     causes, settings = [], []
-    for own in (own for own in ours if own.label in changed):
-        theirs = changed[own.label]
-        causes.append(
-            f"{own.label} cannot be compared with {baseline}, because the signatures differ: "
-            f"{own.signature.text} here and {theirs.text} there."
-        )
-        settings += own.settings_for(theirs)
+    for metric in metrics:
+        if metric.label not in changed:
+            continue
+        theirs = changed[metric.label]
+        if metric.signs_like(theirs):
+            cause = f"only this run {' and '.join(metric.readings_not_open_to(theirs).values())}"
+        else:
+            cause = f"the signatures differ: {metric.signature.text} here and {theirs.text} there"
+        causes.append(f"{metric.label} cannot be compared with {baseline}, because {cause}.")
+        settings += metric.settings_for(theirs)
     if settings:
         causes.append(f"To continue the series, use {' and '.join(dict.fromkeys(settings))}.")
     if causes:
         raise InputError(" ".join([*causes, START_AFRESH]))
-
-
-def match_systems(
-    systems: Sequence[str | None], stored: Sequence[str | None]
-) -> dict[str | None, str | None]:
-    """Each system's partner in a stored run: the one of the same name, or the only one."""
-    if len(stored) == 1:
-        return dict.fromkeys(systems, stored[0])
-    return {system: system for system in systems if system in stored}
-
-
-def lost_systems(systems: Sequence[str | None], stored: Sequence[str | None]) -> list[str]:
-    """The names of the stored systems that no system of this run meets, for a message."""
-    met = match_systems(systems, stored).values()
-    return [repr(system) for system in stored if system not in met]
-
-
-def refuse_lost_systems(
-    systems: Sequence[str | None], stored: Sequence[str | None], run_id: str
-) -> None:
-    """No gate can fail for a system that is not there."""
-    if lost := lost_systems(systems, stored):
-        raise InputError(
-            f"This run lacks systems that its baseline, run {run_id}, has: {', '.join(lost)}. "
-            f"Its gates would pass without them, so score every system. {START_AFRESH}"
-        )

@@ -1,4 +1,4 @@
-"""How far one score is from another, and whether that may be chance."""
+"""How far one score is from another, whether that may be chance, and what skipped rows may hide."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,12 +6,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saiten.metrics.base.metric import Metric
-from saiten.tasks.significance.estimates import Estimate
-from saiten.tasks.significance.p_values import MIN_TESTED, least_p_value, sign_flip_test
-from saiten.tasks.significance.proportions import kish_size, wilson
-from saiten.tasks.significance.resampling import MIN_BUCKETS, Interval, Resamples
-from saiten.tasks.significance.sample import resampling_sample
-from saiten.tasks.significance.student import Z_95, two_tails
+from saiten.metrics.base.uncertainty import uncertainty_of
+from saiten.tasks.result import Score
+from saiten.tasks.significance.distributions import (
+    MIN_TESTED,
+    Z_95,
+    least_p_value,
+    sign_flip_test,
+    two_tails,
+)
+from saiten.tasks.significance.intervals import Estimate, kish_size, wilson
+from saiten.tasks.significance.resampling import (
+    MIN_BUCKETS,
+    Interval,
+    Resamples,
+    Sample,
+    resampling_sample,
+)
 
 _CHANGES_TO_DETECT = 7.9
 """The mean number of changed rows at which `MIN_TESTED` of them turn up four times in five."""
@@ -47,7 +58,13 @@ def direction(metric: Metric, value: float) -> int:
 
 
 def compare_estimates(
-    metric: Metric, own: Estimate, their: Estimate, seed: int, *, paired: bool, p_only: bool = False
+    metric: Metric,
+    ours: Estimate,
+    theirs: Estimate,
+    seed: int,
+    *,
+    paired: bool,
+    p_only: bool = False,
 ) -> tuple[Difference, Difference]:
     """The difference in value, and the gain: the same on a scale where more is better.
 
@@ -55,35 +72,42 @@ def compare_estimates(
     """
 
     def combined(delta: float, sign: int) -> Difference:
-        if own.doubt or their.doubt:
+        if ours.doubt or theirs.doubt:
             return Difference(delta)
         if paired:
-            return _paired(metric, own, their, delta, sign, seed, p_only)
-        return _unpaired(own, their, delta, sign)
+            return _paired(metric, ours, theirs, delta, sign, seed, p_only)
+        return _unpaired(ours, theirs, delta, sign)
 
-    difference, way = combined(own.value - their.value, -1), direction(metric, own.value)
-    if direction(metric, their.value) == way:
+    difference, way = combined(ours.value - theirs.value, -1), direction(metric, ours.value)
+    if direction(metric, theirs.value) == way:
         return difference, difference.times(way)
     # On opposite sides of the best value, two scores are equally good when their sum is twice it.
-    gain = metric.merit(own.value) - metric.merit(their.value)
+    gain = metric.merit(ours.value) - metric.merit(theirs.value)
     return difference, combined(way * gain, 1).times(way)
 
 
-def _unpaired(own: Estimate, their: Estimate, delta: float, sign: int) -> Difference:
+def _unpaired(ours: Estimate, theirs: Estimate, delta: float, sign: int) -> Difference:
     """The two intervals add in quadrature, side by side (Newcombe, 1998; Zou and Donner, 2008)."""
-    if own.interval is None or their.interval is None:
+    if ours.interval is None or theirs.interval is None:
         return Difference(delta)
-    one, other = own.interval, their.interval.times(sign)
+    one, other = ours.interval, theirs.interval.times(sign)
     below, above = math.hypot(one.below, other.below), math.hypot(one.above, other.above)
     return Difference.from_interval(delta, Interval(below, above, f"unpaired {one.method}"))
 
 
 def _paired(
-    metric: Metric, own: Estimate, their: Estimate, delta: float, sign: int, seed: int, p_only: bool
+    metric: Metric,
+    ours: Estimate,
+    theirs: Estimate,
+    delta: float,
+    sign: int,
+    seed: int,
+    p_only: bool,
 ) -> Difference:
-    buckets = own.buckets
-    if not np.array_equal(buckets, their.buckets):
-        buckets = np.union1d(buckets, their.buckets)
+    """The interval is from a paired bootstrap, and the p-value from a paired permutation test."""
+    buckets = ours.buckets
+    if not np.array_equal(buckets, theirs.buckets):
+        buckets = np.union1d(buckets, theirs.buckets)
     if len(buckets) < MIN_TESTED:
         return Difference(delta)
 
@@ -92,21 +116,22 @@ def _paired(
             return side.resamples
         return Resamples.of(metric, resampling_sample(metric, [side.sums], buckets), seed)
 
-    rounding = 1e-14 * max(abs(own.value), abs(their.value))
-    resamples, interval = resampled(own).plus(resampled(their), sign), None
-    permutable = sign < 0 and metric.exchangeable()
+    rounding = 1e-14 * max(abs(ours.value), abs(theirs.value))
+    resamples, interval = resampled(ours).plus(resampled(theirs), sign), None
+    permutable = sign < 0 and uncertainty_of(metric).exchangeable()
     if len(buckets) >= MIN_BUCKETS and not (p_only and permutable):
         method = f"paired {metric.statistic().resampling}"
         interval = resamples.interval(method, unbounded=metric.unbounded)
-    if interval and own.proportion:  # rows on which the two differ may just not have turned up
-        unseen = wilson(0, kish_size(own.sums)).above
+    if interval and ours.proportion:  # rows on which the two differ may just not have turned up
+        unseen = wilson(0, kish_size(ours.sums)).above
         interval = Interval(
             max(interval.below, unseen), max(interval.above, unseen), interval.method
         )
     if not permutable:
         return Difference.from_interval(delta, interval) if interval else Difference(delta)
-    sides = [own.sums, their.sums]
-    if metric.ignores_scale:  # else a swap would mix two scales, and drown any difference
+    sides = [ours.sums, theirs.sums]
+    if uncertainty_of(metric).ignores_scale():
+        # Else a swap would mix two scales, and drown any difference.
         sides = [side.standardised() for side in sides]
     effects = resampling_sample(metric, sides, buckets).swap_effects(metric)
     return Difference(
@@ -116,5 +141,87 @@ def _paired(
         sign_flip_test(effects, min(abs(effects.sum()), abs(delta)), rounding),
         float(np.linalg.norm(resamples.influence)),
         least_p_value(len(buckets)),
-        _CHANGES_TO_DETECT / kish_size(own.sums) if own.proportion else 0,
+        _CHANGES_TO_DETECT / kish_size(ours.sums) if ours.proportion else 0,
     )
+
+
+@dataclass(frozen=True)
+class HiddenLoss:
+    """How much worse a comparison could be, and how many skipped rows could make it so."""
+
+    size: float = 0
+    rows: int = 0
+
+    def __add__(self, other: "HiddenLoss") -> "HiddenLoss":
+        return HiddenLoss(self.size + other.size, self.rows + other.rows)
+
+    def taken_from(self, gain: Difference) -> Difference:
+        """The gain if those rows had all gone against it.
+
+        Each is one more row that changed, and adds its square to the variance. The p-value is
+        corrected for continuity by one such row, as in McNemar's test, so that a few failed rows
+        are no more significant than a few wrong ones.
+        """
+        if not self.size:
+            return gain
+        delta, added_error = gain.delta - self.size, self.size / math.sqrt(self.rows)
+        error, p_value, interval = math.hypot(gain.error, added_error), None, None
+        if gain.p_value is not None:
+            p_value = two_tails(max(0, abs(delta) - self.size / self.rows) / error)
+        if gain.interval:
+            below = math.hypot(gain.interval.below, Z_95 * added_error)
+            interval = replace(gain.interval, below=below)
+        return replace(gain, delta=delta, interval=interval, p_value=p_value, error=error)
+
+
+@dataclass(frozen=True)
+class SkippedRows:
+    """The changes in a score with its skipped rows at the low and the high end of the scale."""
+
+    rows: int = 0
+    to_low: float = 0
+    to_high: float = 0
+    higher_wins: bool = True
+
+    @staticmethod
+    def of(metric: Metric, scored: Estimate) -> "SkippedRows":
+        """No changes for a metric whose skipped rows cannot hide a fall."""
+        sums = scored.sums
+        if not sums.skipped or math.isnan(scored.value):
+            return SkippedRows()
+        totals = Sample([sums], scored.buckets).totals
+        # The weights of skipped rows are not kept, so each counts as much as the mean scored row.
+        bounds = uncertainty_of(metric).skipped_bounds(
+            totals, sums.skipped * float(totals.rows) / sums.rows
+        )
+        if bounds is None:
+            return SkippedRows()
+        low, high = (float(bound) - scored.value for bound in bounds)
+        return SkippedRows(sums.skipped, low, high, metric.higher_wins())
+
+    @property
+    def at_worst(self) -> HiddenLoss:
+        """What they may hide in a system's own score."""
+        return self._loss(self.to_low if self.higher_wins else self.to_high)
+
+    @property
+    def at_best(self) -> HiddenLoss:
+        """What they may hide in a baseline's score."""
+        return self._loss(self.to_high if self.higher_wins else self.to_low)
+
+    def ends(self, score: Score) -> tuple[Score, Score]:
+        """The score and its interval, with those rows at the low end and at the high end."""
+        return _moved(score, self.to_low), _moved(score, self.to_high)
+
+    def _loss(self, change: float) -> HiddenLoss:
+        return HiddenLoss(abs(change), self.rows if change else 0)
+
+
+def _moved(score: Score, change: float) -> Score:
+    if not change:
+        return score
+    value, low, high = (
+        None if number is None else number + change
+        for number in (score.value, score.ci_low, score.ci_high)
+    )
+    return replace(score, value=value, ci_low=low, ci_high=high)

@@ -1,27 +1,31 @@
-"""Applies each metric's formula to each group."""
+"""The scores of a result: each metric's formula on each system and slice, in order."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from saiten.infra.errors import InputError
 from saiten.infra.executor import with_progress
 from saiten.metrics.base.metric import Metric
-from saiten.tasks.aggregate.measure import Measurements
-from saiten.tasks.result import Score
+from saiten.metrics.means.direction import ColumnSummary
+from saiten.tasks.aggregate.partial_sums import Measurements
+from saiten.tasks.per_value import PerValue
+from saiten.tasks.plan.plan import Plan
+from saiten.tasks.result import Comparison, GateResult, Score
 from saiten.tasks.settings.sections import Deciding
-from saiten.tasks.significance.estimates import Estimate, estimate, method_name
-from saiten.tasks.significance.proportions import kish_size
+from saiten.tasks.significance.intervals import Estimate, estimate, kish_size, method_name
 from saiten.tasks.slices import SliceKey
 
 Estimates: TypeAlias = Mapping[SliceKey, Mapping[str, Estimate]]
 """By group, in the order of results, and then by metric label."""
-
 _BIN = re.compile(r"(?P<below><)?(?:>=|\[)?(?P<edge>[^,]+)(?:,[^,]+\))?")
 _FEW_EFFECTIVE_ROWS = 100
+NO_DIRECTION = "no_direction"
+"""The key in a score's `details` that marks a metric which has no better and worse."""
 
 
 def estimate_groups(
@@ -31,8 +35,8 @@ def estimate_groups(
     groups = {group for by_group in sliced.values() for group in by_group}
 
     def of(label: str, group: SliceKey) -> Estimate:
-        found = estimate(metrics[label], sliced[label][group], settings)
-        return found if settings.pairs_rows else replace(found, resamples=None)
+        scored = estimate(metrics[label], sliced[label][group], settings)
+        return scored if settings.pairs_rows else replace(scored, resamples=None)
 
     return {
         group: {label: of(label, group) for label in sliced if group in sliced[label]}
@@ -42,16 +46,21 @@ def estimate_groups(
 
 def in_order(groups: Iterable[SliceKey], systems: Sequence[str | None]) -> list[SliceKey]:
     """By system as they appear; then the corpus, and slices in natural order with null last."""
-    places = {system: place for place, system in enumerate(systems)}
+    indices = {system: index for index, system in enumerate(systems)}
 
     def order(group: SliceKey) -> tuple[Any, ...]:
         columns = [column for column, _ in group.slice]
-        return places[group.system], len(columns), columns, [_rank(v) for _, v in group.slice]
+        return (
+            indices[group.system],
+            len(columns),
+            columns,
+            [_natural_order(v) for _, v in group.slice],
+        )
 
     return sorted(groups, key=order)
 
 
-def _rank(value: str | None) -> tuple[Any, ...]:
+def _natural_order(value: str | None) -> tuple[Any, ...]:
     """Numbers and bins of them by size, and then text, in which 2 comes before 10."""
     if value is None:
         return (2,)
@@ -69,42 +78,42 @@ def as_scores(
     estimates: Estimates, signatures: Mapping[str, str], settings: Deciding
 ) -> list[Score]:
     return [
-        _score(group, label, signatures[label], found, settings)
+        _score(group, label, signatures[label], scored, settings)
         for group, by_label in estimates.items()
-        for label, found in by_label.items()
+        for label, scored in by_label.items()
     ]
 
 
 def _score(
-    group: SliceKey, label: str, signature: str, found: Estimate, settings: Deciding
+    group: SliceKey, label: str, signature: str, scored: Estimate, settings: Deciding
 ) -> Score:
-    details, interval = _as_json(found.details), found.interval if settings.ci else None
-    if settings.ci and found.why_no_interval:
-        details["no_interval"] = found.why_no_interval
+    details, interval = _as_json(scored.details), scored.interval if settings.ci else None
+    if settings.ci and scored.why_no_interval:
+        details["no_interval"] = scored.why_no_interval
     if interval and interval.empty:
         details["no_interval"], interval = "every resample has the same score", None
     return Score(
         system=group.system,
         slice=dict(group.slice),
         metric=label,
-        value=None if math.isnan(found.value) else found.value,
-        ci_low=found.value - interval.below if interval else None,
-        ci_high=found.value + interval.above if interval else None,
+        value=None if math.isnan(scored.value) else scored.value,
+        ci_low=scored.value - interval.below if interval else None,
+        ci_high=scored.value + interval.above if interval else None,
         ci_method=method_name(interval, settings.cluster_by) if interval else None,
-        rows=found.sums.rows,
-        skipped=found.sums.skipped,
+        rows=scored.sums.rows,
+        skipped=scored.sums.skipped,
         signature=signature,
         details=details,
     )
 
 
 def score_warnings(scores: Sequence[Score], estimates: Estimates) -> Iterator[str]:
-    """About rows that were left out, and uneven weights."""
+    """Notes on rows that were left out, and on uneven weights."""
     for label in dict.fromkeys(score.metric for score in scores):
-        own = [score for score in scores if score.metric == label]
-        if skipped := sum(score.skipped for score in own if not score.slice):
+        of_metric = [score for score in scores if score.metric == label]
+        if skipped := sum(score.skipped for score in of_metric if not score.slice):
             yield f"Rows left out of {label}: {skipped:,}."
-        corpora = [found[label].sums for group, found in estimates.items() if not group.slice]
+        corpora = [by_label[label].sums for group, by_label in estimates.items() if not group.slice]
         sums = min(corpora, key=kish_size)
         if 0 < (size := kish_size(sums)) < min(_FEW_EFFECTIVE_ROWS, sums.rows / 2):
             yield (
@@ -123,3 +132,53 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [item if type(item) in (str, int) else _as_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def group_of(row: Score | Comparison | GateResult) -> SliceKey:
+    return SliceKey(row.system, tuple(row.slice.items()))
+
+
+def undirected_metrics(plan: Plan, measured: Measurements) -> list[str]:
+    """The labels of the means and quantiles that lack `better=`, of columns that are not 0/1."""
+    labels = []
+    for label, bound in plan.metrics.items():
+        metric = bound.metric if isinstance(bound, PerValue) else bound
+        facts = measured.sums[label].row_facts
+        if isinstance(metric, ColumnSummary) and not metric.has_direction(facts):
+            labels.append(label)
+    return labels
+
+
+def mark_undirected(scores: Sequence[Score], undirected: Collection[str]) -> list[Score]:
+    mark = {NO_DIRECTION: "better= is not given, and the column is not 0/1"}
+    return [
+        replace(score, details={**score.details, **mark}) if score.metric in undirected else score
+        for score in scores
+    ]
+
+
+def require_directions(plan: Plan, undirected: Collection[str]) -> list[str]:
+    """Refuses a gate, ranking or search that would have to guess which way is better.
+
+    Returns a note on the metrics that a ranking or search leaves out, if it has others to go by.
+    """
+    for gate in plan.gates:
+        if gate.needs_baseline and gate.metric in undirected:
+            raise InputError(f"The gate {gate.text!r} {_needs_direction([gate.metric])}")
+    asked = {"--rank": plan.settings.rank, "--find-slices": plan.searched}
+    flags = [flag for flag, given in asked.items() if given]
+    if not flags or not undirected:
+        return []
+    if len(undirected) == len(plan.metrics):
+        raise InputError(f"{flags[0]} {_needs_direction(undirected)}")
+    return [
+        f"Left out of {' and '.join(flags)}, for want of better=higher or better=lower: "
+        f"{', '.join(undirected)}."
+    ]
+
+
+def _needs_direction(labels: Collection[str]) -> str:
+    return (
+        f"needs to know whether more is better in {', '.join(labels)}, as it is for a rating and "
+        "is not for a latency. Give the metric better=higher or better=lower."
+    )

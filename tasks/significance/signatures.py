@@ -15,13 +15,23 @@ _DESCRIPTIVE = {"nrefs", "dictionary", "revision", "windowed"}
 """These describe the data or what was there all along, so either side may lack them."""
 _EFFECTS = {
     "long": ["windowed"],
-    "literal": ["reasoning", "unfinished", "read_by_value"],
+    "literal": ["reasoning", "unfinished", "read_by_value", "kept_marks", "parted_words"],
+    "exact_match:literal": ["emptied_reference"],  # token_f1 has the same statistic
     "ignore_spaces": ["spaces_ignored"],
 }
 """Options whose default changes few rows or none, with the facts that count those rows. Without
-such rows, the score is that of a signature which lacks the option."""
+such rows, the score is that of a signature which lacks the option. `METRIC:option` holds for that
+metric alone."""
 _RULES = {"labels": "spellings", "empty": "spellings"}
 """The name for `--as-is` of each rewrite whose rule has another name than its own."""
+_READINGS = {
+    "copies": ("ids", "counts a row and its copies once"),
+    "match_in_reasoning": ("reasoning", "hides reasoning from --extract"),
+    "later_group": ("groups", "takes answers from later groups of --extract"),
+    "rounded_threshold": ("thresholds", "rounds thresholds to the type of their column"),
+}
+"""Ways of reading that no signature shows, by the fact that counts the rows they change: the name
+for `--as-is`, and what a run does without it."""
 _FLAGS = {"normalize": "none", "weight": "''", "group": None, "item": None, "labels": None}
 """The fields that come from a flag of the same name, with the value that switches it off."""
 
@@ -42,18 +52,19 @@ class Signature:
         _, *parts = re.split(r"\|(?=[-\w]+=)", self.text)
         return dict(part.split("=", 1) for part in parts)
 
+    def follows(self, rule: str) -> bool:
+        """A run whose settings lack `as_is` comes from a version that had none of these rules."""
+        return "as_is" in self.settings and rule not in self.settings["as_is"]
+
     def rewrites_not_open_to(self, other: "Signature") -> list[str]:
         """The rewrites in the field `read` that the other's run would not have made.
 
-        A run that would have made one, and did not, had rows that needed none. A run whose settings
-        lack `as_is` comes from a version that rewrote nothing.
+        A run that would have made one, and did not, had rows that needed none.
         """
 
         def would_make(rewrite: str) -> bool:
-            if "as_is" not in other.settings:
-                return False
             kept = rewrite == "nfc" and other.settings.get("normalize") == "none"
-            return not kept and _RULES.get(rewrite, rewrite) not in other.settings["as_is"]
+            return not kept and other.follows(_RULES.get(rewrite, rewrite))
 
         made = filter(None, self.fields.get("read", "").split("+"))
         return [rewrite for rewrite in made if not would_make(rewrite)]
@@ -66,13 +77,21 @@ class SignedMetric:
     label: str
     metric: Metric
     signature: Signature
-    found: Collection[str]
+    measured_fields: Collection[str]
     """The fields that measuring has added to the signature."""
     facts: Facts
 
     def matches(self, theirs: Signature) -> bool:
         """Shared fields must agree, and a field that one side lacks must not change the measure."""
+        return self.signs_like(theirs) and not self.readings_not_open_to(theirs)
+
+    def signs_like(self, theirs: Signature) -> bool:
         return self.signature.name == theirs.name and not self._differences(theirs)
+
+    def readings_not_open_to(self, theirs: Signature) -> dict[str, str]:
+        """The `_READINGS` that changed a row here, and that the other's run did not follow."""
+        used = (reading for fact, reading in _READINGS.items() if self.facts[fact])
+        return {rule: action for rule, action in used if not theirs.follows(rule)}
 
     def settings_for(self, theirs: Signature) -> list[str]:
         """What to type so that this metric is measured as `theirs` was: its name with options,
@@ -94,6 +113,7 @@ class SignedMetric:
             flags += (
                 f"no {_setting_aside(r)}" for r in theirs.rewrites_not_open_to(self.signature)
             )
+        flags += (f"--as-is {rule}" for rule in self.readings_not_open_to(theirs))
         known = {option: value for option, value in options.items() if value is not None}
         return [self._typed_with(known), *flags] if known else flags
 
@@ -104,28 +124,29 @@ class SignedMetric:
     def _differences(self, theirs: Signature) -> list[str]:
         """The fields that keep two signatures of one metric from being compared."""
         ours, options = self.signature, type(self._bare).model_fields
-        own, their = ours.fields, theirs.fields
+        our_fields, their_fields = ours.fields, theirs.fields
         defaults = format_options({key: option.default for key, option in options.items()})
         # A judge's `question` is signed by measuring, but unlike a description it changes scores.
-        may_be_absent = _DESCRIPTIVE.union(self.found) - {"question"}
+        may_be_absent = _DESCRIPTIVE.union(self.measured_fields) - {"question"}
 
         def differs(field: str) -> bool:
             if field == "read":
                 return bool(ours.rewrites_not_open_to(theirs) or theirs.rewrites_not_open_to(ours))
-            if field in own and field in their:
-                return own[field] != their[field]
+            if field in our_fields and field in their_fields:
+                return our_fields[field] != their_fields[field]
             if field in may_be_absent:
                 return False
-            if field in own and f"{field}={own[field]}" in defaults:
-                return any(map(self.facts.named, _EFFECTS.get(field, ())))
+            if field in our_fields and f"{field}={our_fields[field]}" in defaults:
+                keys = field, f"{ours.name}:{field}"
+                return any(self.facts.named(fact) for key in keys for fact in _EFFECTS.get(key, ()))
             return True
 
-        return [field for field in own | their if differs(field)]
+        return [field for field in our_fields | their_fields if differs(field)]
 
     def _meaning_of_absent(self, option: str) -> object:
         """The option's value in a signature that lacks it."""
         if option == "question":
-            return "question" not in self.found
+            return "question" not in self.measured_fields
         return next(self._unsigned_values(option), type(self._bare).model_fields[option].default)
 
     def _unsigned_values(self, option: str) -> Iterator[object]:
@@ -155,17 +176,17 @@ def match_metrics(
     """By this run's labels: the stored label of each metric that was measured alike, and the
     stored signature of each that was measured in another way. `stored` is by label."""
     matched: dict[str, str] = {}
-    for own in ours:
-        for label in sorted(stored, key=own.label.__ne__):
-            if own.matches(stored[label]):
-                matched.setdefault(own.label, label)
+    for metric in ours:
+        for label in sorted(stored, key=metric.label.__ne__):
+            if metric.matches(stored[label]):
+                matched.setdefault(metric.label, label)
     unused = {label: theirs for label, theirs in stored.items() if label not in matched.values()}
     by_name = {theirs.name: theirs for theirs in unused.values()}
     changed = {}
-    for own in ours:
-        theirs = unused.get(own.label, by_name.get(own.signature.name))
-        if theirs and own.label not in matched:
-            changed[own.label] = theirs
+    for metric in ours:
+        theirs = unused.get(metric.label, by_name.get(metric.signature.name))
+        if theirs and metric.label not in matched:
+            changed[metric.label] = theirs
     return matched, changed
 
 

@@ -1,9 +1,8 @@
-"""Finds the stored runs that `--baseline` stands for."""
+"""Chooses the stored runs that `--baseline` stands for: a run's id, `last` or `last:N`."""
 
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import replace
 
 import polars as pl
 
@@ -13,8 +12,7 @@ from saiten.tasks.significance.baselines import (
     DRIFT_DAYS,
     Baseline,
     Classes,
-    EarlierDays,
-    StoredRun,
+    StoredBaseline,
     StoredSettings,
 )
 from saiten.tasks.store.runs import RunStore, latest_runs
@@ -41,7 +39,7 @@ def find_baseline(
         if settings.unpaired:
             stored_date = dt.date.fromisoformat(store.manifest(wanted)["date"])
             _refuse_overlap(settings, window, date, stored_date)
-        return _with_own_classes(store, store.stored_run(wanted)), []
+        return _named_run(store, wanted), []
     notes: list[str] = []
     history = store.history(name, slices=True, warn=notes.append).filter(pl.col("date") <= date)
     stored = store.settings(history["run_id"].unique().to_list())
@@ -49,7 +47,7 @@ def find_baseline(
         history = _without_ungated(history, stored)
     if settings.baseline_days:
         return _earlier_days(settings, store, history, stored, date, window), notes
-    run_id = last_passed(history, date)
+    run_id = _last_passed(history, date)
     if settings.unpaired:
         _refuse_overlap(settings, window, date, _date_of(history, run_id))
     if run_id is None:
@@ -57,8 +55,8 @@ def find_baseline(
         return None, [*notes, none]
     superseded = _superseded(history, stored, same_rows=settings.pairs_rows) - {run_id}
     steps = _without(_steps_to(history, run_id, date), superseded)
-    earlier = EarlierDays(steps, stored) if settings.gate else None
-    return replace(store.stored_run(run_id), earlier=earlier, classes=_classes(store, steps)), notes
+    run, classes = store.stored_run(run_id), _classes(store, steps)
+    return StoredBaseline(run, steps if settings.gate else None, stored, classes=classes), notes
 
 
 def _earlier_days(
@@ -68,9 +66,10 @@ def _earlier_days(
     stored: StoredSettings,
     date: dt.date,
     window: int,
-) -> EarlierDays:
+) -> StoredBaseline:
+    """The baseline `last:N`."""
     # The score of a week varies less than that of a day, so neither can stand for the other.
-    unlike = [run_id for run_id, own in stored.items() if own.get("window", 1) != window]
+    unlike = [run_id for run_id, told in stored.items() if told["window"] != window]
     alike = history.filter(pl.col("date") < date, ~pl.col("run_id").is_in(unlike))
     scores = _passed_days(alike, max(settings.baseline_days or 0, DRIFT_DAYS), apart=window)
     latest = scores["run_id"][-1] if len(scores) else None
@@ -78,28 +77,33 @@ def _earlier_days(
     searched = store.stored_run(latest) if settings.find_slices and latest else None
     superseded = _superseded(history, stored)
     classes = _classes(store, _without(scores, superseded))
-    return EarlierDays(scores, stored, searched, superseded, classes)
+    return StoredBaseline(searched, scores, stored, superseded, classes)
 
 
 def _classes(store: RunStore, series: pl.DataFrame) -> Classes:
-    """For each macro average of the latest run. That run may itself have lacked a class, so the
-    runs before it are read too, until there are more classes than a binary average could have."""
+    """The classes of each macro average of the latest run.
+
+    That run may itself have lacked a class, so the runs before it are read too, until there are
+    more classes than a binary average could have.
+    """
     macro = series.filter(pl.col("signature").str.contains(_MACRO, literal=True))
     latest = macro.filter(run_id=series["run_id"][-1]) if len(macro) else macro
     classes = {}
     for label in latest["metric"].unique():
-        found: set[str] = set()
+        seen: set[str] = set()
         for run_id in macro.filter(metric=label)["run_id"].unique(maintain_order=True).reverse():
-            found |= store.classes(run_id, label)
-            if len(found) > 2:
+            seen |= store.classes(run_id, label)
+            if len(seen) > 2:
                 break
-        classes[label] = frozenset(found)
+        classes[label] = frozenset(seen)
     return classes
 
 
-def _with_own_classes(store: RunStore, run: StoredRun) -> StoredRun:
+def _named_run(store: RunStore, run_id: str) -> StoredBaseline:
+    run = store.stored_run(run_id)
     macro = [label for label, signature in run.signatures.items() if _MACRO in signature.text]
-    return replace(run, classes={own: frozenset(store.classes(run.run_id, own)) for own in macro})
+    classes = {label: frozenset(store.classes(run_id, label)) for label in macro}
+    return StoredBaseline(run, classes=classes)
 
 
 def _without(scores: pl.DataFrame, run_ids: frozenset[str]) -> pl.DataFrame:
@@ -107,13 +111,13 @@ def _without(scores: pl.DataFrame, run_ids: frozenset[str]) -> pl.DataFrame:
 
 
 def _without_ungated(history: pl.DataFrame, stored: StoredSettings) -> pl.DataFrame:
-    """A run without gates has passed nothing, and may itself be a regression.
+    """Drops the runs without gates, which have passed nothing and may be regressions.
 
     Those before the first gated run stay, as the series began from them, and so do those that
     were stored as a baseline with `--baseline ''`.
     """
     ungated = [
-        run_id for run_id, own in stored.items() if not own["gate"] and own["baseline"] != ""
+        run_id for run_id, told in stored.items() if not told["gate"] and told["baseline"] != ""
     ]
     is_ungated = pl.col("run_id").is_in(ungated)
     gated_so_far = (~is_ungated).cum_sum() > 0
@@ -124,12 +128,14 @@ def _without_ungated(history: pl.DataFrame, stored: StoredSettings) -> pl.DataFr
 def _superseded(
     history: pl.DataFrame, stored: StoredSettings, same_rows: bool = False
 ) -> frozenset[str]:
-    """The runs before the latest that began a series: with `--baseline ''` or, in a series that
-    scores the `same_rows`, by bringing other rows."""
+    """The runs that came before the start of the current series.
+
+    A run starts one with `--baseline ''` or, where runs score the `same_rows`, with `--unpaired`.
+    """
     run_ids = history.filter("passed")["run_id"].unique(maintain_order=True).to_list()
     for index in reversed(range(len(run_ids))):
-        own = stored.get(run_ids[index], {})
-        if own.get("baseline") == "" or (same_rows and own.get("unpaired")):
+        told = stored.get(run_ids[index], {})
+        if told.get("baseline") == "" or (same_rows and told.get("unpaired")):
             return frozenset(run_ids[:index])
     return frozenset()
 
@@ -160,8 +166,11 @@ def _date_of(history: pl.DataFrame, run_id: str | None) -> dt.date | None:
 def _refuse_overlap(
     settings: Deciding, window: int, date: dt.date, baseline_date: dt.date | None
 ) -> None:
-    """Windows that share days share their errors, so a test that takes them as independent sees
-    too little spread between them, and too small a fall. A rerun of one day is no second window."""
+    """Refuses to take two windows that share days as independent.
+
+    They share their errors, so a test would see too little spread between them, and too small a
+    fall. A rerun of one day is no second window.
+    """
     if window == 1 or baseline_date == date:
         return
     if baseline_date is None or abs((date - baseline_date).days) < window:
@@ -173,9 +182,12 @@ def _refuse_overlap(
         )
 
 
-def last_passed(history: pl.DataFrame, date: dt.date) -> str | None:
-    """An earlier day counts by its latest run. Any run of `date` itself will do, and as a last
-    resort any run at all, so that repeating a failed run cannot take its baseline away."""
+def _last_passed(history: pl.DataFrame, date: dt.date) -> str | None:
+    """The id of the run that `last` stands for.
+
+    An earlier day counts by its latest run. Any run of `date` itself will do, and as a last resort
+    any run at all, so that repeating a failed run cannot take its baseline away.
+    """
     history = history.filter(pl.col("date") <= date)
     for runs in (history.filter(date=date), latest_runs(history), history):
         if len(passed := runs.filter("passed")):

@@ -5,21 +5,26 @@ from __future__ import annotations
 import datetime as dt
 import json
 import logging
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from saiten.infra.errors import InputError, SaitenError
-from saiten.infra.executor import Executor
-from saiten.tasks.aggregate.measure import Measurements
+from saiten.infra.errors import InputError, RunError, SaitenError
+from saiten.infra.executor import Executor, Store
+from saiten.infra.storage.files import Folder
+from saiten.tasks.aggregate import row_scores
+from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result
-from saiten.tasks.store.manifest import RunInfo, make_manifest
-from saiten.tasks.store.parquet import to_parquet
-from saiten.tasks.store.rows import write_rows
+from saiten.tasks.store.format import RunInfo, make_manifest, to_parquet, write_statistics
 from saiten.tasks.store.runs import (
     COMPARISONS,
     GATES,
@@ -30,8 +35,10 @@ from saiten.tasks.store.runs import (
     SCRATCH,
     RunStore,
 )
-from saiten.tasks.store.statistics import write_statistics
 
+_BATCH_LINES = 2048
+_GROUP_BYTES = 16 << 20
+"""A row group's size in memory, which bounds the memory of its writer and of every reader."""
 log = logging.getLogger("saiten")
 
 
@@ -48,10 +55,10 @@ def publish(
     root, marker = store.writer(run_id), f"{SCRATCH}/{run_id}{PUBLISHING}"
     try:
         root.write(marker, b"")
-        own, manifest = root / RUNS / run_id, make_manifest(run.info, plan, result)
-        manifest["statistics"] = write_statistics(own, measured)
-        own.write("result.json", _as_json(result.to_dict()))
-        own.write("manifest.json", _as_json(manifest))
+        folder, manifest = root / RUNS / run_id, make_manifest(run.info, plan, result)
+        manifest["statistics"] = write_statistics(folder, measured)
+        folder.write("result.json", _as_json(result.to_dict()))
+        folder.write("manifest.json", _as_json(manifest))
         for dataset, lines in {COMPARISONS: result.comparisons, GATES: result.gates}.items():
             if len(lines):
                 root.write(f"{dataset}/{run_id}.parquet", _labelled(lines, manifest))
@@ -94,3 +101,41 @@ def _labelled(lines: pl.DataFrame, manifest: dict[str, Any]) -> bytes:
 
 def _as_json(data: dict[str, Any]) -> bytes:
     return json.dumps(data, ensure_ascii=False, indent=1, allow_nan=False).encode()
+
+
+def write_rows(root: Folder, name: str, scratch: Store, run_id: str, pieces: Sequence[str]) -> None:
+    """Joins the partitions' scores in one file, as S3 cannot make several appear at once."""
+    schema = row_scores.SCHEMA.insert(0, pa.field("run_id", pa.large_string()))
+    with tempfile.TemporaryDirectory(prefix="saiten-") as folder:
+        path = Path(folder, "rows.parquet")
+        with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+            for group in _row_groups(scratch, pieces):
+                ids = pa.repeat(pa.scalar(run_id, pa.large_string()), group.num_rows)
+                writer.write_table(group.add_column(0, "run_id", ids))
+        root.write(name, path)
+
+
+def keep_rows(result: Result, pieces: Sequence[str], scratch: Store) -> Result:
+    """The result with its per-row scores in memory, for a run that stores nothing."""
+    table = pa.concat_tables([row_scores.SCHEMA.empty_table(), *_row_groups(scratch, pieces)])
+    return replace(result, read_rows=partial(pl.DataFrame, table))
+
+
+def _row_groups(scratch: Store, pieces: Sequence[str]) -> Iterator[pa.Table]:
+    batches, size = [], 0
+    for batch in (batch for name in pieces for batch in _batches(scratch, name)):
+        batches.append(batch)
+        size += batch.nbytes
+        if size >= _GROUP_BYTES:
+            yield pa.Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _batches(scratch: Store, name: str) -> Iterator[pa.RecordBatch]:
+    try:
+        piece = pq.ParquetFile(pa.BufferReader(scratch.read(name)), page_checksum_verification=True)
+        yield from piece.iter_batches(_BATCH_LINES, use_threads=False)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise RunError("Some per-row scores were removed during the run. Run again.") from error

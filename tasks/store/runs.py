@@ -22,9 +22,8 @@ from saiten.infra.storage.filesystems import absolute
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import StoredRun
 from saiten.tasks.significance.signatures import Signature
-from saiten.tasks.store.manifest import FORMAT_VERSION
-from saiten.tasks.store.parquet import from_parquet
-from saiten.tasks.store.statistics import read_statistics
+from saiten.tasks.store.format import FORMAT_VERSION, from_parquet, read_statistics
+from saiten.tasks.store.migrations import upgrade_manifest
 
 SCORES, COMPARISONS, GATES, ROWS, RUNS = "scores", "comparisons", "gates", "rows", "runs"
 CACHE, SCRATCH = "_cache", "_scratch"
@@ -116,6 +115,7 @@ class RunStore:
         return pl.concat(runs, how="diagonal").sort("date", "run_id", maintain_order=True)
 
     def manifest(self, run_id: str) -> dict[str, Any]:
+        """As it was stored. A run of a newer format is refused."""
         with self._reading(run_id):
             manifest = json.loads(self.root.read(f"{RUNS}/{run_id}/manifest.json"))
             if manifest["format_version"] > FORMAT_VERSION:
@@ -130,12 +130,12 @@ class RunStore:
 
         def read(run_id: str) -> dict[str, Any] | None:
             with suppress(DamagedRun, InputError), self._reading(run_id):
-                return self.manifest(run_id)["settings"]
+                return upgrade_manifest(self.manifest(run_id))["settings"]
             return None
 
         with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            found = zip(run_ids, pool.map(read, run_ids), strict=True)
-            return {run_id: settings for run_id, settings in found if settings}
+            told = zip(run_ids, pool.map(read, run_ids), strict=True)
+            return {run_id: settings for run_id, settings in told if settings}
 
     def result(self, run_id: str) -> Result:
         per_row = self.manifest(run_id)["settings"]["per_row"]
@@ -144,19 +144,19 @@ class RunStore:
         return replace(result, read_rows=partial(self.read_rows, run_id) if per_row else None)
 
     def stored_run(self, run_id: str) -> StoredRun:
-        manifest = self.manifest(run_id)
         with self._reading(run_id):
+            manifest = upgrade_manifest(self.manifest(run_id))
             measured = read_statistics(self.root / RUNS / run_id, manifest["statistics"])
         settings, texts = manifest["settings"], manifest["signatures"]
         signatures = {label: Signature(text, settings) for label, text in texts.items()}
         return StoredRun(run_id, measured, signatures, settings["cluster_by"])
 
     def classes(self, run_id: str, label: str) -> set[str]:
-        """Those that a metric of labels lists in the details of its scores of the corpus."""
+        """The classes that a metric lists in the details of its scores of the corpus."""
         with self._reading(run_id):
             scores = pl.DataFrame(from_parquet(self.root.read(f"{SCORES}/{run_id}.parquet")))
             details = map(json.loads, scores.filter(metric=label, slice="{}")["details"])
-            return {name for own in details for name in own.get("labels", ()) if name}
+            return {name for of_system in details for name in of_system.get("labels", ()) if name}
 
     @contextmanager
     def rows(self, run_id: str) -> Iterator[pq.ParquetFile | None]:

@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics as sk
 
 from saiten.metrics import InputError, score
-from saiten.tasks.aggregate import per_value, ranges
+from saiten.tasks.aggregate import per_value, sorting
 from support.harness import scores
 
 
@@ -28,7 +28,7 @@ def clicks(users, rows=1500):
 def test_auc_for_each_user_leaves_out_those_with_one_class(users, giant_bytes, monkeypatch):
     monkeypatch.setattr(per_value, "GIANT_BYTES", giant_bytes)
     monkeypatch.setattr(per_value, "SHARD_ENTRIES", 200)
-    monkeypatch.setattr(ranges, "TASK_ENTRIES", 200)
+    monkeypatch.setattr(sorting, "TASK_ENTRIES", 200)
     table = clicks(users)
     mixed = [rows for _, rows in table.group_by("user") if rows["label"].n_unique() == 2]
     each = [sk.roc_auc_score(r["label"], r["score"], sample_weight=r["w"]) for r in mixed]

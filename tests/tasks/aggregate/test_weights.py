@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as sk
 
 from saiten.metrics import InputError, score
-from saiten.tasks.aggregate import ranges
+from saiten.tasks.aggregate import sorting
 from support.harness import scores, value
 
 random = np.random.default_rng(0)
@@ -47,7 +47,7 @@ def quantile(_, values, sample_weight):
     ],
 )
 def test_tiny_uneven_and_zero_weights_equal_scikit_learns(metric, column, reference, monkeypatch):
-    monkeypatch.setattr(ranges, "TASK_ENTRIES", 40)
+    monkeypatch.setattr(sorting, "TASK_ENTRIES", 40)
     [found] = scores(ROWS, metric, weight="w", partition_rows=70, ci=True)
     assert found["value"] == pytest.approx(
         reference(LABEL, ROWS[column], sample_weight=WEIGHT), abs=1e-9

@@ -255,7 +255,7 @@ def test_many_classes_are_compared_by_the_jackknife_as_the_bootstrap_would(monke
     table = with_errors(a=np.zeros(8000), b=np.zeros(8000))
     table |= {"target": labels, "prediction": np.where(right, labels, random.permutation(labels))}
     [quick] = run(table, "f1")["comparisons"]
-    monkeypatch.setattr("saiten.tasks.significance.sample._WIDE", 10_000)
+    monkeypatch.setattr("saiten.tasks.significance.resampling._WIDE", 10_000)
     [full] = run(table, "f1")["comparisons"]
     assert "jackknife" in quick["ci_method"] and "bootstrap" in full["ci_method"]
     assert [quick["ci_low"], quick["ci_high"], quick["p_value"]] == pytest.approx(

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from saiten.metrics import NUMBER, RowMean, score
-from saiten.tasks.significance.proportions import wilson
+from saiten.tasks.significance.intervals import wilson
 
 
 def accuracy(right, **settings):

@@ -9,10 +9,10 @@ import pytest
 import sacrebleu
 
 from saiten.flows.api import history
-from saiten.flows.cli import launch
+from saiten.flows.api import score as score_files
 from saiten.flows.cli.printing import print_history
 from saiten.metrics import InputError, RunError, regression, score
-from saiten.tasks.read.tables import collection as member
+from saiten.tasks.read.tables import collection
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.normal(size=300)
@@ -28,8 +28,8 @@ def night(error, seed=0):
 def run(tmp_path):
     def run(frame, metrics="mae", **settings):
         frame.write_parquet(tmp_path / "in.parquet")
-        places = {"input": tmp_path / "in.parquet", "out": tmp_path / "out"}
-        return launch.score({"metrics": metrics, **places, **settings})
+        places = {"data": tmp_path / "in.parquet", "out": tmp_path / "out"}
+        return score_files(metrics=metrics, **places | settings)
 
     return run
 
@@ -61,9 +61,9 @@ def test_slices_pair_with_a_run_that_had_many_more_and_so_fewer_buckets(run):
 
 def test_with_per_row_scores_a_new_metric_still_computes_only_what_is_new(tmp_path):
     night(0.5).write_parquet(tmp_path / "in.parquet")
-    settings = {"input": tmp_path / "in.parquet", "out": tmp_path / "out", "per_row": True}
-    first = launch.score({"metrics": ["mae"], **settings})
-    second = launch.score({"metrics": ["mae", "spearman", "r2"], **settings})
+    settings = {"data": tmp_path / "in.parquet", "out": tmp_path / "out", "per_row": True}
+    first = score_files(metrics=["mae"], **settings)
+    second = score_files(metrics=["mae", "spearman", "r2"], **settings)
     assert (second.work["reused"], second.work["computed"]) == (2, 2)
     rows = pl.read_parquet(tmp_path / "out/rows").partition_by("run_id", include_key=False)
     assert rows[0].equals(rows[1]) and len(rows[0]) == first.scores["rows"][0]
@@ -124,10 +124,10 @@ def test_a_baseline_that_met_no_gate_is_pointed_out(run):
 
 def test_another_version_of_saiten_reads_the_files_again(tmp_path, monkeypatch):
     night(0.5).write_csv(tmp_path / "in.csv")
-    settings = {"metrics": "mae", "input": tmp_path / "in.csv", "out": tmp_path / "out"}
-    assert [launch.score(settings).work["reused"] for _ in range(2)] == [0, 2]
-    monkeypatch.setattr(member, "version", lambda: "99")
-    assert launch.score(settings).work["reused"] == 0
+    settings = {"metrics": "mae", "data": tmp_path / "in.csv", "out": tmp_path / "out"}
+    assert [score_files(**settings).work["reused"] for _ in range(2)] == [0, 2]
+    monkeypatch.setattr(collection, "version", lambda: "99")
+    assert score_files(**settings).work["reused"] == 0
 
 
 def test_systems_that_come_and_go_are_pointed_out(run):
@@ -141,11 +141,11 @@ def test_systems_that_come_and_go_are_pointed_out(run):
 
 def test_raising_a_metrics_version_retires_its_checkpoints_and_its_signature(tmp_path, monkeypatch):
     night(0.5).write_parquet(tmp_path / "in.parquet")
-    settings = {"metrics": "mae", "input": tmp_path / "in.parquet", "out": tmp_path / "out"}
-    signatures = {launch.score(settings).scores["signature"][0]}
+    settings = {"metrics": "mae", "data": tmp_path / "in.parquet", "out": tmp_path / "out"}
+    signatures = {score_files(**settings).scores["signature"][0]}
     for changed in (regression.MeanAbsoluteError, regression.Errors):
         monkeypatch.setattr(changed, "version", 2)
-        result = launch.score(settings)
+        result = score_files(**settings)
         assert result.work["computed"] == 1
         signatures.add(result.scores["signature"][0])
     assert len(signatures) == 3
@@ -190,7 +190,7 @@ def test_comparisons_and_gates_of_different_runs_are_datasets(run, tmp_path):
 
 
 def test_the_lines_of_a_row_group_are_limited_by_their_size(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("saiten.tasks.store.rows._GROUP_BYTES", 10_000)
+    monkeypatch.setattr("saiten.tasks.store.publishing._GROUP_BYTES", 10_000)
     result = run(night(0.5), per_row=True, partition_rows=10)
     [file] = tmp_path.glob("out/rows/*")
     assert 1 < pq.ParquetFile(file).num_row_groups < 30

@@ -1,4 +1,8 @@
-"""Sums a statistic for thousands of overlapping slices at once, into one dense array."""
+"""Sums a statistic for thousands of overlapping slices at once, into one dense array.
+
+A row is in one slice for each pair of searched columns. One kernel finds that slice and adds the
+row to it, which is many times faster than listing the row's slices and summing by key.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,21 +16,45 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, to_numpy
 from saiten.infra.executor import Store
 from saiten.infra.jit import kernel
-from saiten.metrics.base import moments
-from saiten.metrics.base.cells import find_cells
 from saiten.metrics.base.statistic import Rows
-from saiten.metrics.base.sums import Sums
-from saiten.tasks.aggregate.partial_sums import PartialSums
-from saiten.tasks.aggregate.reserved_names import RESERVED, escaped
-from saiten.tasks.aggregate.slice_grid import SliceGrid
+from saiten.metrics.base.sums import ORIGIN, PRODUCTS, Sums, find_cells
+from saiten.tasks.aggregate.partial_sums import RESERVED, PartialSums, escaped
 from saiten.tasks.aggregate.summing import has_one_entry_each, measure_rows
-from saiten.tasks.plan.binding import Binding
-from saiten.tasks.plan.layout import Layout
+from saiten.tasks.plan.plan import Binding, Layout
+from saiten.tasks.search.grid import SliceGrid
 from saiten.tasks.shape.indexing import IndexedPartition
 from saiten.tasks.shape.loaded import LoadedPartition
-from saiten.tasks.slices import SliceKey
+from saiten.tasks.slices import Slice, SliceKey
 
 SEARCH_BUCKETS = 64
+
+
+@dataclass(frozen=True)
+class SearchedStatistic:
+    """What a task of the search needs to measure a partition's rows again."""
+
+    binding: Binding
+    outcomes: Mapping[Any, Any]
+    layout: Layout
+    systems: Sequence[str | None]
+    cache: Store | None
+
+    def measure(self, part: IndexedPartition) -> tuple[LoadedPartition, Rows]:
+        needed = [column for column, _ in self.binding.kinds()]
+        partition = LoadedPartition(part, self.layout, needed, cache=self.cache)
+        batch = partition.select(self.binding, self.outcomes)
+        return partition, measure_rows(self.binding.statistic, batch, partition.size)
+
+    def system_of_rows(self, partition: LoadedPartition) -> Array:
+        """Each row's index in `systems`."""
+        names = pa.array(self.systems, pa.large_string())
+        indices = pc.index_in(partition.systems.dictionary, names)
+        return to_numpy(indices)[to_numpy(partition.systems.indices)]
+
+    def group_keys(self, slices: Sequence[Slice]) -> pa.Array:
+        """The `SliceKey` of every system as text, for one slice after another."""
+        keys = [SliceKey(system, values).key for values in slices for system in self.systems]
+        return pa.array(keys, pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -36,47 +64,38 @@ class DenseSums:
     The amounts are the rows, their weight if they have any, and then the statistic's columns.
     """
 
-    binding: Binding
-    outcomes: Mapping[Any, Any]
-    layout: Layout
+    statistic: SearchedStatistic
     grid: SliceGrid
-    systems: Sequence[str | None]
     known: Sums
-    """An entry for each combination of keys that the corpus has. Its first origin serves all."""
-    cache: Store | None
+    """An entry for each combination of the statistic's keys that the corpus has. Moments are
+    taken about the origin of the first."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         width = len(self._counts) + sum(map(math.prod, self._columns.values()))
-        return len(self.grid.slices), len(self.systems), SEARCH_BUCKETS, len(self.known), width
+        systems = len(self.statistic.systems)
+        return len(self.grid.slices), systems, SEARCH_BUCKETS, len(self.known), width
 
     def __call__(self, part: IndexedPartition) -> Array:
-        binding, totals = self.binding, np.zeros(self.shape)
-        needed = [column for column, _ in binding.kinds()]
-        partition = LoadedPartition(part, self.layout, needed, cache=self.cache)
-        batch = partition.select(binding, self.outcomes)
-        rows = measure_rows(binding.statistic, batch, partition.size)
+        binding, totals = self.statistic.binding, np.zeros(self.shape)
+        partition, rows = self.statistic.measure(part)
         assert rows.skipped is not None
         if rows.skipped.all():
             return totals
         weights = partition.weights(binding.weight) if binding.weight else None
         owners, keys, amounts = self._entries(rows, weights)
-        systems = pc.index_in(
-            partition.systems.dictionary, pa.array(self.systems, pa.large_string())
-        )
-        places = to_numpy(systems)[to_numpy(partition.systems.indices)] * SEARCH_BUCKETS
-        places += to_numpy(partition.groupings[0].keys["bucket"]) & (SEARCH_BUCKETS - 1)
-        places = (places[owners] * len(self.known) + keys).astype(np.uint32)
+        cells = self.statistic.system_of_rows(partition) * SEARCH_BUCKETS
+        cells += partition.bucket_bits(partition.id_hashes) & (SEARCH_BUCKETS - 1)
+        cells = (cells[owners] * len(self.known) + keys).astype(np.uint32)
         codes = np.ascontiguousarray(self.grid.codes(part)[:, owners])
         flat = totals.reshape(len(totals), -1, totals.shape[-1])
         for crossing in self.grid.crossings:
-            _add(codes[crossing.one], codes[crossing.other], crossing.slices, places, amounts, flat)
+            _add(codes[crossing.one], codes[crossing.other], crossing.slices, cells, amounts, flat)
         return totals
 
     def as_sums(self, totals: Array) -> PartialSums:
-        groups = [SliceKey(system, own).key for own in self.grid.slices for system in self.systems]
-        names = pa.array(groups, pa.large_string())
-        totals = totals.reshape(len(groups), *totals.shape[2:])
+        names = self.statistic.group_keys(self.grid.slices)
+        totals = totals.reshape(len(names), *totals.shape[2:])
 
         def keyed(group: Array, bucket: Array) -> dict[str, pa.Array]:
             group = pa.DictionaryArray.from_arrays(group.astype(np.int32), names)
@@ -91,30 +110,30 @@ class DenseSums:
         for name, shape in self._columns.items():
             end = start + math.prod(shape)
             columns[name], start = amounts[:, start:end].reshape(-1, *shape), end
-        if moments.ORIGIN in self.known.columns:
-            columns[moments.ORIGIN] = self.known.columns[moments.ORIGIN][np.zeros_like(key)]
-        own = {name: values.take(key) for name, values in self.known.keys.items()}
-        sums = Sums({**own, **keyed(group, bucket)}, columns)
+        if ORIGIN in self.known.columns:
+            columns[ORIGIN] = self.known.columns[ORIGIN][np.zeros_like(key)]
+        keys = {name: values.take(key) for name, values in self.known.keys.items()}
+        sums = Sums({**keys, **keyed(group, bucket)}, columns)
         return PartialSums(Sums(keyed(*filled), counted), sums)
 
     @property
     def _counts(self) -> list[str]:
-        return ["rows", "weight"] if self.binding.weight else ["rows"]
+        return ["rows", "weight"] if self.statistic.binding.weight else ["rows"]
 
     @property
     def _columns(self) -> dict[str, tuple[int, ...]]:
-        return {n: c.shape[1:] for n, c in self.known.columns.items() if n != moments.ORIGIN}
+        return {n: c.shape[1:] for n, c in self.known.columns.items() if n != ORIGIN}
 
     def _entries(self, rows: Rows, weights: Array | None) -> tuple[Array | slice, Any, Array]:
-        """The row, the place among the known keys, and the amounts of each entry."""
+        """The row, the index among the known keys, and the amounts of each entry."""
         assert rows.skipped is not None
         owners = slice(None) if rows.owners is None else rows.owners
         keys, columns = map(dict, escaped(rows.keys, rows.columns))
         size = len(rows.skipped) if rows.owners is None else len(rows.owners)
         if rows.moments:
-            shifted = np.column_stack(rows.moments) - self.known.columns[moments.ORIGIN][0]
+            shifted = np.column_stack(rows.moments) - self.known.columns[ORIGIN][0]
             shifted = np.column_stack([np.ones(size), shifted])
-            columns[moments.PRODUCTS] = shifted[:, :, None] * shifted[:, None, :]
+            columns[PRODUCTS] = shifted[:, :, None] * shifted[:, None, :]
         amounts, start = np.ones((size, self.shape[-1])), len(self._counts)
         for name, shape in self._columns.items():
             end = start + math.prod(shape)
@@ -122,41 +141,41 @@ class DenseSums:
             if weights is not None and name not in rows.unweighted:
                 amounts[:, start:end] *= weights[owners, None]
             start = end
-        places: Any = 0
+        key_indices: Any = 0
         if keys:
             known = Sums({name: self.known.keys[name] for name in keys}, {})
             both = Sums.concatenate([known, Sums(keys, {})]).cells()
-            places = np.minimum(both.of_row[len(known) :], len(known) - 1)
+            key_indices = np.minimum(both.of_row[len(known) :], len(known) - 1)
         if not has_one_entry_each(rows):  # the rows are then counted in entries of their own
             scored = np.flatnonzero(~rows.skipped)
             amounts[:, : len(self._counts)] = 0
             counting = np.zeros((len(scored), amounts.shape[1]))
             counting[:, 0] = 1
             amounts, owners = np.vstack([amounts, counting]), np.concatenate([owners, scored])
-            places = np.pad(np.broadcast_to(places, size), (0, len(scored)))
+            key_indices = np.pad(np.broadcast_to(key_indices, size), (0, len(scored)))
         if weights is not None:
             amounts[:, 1] = amounts[:, 0] * weights[owners]
-        return owners, places, amounts
+        return owners, key_indices, amounts
 
 
 def distinct_keys(sums: Sums) -> Sums:
     """The first entry for each combination of a statistic's own keys."""
-    own = [key for name, key in sums.keys.items() if name not in RESERVED]
-    return sums.take(find_cells(own, len(sums)).first_rows)
+    keys = [key for name, key in sums.keys.items() if name not in RESERVED]
+    return sums.take(find_cells(keys, len(sums)).first_rows)
 
 
 @kernel
 def _add(
-    one: Array, other: Array, slices: Array, places: Array, amounts: Array, totals: Array
+    one: Array, other: Array, slices: Array, cells: Array, amounts: Array, totals: Array
 ) -> None:
     """`Crossing.of_rows` and the summing in one pass, with a loop spared for the usual widths."""
     last, other_last = np.uint16(slices.shape[0] - 1), np.uint16(slices.shape[1] - 1)
     width = amounts.shape[1]
-    for entry in range(len(places)):
-        found = slices[min(one[entry], last), min(other[entry], other_last)]
-        if found >= 0:
-            own, place = np.uint32(found), places[entry]
-            totals[own, place, 0] += amounts[entry, 0]
-            totals[own, place, 1] += amounts[entry, 1]
+    for entry in range(len(cells)):
+        number = slices[min(one[entry], last), min(other[entry], other_last)]
+        if number >= 0:
+            index, cell = np.uint32(number), cells[entry]
+            totals[index, cell, 0] += amounts[entry, 0]
+            totals[index, cell, 1] += amounts[entry, 1]
             for column in range(2, width):
-                totals[own, place, column] += amounts[entry, column]
+                totals[index, cell, column] += amounts[entry, column]

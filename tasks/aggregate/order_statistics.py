@@ -1,4 +1,8 @@
-"""An order statistic's unsummed entries in scratch storage, and the rounds of tasks on them."""
+"""The second round of tasks for an order statistic, such as AUC, whose entries do not add up.
+
+The first round leaves them in scratch storage as records. The statistic then has them sorted or
+counted on the workers, and what comes back is sums like any others.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,17 +13,15 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, offsets_of, plain, to_numpy, zeros
 from saiten.infra.executor import Executor, Job, Store
-from saiten.metrics.base.ordered import Ordering, OrderStatistic, ScoredRows, ScoreTable, named
+from saiten.infra.shuffle import Routed, Shard, read_table, shuffle
+from saiten.metrics.base.ordered import Ordering, OrderStatistic, ScoredRows, ScoreTable
 from saiten.metrics.base.statistic import CorpusPass
-from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.sums import Sums, take_keys
 from saiten.tasks.aggregate.partial_sums import PartialSums
-from saiten.tasks.aggregate.ranges import tasks_for
-from saiten.tasks.aggregate.sorting import sort_scores
-from saiten.tasks.regroup import Routed, Shard, read_table, regroup
+from saiten.tasks.aggregate.sorting import sort_scores, tasks_for
 
 Outcome = TypeVar("Outcome")
 _Reader: TypeAlias = Callable[[], ScoredRows]
@@ -55,13 +57,13 @@ class StoredRecords:
         shard_of_group = starts[:-1] * tasks_for(int(starts[-1])) // starts[-1]
         route, folder = partial(_route, sample, shard_of_group), f"order/{token_hex(8)}"
         count = int(shard_of_group[-1]) + 1
-        shards, _ = regroup("Sampling", route, self._readers(width), count, folder, self.executor)
+        shards, _ = shuffle("Sampling", route, self._readers(width), count, folder, self.executor)
         outcomes = self.executor.map("Tuning", partial(_on_shard, task), list(filter(None, shards)))
         self.executor.scratch.delete(folder)
         return outcomes
 
     def _readers(self, width: int) -> list[_Reader]:
-        """Each joins as many readers as make a fair load for one task."""
+        """The readers, joined so that each gives about as many scores as one task should hold."""
         step = max(1, len(self.readers) // tasks_for(width * int(self.sizes.sum())))
         return [
             partial(_joined, self.readers[i : i + step]) for i in range(0, len(self.readers), step)
@@ -69,19 +71,21 @@ class StoredRecords:
 
 
 def reduce_records(
-    statistic: OrderStatistic, found: PartialSums, outcomes: Mapping[Any, Any], executor: Executor
+    statistic: OrderStatistic, merged: PartialSums, outcomes: Mapping[Any, Any], executor: Executor
 ) -> PartialSums:
-    """Turns the records of every slice into its sums and facts."""
-    totals = Sums({"group": found.counts.keys["group"]}, found.counts.columns).added_up()
+    """Turns the records into sums and facts. Each slice, or value within one, is ranked apart."""
+    keys = {name: key for name, key in merged.counts.keys.items() if name != "bucket"}
+    totals = Sums(keys, merged.counts.columns).added_up()
     weights = totals.columns.get("weight", totals.columns["rows"])
     totals, weights = totals.take(np.flatnonzero(weights)), weights[weights > 0]
-    slices = plain(totals.keys["group"])
-    readers = [partial(_read, executor.scratch, blob.name, slices) for blob in found.records]
-    reduced = statistic.reduce(
-        StoredRecords(readers, totals.columns["rows"], weights, outcomes, executor)
-    )
-    facts = dict(zip(names := slices.to_pylist(), reduced.facts, strict=False))
-    return replace(found, sums=named(reduced.sums, group=names), records=(), facts=facts)
+    groups = {name: plain(key).dictionary_encode() for name, key in totals.keys.items()}
+    readers = [partial(_read, executor.scratch, blob.name, groups) for blob in merged.records]
+    records = StoredRecords(readers, totals.columns["rows"], weights, outcomes, executor)
+    reduced = statistic.reduce(records)
+    numbered = reduced.sums
+    sums = Sums({**numbered.keys, **take_keys(groups, numbered.keys["group"])}, numbered.columns)
+    facts = dict(zip(groups["group"].to_pylist(), reduced.facts, strict=False))
+    return replace(merged, sums=sums, records=(), facts=facts)
 
 
 def scored_rows(entries: Sums, groups: Array, bucketed: bool = True) -> ScoredRows:
@@ -97,14 +101,16 @@ def scored_rows(entries: Sums, groups: Array, bucketed: bool = True) -> ScoredRo
     )
 
 
-def _read(store: Store, name: str, slices: pa.Array) -> ScoredRows:
-    entries = Sums.from_table(read_table(store, name))
-    group = entries.keys["group"].dictionary_encode()
-    places = to_numpy(pc.index_in(plain(group.dictionary), slices).fill_null(0))
-    return scored_rows(
-        entries,
-        places[to_numpy(group.indices)] if places.any() else zeros(len(entries), np.int32),
-    )
+def _read(store: Store, name: str, groups: Mapping[str, pa.Array]) -> ScoredRows:
+    """A partition's records, each with the index of its keys among the `groups`."""
+    entries, known = Sums.from_table(read_table(store, name)), Sums(groups, {})
+    if len(known) == 1:
+        return scored_rows(entries, zeros(len(entries), np.int32))
+    keys = Sums({key: entries.keys[key] for key in groups}, {})
+    cells = keys.cells()
+    # Cells are numbered as they first appear, so the known groups keep their indices.
+    indices = Sums.concatenate([known, keys.take(cells.first_rows)]).cells().of_row[len(known) :]
+    return scored_rows(entries, indices.astype(np.int32)[cells.of_row])
 
 
 def _joined(readers: Sequence[_Reader]) -> ScoredRows:

@@ -9,13 +9,13 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from saiten.tasks.plan.gates import Gate
+from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Comparison, GateResult, Score
-from saiten.tasks.significance.comparer import Compared
-from saiten.tasks.significance.differences import Difference
-from saiten.tasks.significance.p_values import holm
-from saiten.tasks.significance.resampling import SIGNIFICANCE
-from saiten.tasks.significance.skipped_rows import SkippedRows
-from saiten.tasks.significance.student import Z_95
+from saiten.tasks.significance.baselines import START_AFRESH, Baseline
+from saiten.tasks.significance.comparisons import Compared
+from saiten.tasks.significance.differences import Difference, SkippedRows
+from saiten.tasks.significance.distributions import SIGNIFICANCE, Z_95, holm
+from saiten.tasks.significance.scores import Estimates, group_of
 from saiten.tasks.slices import SliceKey
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -30,7 +30,43 @@ class GateOutcome(NamedTuple):
     detectable: float | None = None
 
 
-def apply_gate(
+def apply_gates(
+    plan: Plan,
+    scores: Sequence[Score],
+    estimates: Estimates,
+    compared: Sequence[Compared],
+    baseline: Baseline,
+    refusal: str | None,
+) -> list[GateResult]:
+    """A verdict for each gate, system and slice. A `refusal` says why the baseline is unusable."""
+    settings, verdicts = plan.settings, list[GateResult]()
+    too_few = "earlier days" if settings.baseline_days else "rows"
+    for gate in plan.gates:
+        gated = scores
+        if gate.needs_baseline and isinstance(baseline, str):
+            gated = [score for score in scores if score.system != baseline]
+        skipped = {
+            group: SkippedRows.of(plan.metrics[gate.metric], by_label[gate.metric])
+            for group, by_label in estimates.items()
+            if gate.metric in by_label and gate.covers(dict(group.slice))
+        }
+        uncompared = _uncompared(gate, settings.baseline == "", bool(compared), refusal)
+        verdicts += _apply_gate(gate, gated, compared, skipped, uncompared, too_few)
+    return verdicts
+
+
+def _uncompared(gate: Gate, afresh: bool, any_compared: bool, refusal: str | None) -> GateOutcome:
+    """A gate that needs evidence fails without a baseline, unless the series starts `afresh`."""
+    passes = gate.test == "no-regression" or afresh
+    reason = "the baseline has no score to compare with"
+    if refusal:
+        passes, reason = False, "the run cannot be compared with its baseline"
+    elif not passes and not any_compared:
+        reason += f". {START_AFRESH[:-1]}"
+    return GateOutcome(passes, reason, tested=False)
+
+
+def _apply_gate(
     gate: Gate,
     scores: Sequence[Score],
     compared: Sequence[Compared],
@@ -44,7 +80,7 @@ def apply_gate(
     """
     gated = [score for score in scores if _covers(gate, score)]
     by_group = {group_of(c.comparison): c for c in compared if _covers(gate, c.comparison)}
-    gains = {group: found.gain for group, found in by_group.items() if found.gain}
+    gains = {group: against.gain for group, against in by_group.items() if against.gain}
     lowest_gains = {group: by_group[group].hidden_loss.taken_from(gains[group]) for group in gains}
     gains, lowest_gains = _adjusted(gains), _adjusted(lowest_gains)
     tests = sum(gain.p_value is not None for gain in gains.values())
@@ -61,10 +97,10 @@ def apply_gate(
         elif group not in gains:
             verdict = uncompared
         else:
-            found = by_group[group]
-            judge = partial(_judge, gate, score, found.second_night, tests, too_few)
-            at_worst = [judge(lowest_gains[group])] if found.hidden_loss.rows else []
-            verdict = _despite_skips(judge(gains[group]), at_worst, found.hidden_loss.rows)
+            against = by_group[group]
+            judge = partial(_judge, gate, score, against.second_night, tests, too_few)
+            at_worst = [judge(lowest_gains[group])] if against.hidden_loss.rows else []
+            verdict = _despite_skips(judge(gains[group]), at_worst, against.hidden_loss.rows)
         yield _result(gate, group, verdict)
     present = set(map(group_of, gated))
     for system in dict.fromkeys(score.system for score in scores):
@@ -78,7 +114,7 @@ def apply_gate(
 
 
 def _adjusted(gains: Mapping[SliceKey, Difference]) -> dict[SliceKey, Difference]:
-    """Corrected over one gate's own tests, so that reporting more never changes a verdict."""
+    """Holm's correction over one gate's tests alone, so that reporting more changes no verdict."""
     p_values = holm([gain.p_value for gain in gains.values()])
     both = zip(gains.items(), p_values, strict=True)
     return {group: replace(gain, p_value=p_value) for (group, gain), p_value in both}
@@ -95,6 +131,7 @@ def _despite_skips(verdict: GateOutcome, at_ends: Sequence[GateOutcome], rows: i
 
 
 def _meets(gate: Gate, score: Score) -> GateOutcome:
+    """Decides a gate that has a fixed threshold."""
     if (value := getattr(score, gate.field)) is None:
         return GateOutcome(
             False, f"there is no interval: {score.details['no_interval']}", tested=False
@@ -112,6 +149,7 @@ def _meets(gate: Gate, score: Score) -> GateOutcome:
 def _judge(
     gate: Gate, score: Score, second_night: bool, tests: int, too_few: str, gain: Difference
 ) -> GateOutcome:
+    """Decides a gate that compares with a baseline, where `tests` such decisions are made."""
     tolerated = gate.tolerates(-gain.delta, score.value or 0)
     size, p = abs(gain.delta), gain.p_value
     change = f"{'worse' if gain.delta < 0 else 'better'} by {size:.4g}" if size else "no different"
@@ -156,10 +194,6 @@ def _non_inferior(margin: float, gain: float, error: float, change: str) -> Gate
 
 def _covers(gate: Gate, row: Score | Comparison) -> bool:
     return row.metric == gate.metric and gate.covers(row.slice)
-
-
-def group_of(row: Score | Comparison | GateResult) -> SliceKey:
-    return SliceKey(row.system, tuple(row.slice.items()))
 
 
 def _result(gate: Gate, group: SliceKey, verdict: GateOutcome) -> GateResult:

@@ -1,8 +1,8 @@
-"""Regroups rows by key between two rounds of tasks, through storage.
+"""Brings the rows of a key together, by passing them through storage between two rounds of tasks.
 
-Each task of the first round writes its rows to one blob that has a segment for each shard. Each
-task of the second reads its shard's segments by byte range. The join, the check of ids, `--group`,
-`per=` and the sort behind rank metrics all regroup in this way.
+Each task of the first round writes one blob, with a segment for each shard. Each task of the second
+reads its shard's segments by byte range. So no task holds more than a partition or a shard, and a
+worker that dies loses nothing. Everything that moves rows between tasks uses this shuffle.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,13 +19,12 @@ from saiten.infra.buffers import Array, offsets_of, read_only
 from saiten.infra.executor import Executor, Store
 from saiten.infra.jit import kernel
 from saiten.infra.threads import MemoryStore
-from saiten.metrics.base.sums import table_from_bytes
 
 Item = TypeVar("Item")
 
 
 class Routed(NamedTuple):
-    """Rows, and the shard that each belongs in."""
+    """What a task of the first round gives: rows, and the shard that each belongs in."""
 
     table: pa.Table
     shard_of_row: Array
@@ -34,6 +33,8 @@ class Routed(NamedTuple):
 
 
 class RoutedBlob(NamedTuple):
+    """What a task of the first round has written."""
+
     name: str
     offsets: Array
     """Shard i is the bytes from `offsets[i]` to `offsets[i + 1]`."""
@@ -41,10 +42,11 @@ class RoutedBlob(NamedTuple):
 
 @dataclass(frozen=True)
 class Shard:
-    """The rows that were routed to one place, in the order of their items. False if empty."""
+    """The rows that were routed to one shard, in the order of their items. False if empty."""
 
     store: Store
     segments: Sequence[tuple[str, int, int]]
+    """Each is the name of a blob, and where the segment starts and ends in it."""
 
     def __bool__(self) -> bool:
         return bool(self.segments)
@@ -61,7 +63,7 @@ class Shard:
         return pa.concat_tables(self.tables())
 
 
-def regroup(
+def shuffle(
     label: str,
     route: Callable[[Item], Routed],
     items: Sequence[Item],
@@ -69,28 +71,32 @@ def regroup(
     folder: str,
     executor: Executor,
 ) -> tuple[list[Shard], list[Any]]:
-    """The shards of the rows that `route` gives for the items, and each item's summary.
+    """Runs `route` on each item, and returns the shards and each item's summary.
 
-    The rows stay in scratch storage, under `folder`.
+    The rows stay in scratch storage under `folder`, until the caller deletes them.
     """
-    named = [_Named(f"{folder}/{number}", item) for number, item in enumerate(items)]
+    named = [_NamedItem(f"{folder}/{number}", item) for number, item in enumerate(items)]
     done = executor.map(label, partial(_write, executor.scratch, route, int(shards)), named)
-    return shards_of(executor.scratch, [blob for blob, _ in done], shards), [
-        found for _, found in done
-    ]
+    blobs, summaries = [blob for blob, _ in done], [summary for _, summary in done]
+    return shards_of(executor.scratch, blobs, shards), summaries
 
 
 def write_routed(
     store: Store, name: str, table: pa.Table, shard_of_row: Array, shards: int
 ) -> RoutedBlob:
-    """The first half of `regroup`, for a task that has other work too."""
-    places, bounds = _by_shard(np.require(shard_of_row, np.uint32, ["C", "W"]), shards)
-    table, spans = _moved(table, places), pairwise(bounds.tolist())
+    """The first half of `shuffle`, for a task that has other work too."""
+    shard_of_row = np.require(shard_of_row, np.uint32, ["C", "W"])
+    if (shard_of_row[1:] >= shard_of_row[:-1]).all():
+        bounds = np.searchsorted(shard_of_row, np.arange(shards + 1, dtype=np.uint32))
+    else:
+        targets, bounds = _by_shard(shard_of_row, shards)
+        table = _moved(table, targets)
+    spans = pairwise(bounds.tolist())
     return write_segments(store, name, [table[a:b] if a < b else None for a, b in spans])
 
 
 def shards_of(store: Store, blobs: Sequence[RoutedBlob], shards: int) -> list[Shard]:
-    """The second half."""
+    """The second half of `shuffle`: finds each shard's segments in the blobs."""
 
     def segments(shard: int) -> Iterator[tuple[str, int, int]]:
         for name, offsets in blobs:
@@ -106,29 +112,33 @@ def by_hash(hashes: Array, shards: int) -> Array:
 
 
 def write_table(store: Store, name: str, table: pa.Table) -> RoutedBlob:
-    """Store one table whole, as one shard or for `read_table`."""
+    """Stores one table whole, to be read as one shard or by `read_table`."""
     return write_segments(store, name, [table])
 
 
 def read_table(store: Store, name: str, start: int = 0, end: int | None = None) -> pa.Table:
     if isinstance(store, MemoryStore):
         return store.kept(name)[start]
-    return table_from_bytes(store.read(name, start, end) if end else store.read(name))
+    data = store.read(name, start, end) if end else store.read(name)
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
 
 
 def write_segments(store: Store, name: str, tables: Sequence[pa.Table | None]) -> RoutedBlob:
-    """A store in this process's memory keeps each table as it is, under where it would start."""
+    """Stores a table, or None, for each shard in one blob.
+
+    A store in this process's memory keeps each table as it is, under the offset it would have.
+    """
     if isinstance(store, MemoryStore):
         offsets = offsets_of(np.array([0 if t is None else 1 + t.nbytes for t in tables]))
         store.keep(name, dict(zip(offsets.tolist(), tables, strict=False)))
         return RoutedBlob(name, offsets)
-    sink = _Pieces()
+    sink = _BufferList()
     offsets = offsets_of(np.array([0 if t is None else sink.add(t) for t in tables]))
     store.write(name, sink.joined())
     return RoutedBlob(name, offsets)
 
 
-class _Named(NamedTuple):
+class _NamedItem(NamedTuple):
     name: str
     item: Any
 
@@ -137,13 +147,13 @@ class _Named(NamedTuple):
 
 
 def _write(
-    store: Store, route: Callable[[Any], Routed], shards: int, named: _Named
+    store: Store, route: Callable[[Any], Routed], shards: int, named: _NamedItem
 ) -> tuple[RoutedBlob, Any]:
     table, shard_of_row, summary = route(named.item)
     return write_routed(store, named.name, table, shard_of_row, shards), summary
 
 
-class _Pieces:
+class _BufferList:
     """A file for Arrow streams that keeps their buffers, so that they are copied only once."""
 
     closed = False
@@ -153,7 +163,7 @@ class _Pieces:
         self.size = 0
 
     def add(self, table: pa.Table) -> int:
-        """Gives how many bytes it took."""
+        """Appends a table as a stream of its own, and returns its size in bytes."""
         before = self.size
         with pa.ipc.new_stream(self, table.schema) as writer:
             writer.write_table(table)
@@ -170,24 +180,24 @@ class _Pieces:
 
 @kernel
 def _by_shard(shard_of_row: Array, shards: int) -> tuple[Array, Array]:
-    """A counting sort: each row's place, and where each shard starts and the last one ends."""
+    """A counting sort: each row's new index, and the bounds of the shards."""
     bounds = np.zeros(shards + 1, np.int64)
     for shard in shard_of_row:
         bounds[shard + 1] += 1
     for shard in range(shards):
         bounds[shard + 1] += bounds[shard]
-    places, free = np.empty(len(shard_of_row), np.uint32), bounds.astype(np.uint32)
+    targets, free = np.empty(len(shard_of_row), np.uint32), bounds.astype(np.uint32)
     for row, shard in enumerate(shard_of_row):
-        places[row], free[shard] = free[shard], free[shard] + 1
-    return places, bounds
+        targets[row], free[shard] = free[shard], free[shard] + 1
+    return targets, bounds
 
 
-def _moved(table: pa.Table, places: Array) -> pa.Table:
-    """Each row at its place. Plain numbers are put there, which is faster than fetching them."""
+def _moved(table: pa.Table, targets: Array) -> pa.Table:
+    """Moves each row to its new index. Scattering plain numbers is faster than Arrow's `take`."""
 
     def put(values: Array) -> Array:
         moved, bits = np.empty_like(values), f"u{values.itemsize}"
-        _put(read_only(values.view(bits)), places, moved.view(bits))
+        _put(read_only(values.view(bits)), targets, moved.view(bits))
         return moved
 
     def move(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -199,11 +209,11 @@ def _moved(table: pa.Table, places: Array) -> pa.Table:
             return pc.take(column, order(), boundscheck=False)
         return pa.array(put(column.to_numpy()))
 
-    order = cache(lambda: put(np.arange(len(places), dtype=np.uint32)))
+    order = cache(lambda: put(np.arange(len(targets), dtype=np.uint32)))
     return pa.table(list(map(move, table.columns)), schema=table.schema)
 
 
 @kernel
-def _put(values: Array, places: Array, moved: Array) -> None:
-    for row, place in enumerate(places):
-        moved[place] = values[row]
+def _put(values: Array, targets: Array, moved: Array) -> None:
+    for row, target in enumerate(targets):
+        moved[target] = values[row]

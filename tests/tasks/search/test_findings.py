@@ -113,7 +113,7 @@ def test_a_column_that_cannot_be_searched_is_pointed_out():
 
 
 def test_a_ranking_metric_is_searched_on_a_sample_and_reported_from_all_rows(monkeypatch):
-    monkeypatch.setattr("saiten.tasks.aggregate.slice_search._LISTED_ROWS", 40_000)
+    monkeypatch.setattr("saiten.tasks.search.sums._LISTED_ROWS", 40_000)
     frame = traffic()
     result = score(frame, "auc", find_slices=COLUMNS)
     assert any("searched 60.6% of the rows" in text for text in result.warnings)

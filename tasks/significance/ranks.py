@@ -8,15 +8,15 @@ from itertools import combinations
 from saiten.infra.errors import InputError
 from saiten.infra.executor import with_progress
 from saiten.tasks.result import SystemRank
-from saiten.tasks.significance.comparer import Comparer
-from saiten.tasks.significance.resampling import SIGNIFICANCE
+from saiten.tasks.significance.comparisons import Comparer
+from saiten.tasks.significance.distributions import SIGNIFICANCE
 from saiten.tasks.slices import Slice, SliceKey
 
 MAX_TESTS = 100_000
 
 
 def rank_systems(comparer: Comparer, labels: Collection[str]) -> list[SystemRank]:
-    """By each of the metrics that have these labels."""
+    """Ranks the systems in each slice, by each of the metrics that have these labels."""
     estimates = comparer.ours.estimates
     rivals: dict[Slice, list[SliceKey]] = defaultdict(list)
     for group in estimates:
@@ -30,11 +30,11 @@ def rank_systems(comparer: Comparer, labels: Collection[str]) -> list[SystemRank
     wins: dict[tuple[Slice, str], set[tuple[SliceKey, SliceKey]]] = defaultdict(set)
     pairs = [pair for groups in rivals.values() for pair in combinations(groups, 2)]
     for one, other in with_progress("Ranking", pairs):
-        for found in comparer.compare(other, comparer.ours, one, str(one.system), labels):
-            gain = found.gain
+        for compared in comparer.compare(other, comparer.ours, one, str(one.system), labels):
+            gain = compared.gain
             if gain and gain.p_value is not None and gain.p_value < SIGNIFICANCE:
                 won = (other, one) if gain.delta > 0 else (one, other)
-                wins[one.slice, found.comparison.metric].add(won)
+                wins[one.slice, compared.comparison.metric].add(won)
     ranking: list[SystemRank] = []
     for values, groups in rivals.items():
         for label in labels:
@@ -53,11 +53,11 @@ def _ranks(
     """Systems with equal scores share a rank. `wins` holds each winner with its loser."""
     order = sorted(merits, key=lambda group: -merits[group])
     rank = cluster = 1
-    reach = 0  # the last place that some system so far fails to beat
-    for place, group in enumerate(order):
-        if place and not math.isclose(merits[group], merits[order[place - 1]], rel_tol=1e-12):
-            rank = place + 1
-        cluster += place > reach
+    reach = 0  # the last index that some system so far fails to beat
+    for index, group in enumerate(order):
+        if index and not math.isclose(merits[group], merits[order[index - 1]], rel_tol=1e-12):
+            rank = index + 1
+        cluster += index > reach
         beaten = [(group, other) in wins for other in order]
         reach = max(reach, *(other for other, won in enumerate(beaten) if not won))
         yield SystemRank(

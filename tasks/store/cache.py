@@ -1,0 +1,79 @@
+"""What runs leave under `--out` beside their results: checkpoints, and how they are cleaned up."""
+
+import json
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from saiten.infra.executor import Store
+from saiten.tasks.result import RUN_ID
+from saiten.tasks.store.runs import CACHE, PUBLISHING, SCRATCH, RunStore
+
+_CHECKPOINTS = "checkpoints"
+_QUIET_SECONDS = 86_400
+"""A run that has written within this time may still be going."""
+
+
+@dataclass(frozen=True)
+class StoredCheckpoints:
+    """Implements `Checkpoints`. A file is a checksum, a line of the blobs' sizes, and the blobs."""
+
+    store: Store
+
+    def save(self, key: str, blobs: Sequence[bytes | memoryview]) -> None:
+        body = b"".join([json.dumps([len(blob) for blob in blobs]).encode(), b"\n", *blobs])
+        self.store.write(f"{_CHECKPOINTS}/{key}", _checksum(key, body) + body)
+
+    def load(self, key: str) -> list[bytes] | None:
+        try:
+            data = self.store.read(f"{_CHECKPOINTS}/{key}")
+        except FileNotFoundError:
+            return None
+        if _checksum(key, memoryview(data)[4:]) != data[:4]:
+            return None
+        blobs, start = [], data.index(b"\n", 4) + 1
+        for size in json.loads(data[4:start]):
+            blobs.append(data[start : start + size])
+            start += size
+        return blobs
+
+
+def _checksum(key: str, body: bytes | memoryview) -> bytes:
+    """It covers the key, so that a sound file under the wrong name counts as damaged."""
+    return zlib.crc32(body, zlib.crc32(key.encode())).to_bytes(4)
+
+
+def remove_leftovers(results: RunStore, days: float) -> tuple[int, int]:
+    """Removes old checkpoints and what abandoned runs left, and returns how many of each.
+
+    Results and the judge's verdicts are never touched.
+    """
+    root, now = results.root, time.time()
+    cutoff = now - days * 86_400
+    ages = root.modified(f"{CACHE}/{_CHECKPOINTS}")
+    old = [name for name, written in ages.items() if written <= cutoff]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(root.delete, old))
+    dead = _last_active_before(results, min(cutoff, now - _QUIET_SECONDS))
+    finished = set(results.run_ids())  # listed last, so that a run that ends meanwhile is in it
+    for run_id in dead:
+        if run_id not in finished:
+            results.remove_unfinished(run_id)
+        results.scratch(run_id).delete("")
+        root.delete(f"{SCRATCH}/{run_id}{PUBLISHING}")
+    return len(old), len(dead)
+
+
+def _last_active_before(results: RunStore, moment: float) -> list[str]:
+    """The runs whose scratch files were all written before `moment`.
+
+    Only a run that was cut off leaves any. One without them is somebody's result, even if its file
+    in `scores/` has been moved or has not been copied here yet.
+    """
+    writes = defaultdict(list)
+    for name, written in results.root.modified(SCRATCH).items():
+        writes[name.split("/")[1].removesuffix(PUBLISHING)].append(written)
+    return [run for run, times in writes.items() if RUN_ID.fullmatch(run) and max(times) <= moment]
