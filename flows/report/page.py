@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from saiten.flows.report import diagnostics, differences, formatting, panels
 from saiten.flows.report.charts import trend
 from saiten.flows.report.differences import commonest_edits
-from saiten.flows.report.examples import examples
 from saiten.flows.report.formatting import detail, printable
 from saiten.flows.report.headlines import headlines, summary
 from saiten.flows.report.overview import Overview, name_group
+from saiten.flows.report.rows import examples
 from saiten.flows.report.summary import PrintableResult, findings_table
 from saiten.flows.report.tables import Table
 from saiten.infra.errors import SaitenError

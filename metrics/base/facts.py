@@ -52,8 +52,8 @@ class Facts:
         return Facts(kept, examples, sum(part.rows for part in parts))
 
     def to_bytes(self) -> bytes:
-        whole = Facts.merge([self])
-        pairs = [list(whole.counts.items()), list(whole.examples.items())]
+        merged = Facts.merge([self])
+        pairs = [list(merged.counts.items()), list(merged.examples.items())]
         return json.dumps([*pairs, self.rows]).encode()
 
     @staticmethod

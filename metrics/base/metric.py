@@ -77,6 +77,8 @@ class Metric(Options):
     higher_is_better: ClassVar[bool] = True
     best_value: ClassVar[float | None] = None
     """For a metric that is best at one value, and worse on either side of it."""
+    is_fraction: ClassVar[bool | None] = None
+    """Whether `--percent` shows the value times 100. By default it does if all lie within ±1."""
     is_share: ClassVar[bool] = False
     """Whether the value is a share of successes, from 0 to 1. Wilson's interval needs that."""
     unbounded: ClassVar[bool] = False

@@ -18,7 +18,7 @@ class Alignment:
     def __init__(self, pairs: Pairs) -> None:
         self._pairs = pairs
         self._partners = np.full(len(pairs.tokens.ids), _FREE, np.int32)
-        """For the words of references, the linked word's place in the prediction."""
+        """For the words of references, the linked word's index in the prediction."""
         self._wanting = np.zeros(len(pairs.tokens.ids), np.bool_)
 
     def link(self, forms: Tokens, others: Mapping[int, Sequence[int]] | None = None) -> None:
@@ -51,34 +51,36 @@ def _link(
     partners: Array,
     wanting: Array,
 ) -> None:
-    """The free places of each id in the reference form a stack, so the last is at hand."""
+    """The free positions of each id in the reference form a stack, so the last is at hand."""
     top, below = np.full(len(choice_offsets), _FREE), np.empty(len(ids), np.int64)
     linked_to = np.zeros(offsets[references[0]], np.int64)
     for row in range(len(references) - 1):
         base = offsets[row]
         for text in range(references[row], references[row + 1]):
             start, end, free = offsets[text], offsets[text + 1], 0
-            for place in range(start, end):
-                if partners[place] == _FREE:
-                    below[place - start], top[ids[place]] = top[ids[place]], place
+            for index in range(start, end):
+                if partners[index] == _FREE:
+                    below[index - start], top[ids[index]] = top[ids[index]], index
                     free += 1
                 else:
-                    linked_to[base + partners[place]] = text
-            for own in range(offsets[row + 1] - 1, base - 1, -1):
+                    linked_to[base + partners[index]] = text
+            for predicted in range(offsets[row + 1] - 1, base - 1, -1):
                 if not free:
                     break
-                if linked_to[own] == text:
+                if linked_to[predicted] == text:
                     continue
-                last = top[ids[own]]
-                for choice in range(choice_offsets[ids[own]], choice_offsets[ids[own] + 1]):
+                last = top[ids[predicted]]
+                for choice in range(
+                    choice_offsets[ids[predicted]], choice_offsets[ids[predicted] + 1]
+                ):
                     last = max(last, top[choices[choice]])
                 if last == _FREE:
-                    wanting[own] = True
+                    wanting[predicted] = True
                 else:
-                    partners[last], top[ids[last]] = own - base, below[last - start]
+                    partners[last], top[ids[last]] = predicted - base, below[last - start]
                     free -= 1
-            for place in range(start, end):
-                top[ids[place]] = _FREE
+            for index in range(start, end):
+                top[ids[index]] = _FREE
 
 
 @kernel
@@ -86,9 +88,9 @@ def _count(partners: Array, offsets: Array) -> Array:
     counts = np.zeros((2, len(offsets) - 1), np.int64)
     for text in range(len(offsets) - 1):
         previous = _FREE
-        for place in range(offsets[text], offsets[text + 1]):
-            linked = partners[place] != _FREE
+        for index in range(offsets[text], offsets[text + 1]):
+            linked = partners[index] != _FREE
             counts[0, text] += linked
-            counts[1, text] += linked & ((previous == _FREE) | (partners[place] != previous + 1))
-            previous = partners[place]
+            counts[1, text] += linked & ((previous == _FREE) | (partners[index] != previous + 1))
+            previous = partners[index]
     return counts

@@ -30,9 +30,12 @@ class TfidfSimilarity(TextStatistic):
         return f"tfidf/{self.version}/{self.corpus_pass.identity()}"
 
     def measure(self, batch: Batch) -> Rows:
-        pairs, found = self.pairs(batch), batch.corpus_pass(self.corpus_pass)
-        assert found is not None  # only a corpus without rows has no frequencies
-        frequencies, sizes = found.repeated.of_partition(batch.partition), found.corpus_sizes(batch)
+        pairs, counted = self.pairs(batch), batch.corpus_pass(self.corpus_pass)
+        assert counted is not None  # only a corpus without rows has no frequencies
+        frequencies, sizes = (
+            counted.repeated.of_partition(batch.partition),
+            counted.corpus_sizes(batch),
+        )
         clipped, plain = sums = np.zeros((2, len(pairs.reference_lengths)))
         for grams in ngrams(pairs, self.corpus_pass.salts(batch)):
             weights = np.repeat(np.log(sizes), grams.per_row) - frequencies.logarithms(grams.keys)
@@ -41,7 +44,7 @@ class TfidfSimilarity(TextStatistic):
         excess = pairs.spread(bigrams[: len(pairs)]) - bigrams[len(pairs) :]
         by_reference = {"d": clipped * np.exp(-(excess**2) / (2 * _SIGMA**2)), "plain": plain}
         scale = _SCALE / ORDER / np.diff(pairs.references)
-        scale[found.are_weightless(batch)] = np.nan
+        scale[counted.are_weightless(batch)] = np.nan
         return Rows(
             {name: scale * pairs.reduce(np.add, each) for name, each in by_reference.items()}
         )
@@ -57,6 +60,7 @@ class Cider(Metric):
 
     name = "cider"
     equals = "pycocoevalcap"
+    is_fraction = False
 
     variant: Literal["d", "plain"] = Field(
         "d", description="CIDEr-D, which papers report, clips counts and penalises length."

@@ -20,7 +20,7 @@ class Ngrams:
 
     n: int
     names: Array
-    """For each token that starts an n-gram, its place in the lists below."""
+    """For each token that starts an n-gram, its index in the lists below."""
     keys: Array
     """A 63-bit hash of the words, XOR the row's salt. Saved files hold it, so it never changes."""
     in_references: Array
@@ -76,16 +76,16 @@ def _name(
         for member in range(first - 1, last):
             text = row if member < first else member
             for start in range(offsets[text], offsets[text + 1] + 1 - n):
-                place, word = np.uint64(start), ids[np.uint64(start + n - 1)]
-                exact = np.int64(names[place]) << 32 | word
+                index, word = np.uint64(start), ids[np.uint64(start + n - 1)]
+                exact = np.int64(names[index]) << 32 | word
                 slot = np.uint64(find_slot(table, bits, exact))
-                prefix = np.uint64(shorter[names[place]] ^ salt if n > 1 else 0)
+                prefix = np.uint64(shorter[names[index]] ^ salt if n > 1 else 0)
                 key = mix(mix(prefix) + words[word]) >> np.uint64(1)
                 keys[np.uint64(count)] = np.int64(key) ^ salt
                 # Whether it is new cannot be predicted, so arithmetic stands in for a branch.
                 new = table[slot] < 0
                 name = table_names[slot] + new * (count - table_names[slot])
-                table[slot], table_names[slot], names[place] = exact, name, name
+                table[slot], table_names[slot], names[index] = exact, name, name
                 in_references[np.uint64(name)] = text != row
                 count += new
         ends[row + 1] = count
@@ -101,21 +101,21 @@ def _products(names: Array, offsets: Array, references: Array, n: int, weights: 
     sums = np.zeros((3, len(offsets) - 1))
     predicted, counted = np.zeros(len(weights), np.int32), np.zeros(len(weights), np.int32)
     for row in range(len(references) - 1):
-        for place in range(offsets[row], offsets[row + 1] + 1 - n):
-            predicted[names[place]] += 1
+        for index in range(offsets[row], offsets[row + 1] + 1 - n):
+            predicted[names[index]] += 1
         for member in range(references[row] - 1, references[row + 1]):
             text = row if member < references[row] else member
             start, end = offsets[text], offsets[text + 1] + 1 - n
-            for place in range(start, end):
-                counted[names[place]] += 1
-            own = clipped = plain = 0.0
-            for place in range(start, end):
-                name = names[place]
+            for index in range(start, end):
+                counted[names[index]] += 1
+            squares = clipped = plain = 0.0
+            for index in range(start, end):
+                name = names[index]
                 square = weights[name] * weights[name]
-                own += square * counted[name]
+                squares += square * counted[name]
                 clipped += square * min(predicted[name], counted[name])
                 plain += square * predicted[name]
-            sums[0, text], sums[1, text], sums[2, text] = own, clipped, plain
-            for place in range(start, end):
-                counted[names[place]] = 0
+            sums[0, text], sums[1, text], sums[2, text] = squares, clipped, plain
+            for index in range(start, end):
+                counted[names[index]] = 0
     return sums

@@ -52,7 +52,7 @@ class Endpoint:
 
     def ask(self, request: Request) -> Verdict | Failure:
         retrying = Retrying(
-            retry=retry_if_result(lambda found: isinstance(found, Failure) and found.transient),
+            retry=retry_if_result(lambda last: isinstance(last, Failure) and last.transient),
             wait=wait_exponential(FIRST_BACKOFF, LONGEST_BACKOFF) + wait_random(0, FIRST_BACKOFF),
             stop=self._should_give_up,
             sleep=self.limiter.sleep,
@@ -127,11 +127,11 @@ class Endpoint:
         # What an unfinished reply holds may be a draft, or a verdict that it quotes from the row.
         if cause := answer.why_unfinished():
             return Failure(cause, reply, transient=cause == INTERRUPTED)
-        if not (found := self.scale.parse(answer.reply)):
+        if not (verdict := self.scale.parse(answer.reply)):
             return Failure(f"a reply without one {self.scale.key} on the scale", reply)
         return Verdict(
-            score=found[0],
-            reason=self._storable(found[1]),
+            score=verdict[0],
+            reason=self._storable(verdict[1]),
             prompt_tokens=answer.prompt_tokens,
             completion_tokens=answer.completion_tokens,
             answered_by=re.sub(r"[|=\s]", "_", self._brief(answer.model)),  # for the signature
@@ -140,33 +140,33 @@ class Endpoint:
 
     def _failure(self, api_error: ApiError, headers: Mapping[str, str], model: str) -> Failure:
         """The failure of one row. Raises if no other row can succeed either."""
-        place, detail = f"{self.access.url} (HTTP {api_error.status})", self._brief(api_error.text)
+        server, detail = f"{self.access.url} (HTTP {api_error.status})", self._brief(api_error.text)
         words = private(f": {detail}")
         if api_error.flagged:
             return Failure(f"flagged content (HTTP {api_error.status})", detail)
         if api_error.wrong_region:
             raise InputError(
-                f"{place} does not serve the region that the worker is in{words}. "
+                f"{server} does not serve the region that the worker is in{words}. "
                 "Choose a model or a base_url= that is offered there."
             )
         if api_error.wrong_model:
             raise InputError(
-                f"There is no chat model {model!r} at {place}{words}. "
+                f"There is no chat model {model!r} at {server}{words}. "
                 "Check model=, and base_url=, which usually ends in /v1."
             )
         if api_error.wrong_key:
             fault = "refuses the key" if self.access.key else "needs a key"
-            raise InputError(f"{place} {fault}. {self.access.remedy}")
+            raise InputError(f"{server} {fault}. {self.access.remedy}")
         if api_error.status == 403:
             raise InputError(
-                f"{place} forbids the request{words}. The account, the key or a firewall may be "
+                f"{server} forbids the request{words}. The account, the key or a firewall may be "
                 f"the cause. If it is the key: {self.access.remedy}"
             )
         if api_error.no_credit:
-            raise RunError(f"The account at {place} has no credit left. Add some, and run again.")
+            raise RunError(f"The account at {server} has no credit left. Add some, and run again.")
         wait = retry_after(headers) if api_error.transient else None
         if wait is None and api_error.daily_limit:
-            raise RunError(f"The day's quota at {place} is used up{words}. Run again later.")
+            raise RunError(f"The day's quota at {server} is used up{words}. Run again later.")
         if wait and wait > LONGEST_HOLD:
             raise RunError(f"{self.access.url} asks to wait {wait:,.0f} s. Run again then.")
         self.limiter.hold(wait or 0)

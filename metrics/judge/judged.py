@@ -79,9 +79,9 @@ class JudgedMetric(MeanOfRatings):
         return low, high
 
     def conventions(self) -> Mapping[str, Any]:
-        own = f"custom-{hashlib.sha256(self.rubric.encode()).hexdigest()[:12]}"
+        custom = f"custom-{hashlib.sha256(self.rubric.encode()).hexdigest()[:12]}"
         options = {**super().conventions()}
-        options["rubric"] = self.rubric if self.rubric in self.rubrics else own
+        options["rubric"] = self.rubric if self.rubric in self.rubrics else custom
         # Stored signatures have these last, and are compared as text.
         last = {name: options.pop(name) for name in ("max_tokens", "human") if name in options}
         return options | last

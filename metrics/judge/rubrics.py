@@ -140,7 +140,7 @@ class QuotedOrNull(Quoted):
 
 
 def _spelled(cells: list[Any]) -> pa.Array:
-    def spell(cell: Any) -> str:
+    def as_text(cell: Any) -> str:
         return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
 
-    return pa.array(map(spell, cells), pa.large_string())
+    return pa.array(map(as_text, cells), pa.large_string())

@@ -28,14 +28,14 @@ _NUMBER = (
 _WINNER = r"(?:(?:answer|assistant|response|回答)\s*)?(?P<value>[AB]|tie|引き分け|同等)(?![a-z])"
 
 
-def _spellings(*patterns: str) -> list[re.Pattern[str]]:
+def _formats(*patterns: str) -> list[re.Pattern[str]]:
     return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
 
 
 class VerdictScale(ABC):
     key: ClassVar[str]
     """The verdict's name in the JSON object that the judge is asked for."""
-    spellings: ClassVar[list[re.Pattern[str]]]
+    formats: ClassVar[list[re.Pattern[str]]]
     """How a verdict is written in prose, by models that ignore the schema."""
     low: int
     high: int
@@ -66,8 +66,8 @@ class VerdictScale(ABC):
         Nothing is guessed: a reply that quotes a verdict from the row and adds its own has two.
         """
         reply = _unfenced(_after_thoughts(reply))
-        objects = [found for found in _objects(reply) if self.key in found]
-        scores = {self.score(_half_width(str(found[self.key]))) for found in objects}
+        objects = [candidate for candidate in _objects(reply) if self.key in candidate]
+        scores = {self.score(_half_width(str(candidate[self.key]))) for candidate in objects}
         if not (len(objects) == 1 and reply[0] + reply[-1] == "{}"):
             scores |= set(self._in_prose(_half_width(reply)))
         if len(scores) != 1 or (score := scores.pop()) is None:
@@ -75,7 +75,7 @@ class VerdictScale(ABC):
         return score, str(objects[-1].get("reason") or "") if objects else reply
 
     def _in_prose(self, reply: str) -> Iterator[float | None]:
-        for match in (match for spelling in self.spellings for match in spelling.finditer(reply)):
+        for match in (match for pattern in self.formats for match in pattern.finditer(reply)):
             # In the middle of a sentence, a verdict may be one that the judge only talks about.
             opens = not re.search(r"\w", reply[: match.start()].rpartition("\n")[2])
             stands_alone = opens and not re.match(r"\w", reply[match.end() :])
@@ -93,7 +93,7 @@ class RatingScale(VerdictScale):
     high: int
 
     key = "score"
-    spellings = _spellings(
+    formats = _formats(
         rf"(?:\b(?:score|rating)|評価|評点|点数|得点|採点|スコア)[\"'*\s】」]*"
         rf"(?::|=|\bis\b|は[、,]?|(?<=】)){_DECORATION}{_NUMBER}",
         rf"\A{_DECORATION}{_NUMBER}[*\s\].。]*\Z",
@@ -126,7 +126,7 @@ class WinnerScale(VerdictScale):
     high: int = 1
 
     key = "winner"
-    spellings = _spellings(
+    formats = _formats(
         rf"(?:\b(?:winner|verdict)|勝者|判定|評価)[\"'*\s】」]*(?::|=|\bis\b|は)"
         rf"{_DECORATION}(?!a \w){_WINNER}",
         rf"\A{_DECORATION}{_WINNER}[\"'*\s\].。]*\Z",

@@ -55,8 +55,8 @@ class JudgedRatings(Ratings):
         """The outcome of each prompt. Equal prompts are sent once."""
         requests = {prompt: self._request(prompt) for prompt in prompts}
         cache = VerdictCache(batch.cache, batch.corpus_pass(self._lookup()))
-        found = get_verdicts(list(requests.values()), self.rubric.scale, self.connection, cache)
-        outcomes = dict(zip(requests, found, strict=True))
+        answers = get_verdicts(list(requests.values()), self.rubric.scale, self.connection, cache)
+        outcomes = dict(zip(requests, answers, strict=True))
         return [outcomes[prompt] for prompt in prompts]
 
     def as_rows(
@@ -69,7 +69,7 @@ class JudgedRatings(Ratings):
         ]
         failed = np.array([failure is not None for failure in failures])
         tokens = {
-            name: np.sum([numbers(own, name) for own in outcomes.values()], axis=0)
+            name: np.sum([numbers(of_row, name) for of_row in outcomes.values()], axis=0)
             for name in TOKEN_COUNTS
         }
         details = {
@@ -80,7 +80,7 @@ class JudgedRatings(Ratings):
             **{name: pa.array(counts, pa.int64(), mask=failed) for name, counts in tokens.items()},
             "error": _texts(f"{f.cause}: {f.detail}" if f else None for f in failures),
         }
-        verdicts = [o for own in outcomes.values() for o in own if isinstance(o, Verdict)]
+        verdicts = [o for of_row in outcomes.values() for o in of_row if isinstance(o, Verdict)]
         return replace(
             self.scored(batch, scores.astype(np.float64), **tokens, **columns),
             skipped=failed,

@@ -27,11 +27,13 @@ def read_baseline(path: str, layer: int | None) -> Baseline:
     raise InputError(f"The baseline {path} has no line for layer {layer}. {_FORMAT}")
 
 
-def _numbers(cells: list[str], place: str) -> Baseline:
+def _numbers(cells: list[str], location: str) -> Baseline:
     try:
         precision, recall, f = map(float, cells)
     except ValueError:
-        raise InputError(f"{place}: three numbers must follow the layer. {_FORMAT}") from None
+        raise InputError(f"{location}: three numbers must follow the layer. {_FORMAT}") from None
     if not all(-1 <= number < 1 for number in (precision, recall, f)):
-        raise InputError(f"{place}: a baseline must be at least -1 and below 1. Correct the file.")
+        raise InputError(
+            f"{location}: a baseline must be at least -1 and below 1. Correct the file."
+        )
     return precision, recall, f

@@ -26,8 +26,8 @@ class IdfWeights:
 
     @staticmethod
     def total(parts: list["IdfWeights"]) -> "IdfWeights":
-        tokens, places = np.unique(np.concatenate([p.tokens for p in parts]), return_inverse=True)
-        documents = np.bincount(places, np.concatenate([p.documents for p in parts]))
+        tokens, indices = np.unique(np.concatenate([p.tokens for p in parts]), return_inverse=True)
+        documents = np.bincount(indices, np.concatenate([p.documents for p in parts]))
         return IdfWeights(tokens, documents.astype(np.int64))
 
     @staticmethod
@@ -40,8 +40,8 @@ class IdfWeights:
 
     def idf(self, ids: Array) -> Array:
         """log((documents + 1) / (documents with the token + 1))"""
-        places = np.minimum(np.searchsorted(self.tokens, ids), len(self.tokens) - 1)
-        having = np.where(self.tokens[places] == ids, self.documents[places], 0)
+        indices = np.minimum(np.searchsorted(self.tokens, ids), len(self.tokens) - 1)
+        having = np.where(self.tokens[indices] == ids, self.documents[indices], 0)
         return np.log((self.documents[0] + 1) / (having + 1))
 
 
@@ -55,20 +55,25 @@ class IdfPass(ModelStep, CorpusPass[Mapping[System, IdfWeights]]):
 
     def run(self, corpus: Corpus) -> Mapping[System, IdfWeights]:
         revision = RevisionLookup(model=self.model, device=self.device).run(corpus)
-        found = corpus.reduce(partial(_count, self.model, revision, self.truncate), _merge) or {}
+        by_system = (
+            corpus.reduce(partial(_count, self.model, revision, self.truncate), _merge) or {}
+        )
         # Most systems have the same references, and one object is pickled once.
         distinct: dict[str, IdfWeights] = {}
-        return {system: distinct.setdefault(own.digest(), own) for system, own in found.items()}
+        return {
+            system: distinct.setdefault(weights.digest(), weights)
+            for system, weights in by_system.items()
+        }
 
     def fingerprint(self, outcome: Mapping[System, IdfWeights]) -> str:
-        return repr(sorted(repr((system, own.digest())) for system, own in outcome.items()))
+        return repr(sorted(repr((system, weights.digest())) for system, weights in outcome.items()))
 
 
 def _count(model: str, revision: str, truncate: bool, batch: Batch) -> dict[System, IdfWeights]:
     from saiten.metrics.models.tokens import load_tokenizer
 
     tokens = load_tokenizer(model, revision, truncate)(batch["reference"].flatten().to_pylist())
-    documents = {text: IdfWeights.of_document(found.ids) for text, found in tokens.items()}
+    documents = {text: IdfWeights.of_document(item.ids) for text, item in tokens.items()}
     rows = zip(batch.systems.to_pylist(), batch["reference"].to_pylist(), strict=True)
     return _merge([{system: documents[text]} for system, texts in rows for text in texts])
 
@@ -78,4 +83,6 @@ def _merge(parts: list[dict[System, IdfWeights]]) -> dict[System, IdfWeights]:
     for part in parts:
         for system, frequencies in part.items():
             by_system[system].append(frequencies)
-    return {system: IdfWeights.total(found) for system, found in by_system.items()}
+    return {
+        system: IdfWeights.total(parts_of_system) for system, parts_of_system in by_system.items()
+    }

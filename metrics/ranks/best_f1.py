@@ -49,12 +49,15 @@ class BestF1(ScoreMetric, Uncertainty):
         figures = describe(totals, facts.pop("labels"))
         if "positive" not in totals.keys:
             return {**facts, "apply": f"f1:{option}", **figures}
-        [(positive, own)], [threshold] = figures["per_class"].items(), facts.pop("thresholds")
+        [(positive, of_positive)], [threshold] = (
+            figures["per_class"].items(),
+            facts.pop("thresholds"),
+        )
         return {
             "threshold": threshold,
             "positive": positive,
             "apply": f"f1:positive={positive},{option}",
-            **{name: own[name] for name in ("precision", "recall")},
+            **{name: of_positive[name] for name in ("precision", "recall")},
             **facts,
         }
 

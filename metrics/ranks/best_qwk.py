@@ -93,8 +93,8 @@ class TunedRatings(OrderStatistic):
         )
         validated = np.where(np.isnan(cuts).any(axis=(0, 2)), np.nan, _kappas(held_out, scale[0]))
         facts = [
-            {"cuts": found.tolist(), "cross_validated": float(score)}
-            for found, score in zip(cuts[FOLDS], validated, strict=True)
+            {"cuts": tuned_cuts.tolist(), "cross_validated": float(score)}
+            for tuned_cuts, score in zip(cuts[FOLDS], validated, strict=True)
         ]
         return Reduced(tuned, facts)
 
@@ -114,16 +114,16 @@ def _square(rows: ScoredRows) -> Sums:
 
 def _rate(scale: Array, cuts: Array, rows: ScoredRows) -> Sums:
     """Each row takes the cuts of its group, and of its fold if there are several fits."""
-    fits, places = rows.buckets % len(cuts), np.zeros(len(rows.groups), np.int64)
+    fits, grades = rows.buckets % len(cuts), np.zeros(len(rows.groups), np.int64)
     for step in 1 << np.arange(cuts.shape[-1].bit_length())[::-1]:  # a binary search for each row
-        higher = np.minimum(places + step, cuts.shape[-1])
-        places = np.where(rows.scores[:, 0] >= cuts[fits, rows.groups, higher - 1], higher, places)
+        higher = np.minimum(grades + step, cuts.shape[-1])
+        grades = np.where(rows.scores[:, 0] >= cuts[fits, rows.groups, higher - 1], higher, grades)
     truth = rows.truth[:, 0].astype(np.int64) + scale[0]
     keys = {
         "group": rows.groups,
         "bucket": rows.buckets,
         "truth": truth,
-        "predicted": scale[places],
+        "predicted": scale[grades],
     }
     return Sums({name: pa.array(key) for name, key in keys.items()}, {"count": rows.amounts})
 

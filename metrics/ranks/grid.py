@@ -1,8 +1,8 @@
-"""Sums that stand in for all the scores, when a metric depends on only a few places among them.
+"""Sums that stand in for all the scores, when a metric depends on only a few points among them.
 
-The scores are cut into cells at a grid that is fine around the place that matters, and coarse
-elsewhere. That place is itself on the grid, so the formula gives the exact value from the counts
-of the cells, and a resample finds its own place to within a fraction of a standard error.
+The scores are cut into cells at a grid that is fine around the point that matters, and coarse
+elsewhere. That point is itself on the grid, so the formula gives the exact value from the counts
+of the cells, and a resample finds its own point to within a fraction of a standard error.
 """
 
 from functools import partial
@@ -31,10 +31,12 @@ def scores_at(order: Ordering, among: Array, shares: Array) -> Array:
     """For each series, in rising order, the lowest scores up to which those shares lie."""
     amounts = np.sort(shares, axis=1).T * (among @ order.totals.sum(axis=1))
     parts = order.map("Ranking", partial(_first_reaching, among), order.by_range(amounts))
-    found, highest = np.full(amounts.shape, np.inf), np.full(amounts.shape[1], -np.inf)
-    for series, (own, top) in zip(order.by_range(np.arange(len(highest))), parts, strict=True):
-        found[:, series], highest[series] = np.minimum(found[:, series], own), top
-    return np.minimum(found, highest).T + 0.0  # rounding may leave the whole share unreached
+    cuts, highest = np.full(amounts.shape, np.inf), np.full(amounts.shape[1], -np.inf)
+    for series, (cuts_in_range, top) in zip(
+        order.by_range(np.arange(len(highest))), parts, strict=True
+    ):
+        cuts[:, series], highest[series] = np.minimum(cuts[:, series], cuts_in_range), top
+    return np.minimum(cuts, highest).T + 0.0  # rounding may leave the whole share unreached
 
 
 def _first_reaching(among: Array, runs: SortedRange, amounts: Array) -> tuple[Array, Array]:
@@ -47,14 +49,14 @@ def _first_reaching(among: Array, runs: SortedRange, amounts: Array) -> tuple[Ar
 
 @kernel
 def _search(up_to: Array, scores: Array, bounds: Array, amounts: Array) -> Array:
-    found = np.full(amounts.shape, np.inf)
+    cuts = np.full(amounts.shape, np.inf)
     for series in range(len(bounds) - 1):
         level = 0
         for run in range(bounds[series], bounds[series + 1]):
             while level < len(amounts) and up_to[run] >= amounts[level, series]:
-                found[level, series] = scores[run]
+                cuts[level, series] = scores[run]
                 level += 1
-    return found
+    return cuts
 
 
 @kernel

@@ -55,10 +55,10 @@ def tune(order: Ordering, best: Callable[[int, int, Hull], list[float]], cuts: i
     for fit, parts in enumerate(zip(*order.map("Tuning", _blocks), strict=True)):
         blocks = _pool(*np.hstack(parts))
         pieces = np.split(blocks[1:], np.searchsorted(blocks[0], np.arange(1, series)), axis=1)
-        for place, (rows, truth, lows, highs) in enumerate(pieces):
+        for index, (rows, truth, lows, highs) in enumerate(pieces):
             if len(rows):
                 hull = Hull(_from_the_top(rows), _from_the_top(truth), lows, highs)
-                tuned[fit, place] = best(fit, place, hull)
+                tuned[fit, index] = best(fit, index, hull)
     return tuned + 0.0  # -0.0 ties with 0.0, and either may have come first
 
 
@@ -91,7 +91,7 @@ def _pool(series: Array, rows: Array, truth: Array, lows: Array, highs: Array) -
                 break
             top -= 1
             count, total, low = count + blocks[top, 1], total + blocks[top, 2], blocks[top, 3]
-        for place, value in enumerate((series[run], count, total, low, highs[run])):
-            blocks[top, place] = value
+        for field, value in enumerate((series[run], count, total, low, highs[run])):
+            blocks[top, field] = value
         top += 1
     return blocks[:top].T.copy()

@@ -32,8 +32,8 @@ def tune_margins(records: Records, width: int, over_all: bool) -> Array:
     kept = np.minimum(rows, sample_rows(width))
     sample, tune = partial(_sample, kept / rows), partial(_tune, over_all)
     thresholds = np.zeros((FOLDS + 1, len(rows), width))
-    for found in records.by_group(width, sample, kept * width, tune):
-        for group, fits in found.items():
+    for fits_by_group in records.by_group(width, sample, kept * width, tune):
+        for group, fits in fits_by_group.items():
             thresholds[:, group] = fits
     return thresholds
 
@@ -50,13 +50,13 @@ def _sample(rates: Array, rows: ScoredRows) -> Sums:
 def _tune(over_all: bool, sample: Sums) -> dict[int, Array]:
     groups, folds = (to_numpy(sample.keys[key]) for key in ("group", "fold"))
     scores, truth, order = sample.columns["score"], sample.columns["truth"], np.argsort(groups)
-    found, weights = {}, sample.columns["weight"]
+    fits_by_group, weights = {}, sample.columns["weight"]
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
         fits = (rows[folds[rows] != fit] for fit in range(FOLDS + 1))
-        found[int(groups[rows[0]])] = np.array(
+        fits_by_group[int(groups[rows[0]])] = np.array(
             [search(scores[f], truth[f], weights[f], over_all) for f in fits]
         )
-    return found
+    return fits_by_group
 
 
 def search(scores: Array, truth: Array, weights: Array, over_all: bool) -> Array:
@@ -111,13 +111,13 @@ def _best_gap(
     hits, sizes, macro, counted = _class_counts(truth, weights, rivals, width, over_all)
     least = weights.min() / 2  # a smaller size is what rounding has left of none
     total, gap, high = macro * counted, (0.0, 0.0), margins[order[0]] + 1
-    for place in range(len(order) + 1):
-        low = margins[order[place]] if place < len(order) else high - 1
+    for index in range(len(order) + 1):
+        low = margins[order[index]] if index < len(order) else high - 1
         # Margins that only rounding has parted are a tie.
         if high - low > 1e-12 * (1 + abs(low)) and total / counted > best + 1e-11:
             best, gap = total / counted, (low, high)
-        if place < len(order):
-            row, high = order[place], low
+        if index < len(order):
+            row, high = order[index], low
             for mover, change in ((rivals[row], -1), (label, 1)):
                 total -= _f1(hits[mover], sizes[mover])
                 counted -= over_all or sizes[mover] > least

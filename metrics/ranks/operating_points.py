@@ -149,17 +149,19 @@ class Thresholds(OneVsRest):
     def _best(self, order: Ordering) -> Array:
         """For each series: the best value, its highest threshold, rows claimed and hits."""
         best = np.full((4, order.totals.shape[-1]), -np.inf)
-        places = order.by_range(np.arange(best.shape[1]))
-        for series, own in zip(places, order.map("Tuning", self._best_in_range), strict=True):
-            best[:, series] = np.where(own[0] >= best[0, series] - _ROUNDING, own, best[:, series])
+        indices = order.by_range(np.arange(best.shape[1]))
+        for series, in_range in zip(indices, order.map("Tuning", self._best_in_range), strict=True):
+            best[:, series] = np.where(
+                in_range[0] >= best[0, series] - _ROUNDING, in_range, best[:, series]
+            )
         return best
 
     def _best_in_range(self, runs: SortedRange) -> Array:
         claimed, hits = runs.reached
         values = self.objective(claimed, hits, *runs.totals[:, 0, runs.series])
         highest = np.maximum.reduceat(values, runs.bounds[:-1])[runs.series]
-        places = np.where(values >= highest - _ROUNDING, np.arange(len(values)), 0)
-        last = np.maximum.reduceat(places, runs.bounds[:-1])
+        indices = np.where(values >= highest - _ROUNDING, np.arange(len(values)), 0)
+        last = np.maximum.reduceat(indices, runs.bounds[:-1])
         return np.stack([values, runs.at_runs(runs.entries.scores) + 0.0, claimed, hits])[:, last]
 
 

@@ -30,6 +30,7 @@ class Quantile(ColumnSummary, Uncertainty):
 
     name = "quantile"
     equals = 'NumPy\'s quantile with method="inverted_cdf"'
+    is_fraction = False
 
     of: str = Field("prediction", description="The column: numbers, or true and false.")
     q: float = Field(0.5, ge=0, le=1)
@@ -41,8 +42,8 @@ class Quantile(ColumnSummary, Uncertainty):
         up_to = np.cumsum(totals["count"], axis=-1)
         total = up_to[..., -1:]
         # Fractional weights add up with rounding errors, which must not decide a tie.
-        whole = (np.round(up_to) == up_to).all(axis=-1, keepdims=True)
-        reached = (up_to >= self.q * total * np.where(whole, 1, 1 - 1e-12)) & (up_to > 0)
+        integral = (np.round(up_to) == up_to).all(axis=-1, keepdims=True)
+        reached = (up_to >= self.q * total * np.where(integral, 1, 1 - 1e-12)) & (up_to > 0)
         values = to_numpy(totals.keys["up_to"])[reached.argmax(axis=-1)]
         return np.where(reached.any(axis=-1), values, np.nan)
 

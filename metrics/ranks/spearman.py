@@ -74,23 +74,23 @@ def _ranks(runs: SortedRange) -> Array:
 
 
 def _products(runs: SortedRange) -> Array:
-    """Σ own·carried, Σ own² and Σ carried², of the ranks in each series."""
-    own, (rows, carried), entries = _ranks(runs), runs.pooled, runs.entries
+    """Σ rank·carried, Σ rank² and Σ carried², of the ranks in each series."""
+    rank, (rows, carried), entries = _ranks(runs), runs.pooled, runs.entries
     squares = np.bincount(
         entries.series - entries.series[0], entries.weighted(np.square(entries.truth))
     )
-    return np.array([runs.add_up(own * carried), runs.add_up(own * own * rows), squares])
+    return np.array([runs.add_up(rank * carried), runs.add_up(rank * rank * rows), squares])
 
 
 def _influence(runs: SortedRange, moments: Array) -> Sums:
     """One side's half of each row's influence: by its own rank, and by lifting those above it."""
     covariance, variance, other_variance = moments[:, runs.series]
     (rows, carried), (rows_above, carried_above) = runs.pooled, runs.reached
-    size, own = runs.totals[0, 0, runs.series], _ranks(runs)
+    size, rank = runs.totals[0, 0, runs.series], _ranks(runs)
     wide, narrow = rows_above / size, (rows_above - rows) / size
-    on_variance = own * own + (wide * (1 - wide) + narrow * (1 - narrow)) / 2
+    on_variance = rank * rank + (wide * (1 - wide) + narrow * (1 - narrow)) / 2
     on_covariance = (carried_above - carried / 2) / size
     spread = np.sqrt(variance * other_variance)
     shared = (on_covariance - covariance * on_variance / (2 * variance)) / spread
-    influence = runs.at_entries(shared) + runs.at_entries(own / (2 * spread)) * runs.entries.truth
+    influence = runs.at_entries(shared) + runs.at_entries(rank / (2 * spread)) * runs.entries.truth
     return by_bucket(runs.entries, 1, {"correlation": influence})

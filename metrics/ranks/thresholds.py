@@ -41,11 +41,11 @@ class TunedDecisions(OneVsRest):
             validated = trial.scores(thresholds[:FOLDS])
             validated[np.isnan(thresholds).any(axis=(0, 2))] = np.nan
             sizes = class_sizes(records, None, trial.width)
-            for found, tuned, score, size in zip(
+            for group_facts, tuned, score, size in zip(
                 facts, thresholds[FOLDS], validated, sizes, strict=True
             ):
-                found.update(labels=classes.scored_labels, thresholds=tuned.tolist())
-                found.update(cross_validated=float(score), class_sizes=size.tolist())
+                group_facts.update(labels=classes.scored_labels, thresholds=tuned.tolist())
+                group_facts.update(cross_validated=float(score), class_sizes=size.tolist())
         sums = named(trial.counts(thresholds[FOLDS:]), label=classes.scored_labels)
         if classes.positive is not None:
             positive = constant(pa.array([classes.positive], pa.large_string()), len(sums))
@@ -90,10 +90,12 @@ def _search_exactly(trial: _Trial) -> tuple[Array, Facts]:
     with trial.records.sorted(trial.width, FOLDS) as order:
         thresholds = tune(order, lambda fit, series, hull: [_best_threshold(hull)], cuts=1)
         curves = by_series(order.map("Plotting", curve_points), len(facts)) if plotted else []
-    for found, curve, positives in zip(facts, curves, order.totals[1].sum(axis=0), strict=False):
+    for group_facts, curve, positives in zip(
+        facts, curves, order.totals[1].sum(axis=0), strict=False
+    ):
         scores, claimed, hits = curve[:, ::-1]
         f1 = compact(2 * hits / (claimed + positives))
-        found["curve"] = {"threshold": scores.tolist(), "f1": f1}
+        group_facts["curve"] = {"threshold": scores.tolist(), "f1": f1}
     return thresholds.reshape(FOLDS + 1, -1, trial.width), facts
 
 
@@ -121,11 +123,11 @@ def _search_locally(trial: _Trial) -> tuple[Array, Facts]:
 
 def _count(thresholds: Array, exclusive: bool, rows: ScoredRows) -> Sums:
     """Each row takes the thresholds of its group, and of its fold if there are several fits."""
-    own, actual = thresholds[rows.buckets % len(thresholds), rows.groups], rows.truth > 0
+    of_rows, actual = thresholds[rows.buckets % len(thresholds), rows.groups], rows.truth > 0
     if exclusive:
-        claimed = winners(rows.scores, own)[:, None] == np.arange(own.shape[1])
+        claimed = winners(rows.scores, of_rows)[:, None] == np.arange(of_rows.shape[1])
     else:
-        claimed = rows.scores >= own
+        claimed = rows.scores >= of_rows
     owners, labels = cells = np.nonzero(actual | claimed)
     keys = {"group": rows.groups[owners], "bucket": rows.buckets[owners], "label": labels}
     actual, claimed = actual[cells], claimed[cells]

@@ -29,7 +29,7 @@ _GRADED_FIELDS = (("id", "grade"), ("key", "value"))
 
 
 class Ranking(Kind):
-    """A list of hashed ids, best first. Null is read as empty, and a null id keeps its place."""
+    """A list of hashed ids, best first. Null is read as empty, and a null id keeps its rank."""
 
     description = "a list of ids, or ids separated by spaces"
     plural = True
@@ -173,7 +173,7 @@ def _may_be_floats(ids: pa.Array) -> bool:
 
 
 def _fractions(name: str, ids: pa.Array, offsets: Array) -> list[Invalid]:
-    """Floats are ids only while they are whole, and small enough not to have been rounded."""
+    """Floats are ids only while they are integers, and small enough not to have been rounded."""
     if not pa.types.is_floating(ids.type):
         return []
     numbers = to_numpy(ids)

@@ -48,8 +48,8 @@ class Ranked:
 
 @dataclass(frozen=True)
 class Queries:
-    found: Ranked
-    """What the rankings hold. Only the first place of a repeated id counts."""
+    retrieved: Ranked
+    """What the rankings hold. Only the first rank of a repeated id counts."""
     judged: Ranked
     """What there was to find, each id once, ranked in no meaningful order."""
     unjudged: Array
@@ -71,18 +71,28 @@ def match(batch: Batch) -> Queries:
     pairs, offsets = list_buffers(batch["reference"])
     ids, grades = map(to_numpy, pairs.flatten())
     sizes = np.diff(offsets)
-    found, judged = np.empty((2, 3, len(ids)), np.int64)
+    retrieved, judged = np.empty((2, 3, len(ids)), np.int64)
     contradictory = np.zeros(len(batch), np.bool_)
     slots = np.empty(8 * sizes.max() + 1, np.int64)
     counts = _match(
-        to_numpy(results), result_offsets, ids, grades, offsets, slots, found, judged, contradictory
+        to_numpy(results),
+        result_offsets,
+        ids,
+        grades,
+        offsets,
+        slots,
+        retrieved,
+        judged,
+        contradictory,
     )
 
     def ranked(table: Array, count: int) -> Ranked:
         query, rank, judgement = table[:, :count]
         return Ranked(len(batch), query, rank, grades[judgement])
 
-    return Queries(ranked(found, counts[0]), ranked(judged, counts[1]), sizes == 0, contradictory)
+    return Queries(
+        ranked(retrieved, counts[0]), ranked(judged, counts[1]), sizes == 0, contradictory
+    )
 
 
 @kernel
@@ -93,13 +103,13 @@ def _match(
     grades: Array,
     offsets: Array,
     slots: Array,
-    found: Array,
+    retrieved: Array,
     judged: Array,
     contradictory: Array,
 ) -> tuple[int, int]:
-    """Fill `found` and `judged` with (query, rank, judgement), and say how many each has."""
+    """Fill `retrieved` and `judged` with (query, rank, judgement), and say how many each has."""
     unclaimed = grades > 0
-    found_count = judged_count = 0
+    retrieved_count = judged_count = 0
     for query in range(len(offsets) - 1):
         # Most results are unjudged, and a table at most a quarter full refuses them in one probe.
         size = 1
@@ -120,9 +130,11 @@ def _match(
             judgement = slots[_slot(results[result], ids, slots, size)]
             if judgement != _FREE and unclaimed[judgement]:
                 unclaimed[judgement] = False
-                _put(found, found_count, query, result - result_offsets[query] + 1, judgement)
-                found_count += 1
-    return found_count, judged_count
+                _put(
+                    retrieved, retrieved_count, query, result - result_offsets[query] + 1, judgement
+                )
+                retrieved_count += 1
+    return retrieved_count, judged_count
 
 
 @inlined
@@ -135,5 +147,5 @@ def _slot(wanted: np.uint64, ids: Array, slots: Array, size: int) -> int:
 
 
 @inlined
-def _put(table: Array, place: int, query: int, rank: int, judgement: int) -> None:
-    table[0, place], table[1, place], table[2, place] = query, rank, judgement
+def _put(table: Array, column: int, query: int, rank: int, judgement: int) -> None:
+    table[0, column], table[1, column], table[2, column] = query, rank, judgement

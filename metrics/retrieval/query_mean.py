@@ -34,7 +34,7 @@ class QueryMean(Metric):
 
     def hits(self, queries: Queries) -> Ranked:
         """The relevant documents in the top K."""
-        return queries.found.top(self.k).at_least(self.min_grade)
+        return queries.retrieved.top(self.k).at_least(self.min_grade)
 
     def relevant(self, queries: Queries) -> Array:
         """How many relevant documents each query has."""
@@ -75,7 +75,7 @@ class QueryScores(Statistic):
             ("option", warning): len(batch) for warning in self.metric.warnings()
         }
         facts["unjudged"] = int(np.count_nonzero(queries.unjudged))
-        facts["no_match"] = int(np.count_nonzero(queries.found.count() == 0))
+        facts["no_match"] = int(np.count_nonzero(queries.retrieved.count() == 0))
         skips = self.metric.no_relevant == "skip"
         skipped = self.metric.relevant(queries) == 0 if skips else queries.unjudged
         return Rows({"score": scores}, skipped=skipped, facts=facts)

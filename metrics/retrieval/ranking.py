@@ -96,7 +96,7 @@ class NormalisedDiscountedGain(QueryMean):
     )
 
     def scores(self, queries: Queries) -> Array:
-        return _share(self._discounted(queries.found), self._discounted(queries.ideal))
+        return _share(self._discounted(queries.retrieved), self._discounted(queries.ideal))
 
     def relevant(self, queries: Queries) -> Array:
         return queries.judged.count()
@@ -114,6 +114,6 @@ class NormalisedDiscountedGain(QueryMean):
         return {name: value for name, value in super().conventions().items() if name != "min_grade"}
 
 
-def _share(part: Array, whole: Array) -> Array:
+def _share(part: Array, total: Array) -> Array:
     """0 where there was nothing to find, and undefined where the gains overflow."""
-    return np.where(np.isfinite(whole), part / np.where(whole > 0, whole, 1), np.nan)
+    return np.where(np.isfinite(total), part / np.where(total > 0, total, 1), np.nan)

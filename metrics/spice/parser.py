@@ -102,7 +102,7 @@ _loaded = cache(_Pipeline)
 
 
 def _as_sentence(caption: str) -> str:
-    """One spelling, whatever the case, the spacing and the last stop of the caption."""
+    """One form, whatever the case, the spacing and the last stop of the caption."""
     text = " ".join(caption.lower().replace("’", "'").split()).rstrip(" .!?")
     return text.replace(" 's", "'s").replace(" ,", ",").replace(" .", ".") + "."
 
@@ -121,10 +121,10 @@ def _pipelines_in(folder: Path) -> list[Path]:
 
 
 def _pipeline_folder(source: str) -> Path:
-    found = _installed(source) or _pipelines_in(Path(source).expanduser())
-    if len(found) > 1:
+    candidates = _installed(source) or _pipelines_in(Path(source).expanduser())
+    if len(candidates) > 1:
         raise InputError(f"{source!r} holds several spaCy pipelines. Give the folder of one.")
-    if not found:
+    if not candidates:
         name = source if re.fullmatch(r"en_core_web_(md|lg|trf)", source) else DEFAULT_PARSER
         first = "" if SPACY.installed() else f"spice needs the 'spice' extra. {SPACY.remedy}\n"
         raise InputError(
@@ -132,7 +132,7 @@ def _pipeline_folder(source: str) -> Path:
             f"that holds one. Run `python -m spacy download {name}` here and on every worker, "
             "or pass spice:parser=FOLDER."
         )
-    return found[0]
+    return candidates[0]
 
 
 def _unreadable(source: str, error: Exception) -> str:

@@ -31,8 +31,8 @@ def _join_hyphenated(words: list[Word]) -> None:
     """Makes one word of "t-shirt" and of "red-haired"."""
     for hyphen in [word for word in words if word.tag == "HYPH"]:
         if hyphen in words[1:-1]:
-            place = words.index(hyphen)
-            first, _, last = span = words[place - 1 : place + 2]
+            index = words.index(hyphen)
+            first, _, last = span = words[index - 1 : index + 2]
             text, lemma = f"{first.text}-{last.text}", f"{first.text}-{last.lemma}"
             joined = fuse(words, span)
             joined.text, joined.lemma = text, lemma if last.is_noun else text
@@ -54,7 +54,7 @@ def _restore_subject(verb: Word) -> None:
     """In "man holding a board", the man is no adverbial."""
     if verb.is_verb and verb.head is None and not verb.dependents("nsubj", "nsubjpass"):
         for noun in verb.children:
-            if noun.is_noun and noun.place < verb.place:
+            if noun.is_noun and noun.index < verb.index:
                 noun.role = "nsubj"
                 return
 
@@ -72,7 +72,7 @@ def _split_compound(word: Word) -> None:
         likely = singular or (subject.is_being and word.head is None)
     if likely:
         for modifier in word.dependents(*_MODIFIER_ROLES):
-            if modifier.place < subject.place:
+            if modifier.index < subject.index:
                 modifier.attach(subject, modifier.role)
         subject.replace(word, "acl")
         word.lemma, word.tag = verb, "VBG" if word.text.endswith("ing") else "VBZ"
@@ -115,8 +115,8 @@ def _raise_participle(word: Word) -> None:
 
 
 def _is_compound(first: Word, second: Word) -> bool:
-    spellings = (f"{first.text}{gap}{second.text}" for gap in ("_", ""))
-    return any(wordnet().synsets(spelling, "noun") for spelling in spellings)
+    compounds = (f"{first.text}{gap}{second.text}" for gap in ("_", ""))
+    return any(wordnet().synsets(compound, "noun") for compound in compounds)
 
 
 def _make_noun(word: Word) -> bool:

@@ -80,23 +80,23 @@ class _Scene:
 
     def _named(self, heads: list[Word]) -> list[Word]:
         """The objects that some noun phrases stand for."""
-        words, found = _with_conjuncts(heads), []
+        words, objects = _with_conjuncts(heads), []
         for word in words:
             words += _with_conjuncts(_measured_by(word))
-            found += [word] if word in self.objects else self._antecedent(word)
-        return found
+            objects += [word] if word in self.objects else self._antecedent(word)
+        return objects
 
     def _antecedent(self, pronoun: Word) -> list[Word]:
         """A caption is about the first thing that it names, and "his" about the first being."""
-        earlier = [word for word in self.objects if word.place < pronoun.place]
+        earlier = [word for word in self.objects if word.index < pronoun.index]
         if pronoun.text in PERSONAL_PRONOUNS:
             return ([word for word in earlier if word.is_being] or earlier)[:1]
         return earlier[:1] if pronoun.text == "it" else []
 
 
 def _is_object(word: Word) -> bool:
-    spelled = any(map(str.isalpha, word.text))
-    return word.is_noun and spelled and not _modifies(word) and not _measured_by(word)
+    has_letters = any(map(str.isalpha, word.text))
+    return word.is_noun and has_letters and not _modifies(word) and not _measured_by(word)
 
 
 def _modifies(word: Word) -> bool:
@@ -120,10 +120,10 @@ def _quantity_of(noun: Word) -> list[Word]:
 
 
 def _attributes(noun: Word) -> list[Word]:
-    found = noun.dependents(*_MODIFIERS)
-    for word in found:
-        found += word.dependents(*_MODIFIERS, "conj")
-    return found + _quantity_of(noun)
+    modifiers = noun.dependents(*_MODIFIERS)
+    for word in modifiers:
+        modifiers += word.dependents(*_MODIFIERS, "conj")
+    return modifiers + _quantity_of(noun)
 
 
 def _complements(verb: Word) -> list[Word]:
@@ -140,15 +140,15 @@ def _is_bare(noun: Word) -> bool:
     """Whether no member of the noun's list before it has a phrase or a clause of its own."""
     members = noun.first_conjunct().and_conjuncts()
     phrases = [phrase for member in members for phrase in member.dependents("prep", "acl", "relcl")]
-    return not any(phrase.place < noun.place for phrase in phrases)
+    return not any(phrase.index < noun.index for phrase in phrases)
 
 
 def _prepositions(noun: Word) -> list[Word]:
     """A noun's own, and any that closes its list: "a cup and a plate on a tray" puts both there."""
-    own = [word for owner in (noun, *_quantity_of(noun)) for word in owner.dependents("prep")]
-    if any(word.text != "of" for word in own):
-        return own
+    attached = [word for owner in (noun, *_quantity_of(noun)) for word in owner.dependents("prep")]
+    if any(word.text != "of" for word in attached):
+        return attached
     members = noun.first_conjunct().and_conjuncts()
-    end = max(member.place for member in members)
-    shared = [word for member in members for word in member.dependents("prep") if word.place > end]
-    return own + [word for word in shared if word.text != "of"]
+    end = max(member.index for member in members)
+    shared = [word for member in members for word in member.dependents("prep") if word.index > end]
+    return attached + [word for word in shared if word.text != "of"]

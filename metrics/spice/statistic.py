@@ -51,9 +51,9 @@ class _Overlap:
         pairs = match(self.predicted, self.true)
         hits = set(pairs.values())
         shown = {
-            "matched": [parts for place, parts in enumerate(self.predicted) if place in hits],
-            "extra": [parts for place, parts in enumerate(self.predicted) if place not in hits],
-            "missed": [parts for place, parts in enumerate(self.true) if place not in pairs],
+            "matched": [parts for index, parts in enumerate(self.predicted) if index in hits],
+            "extra": [parts for index, parts in enumerate(self.predicted) if index not in hits],
+            "missed": [parts for index, parts in enumerate(self.true) if index not in pairs],
         }
         return {
             name: [write_fact(tuple(map(str, parts))) for parts in propositions]

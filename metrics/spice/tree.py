@@ -10,7 +10,7 @@ from saiten.metrics.wordnet.lexicon import PartOfSpeech, wordnet
 
 @dataclass(eq=False)
 class Word:
-    place: int
+    index: int
     text: str
     lemma: str
     tag: str
@@ -35,7 +35,7 @@ class Word:
 
     def neighbour(self, role: str) -> "Word | None":
         """The word just before this one, if it depends on this one in that role."""
-        return next((word for word in self.dependents(role) if word.place == self.place - 1), None)
+        return next((word for word in self.dependents(role) if word.index == self.index - 1), None)
 
     def ancestors(self) -> Iterator["Word"]:
         word = self.head
@@ -51,17 +51,17 @@ class Word:
 
     def and_conjuncts(self) -> list["Word"]:
         """This word and those joined to it by "and" or "or", which follow it."""
-        found = [self]
-        for word in found:
-            found += word.dependents("conj")
-        return found
+        members = [self]
+        for word in members:
+            members += word.dependents("conj")
+        return members
 
     def attach(self, head: "Word | None", role: str) -> None:
         if self.head:
             self.head.children.remove(self)
         if head:
             head.children.append(self)
-            head.children.sort(key=lambda child: child.place)
+            head.children.sort(key=lambda child: child.index)
         self.head, self.role = head, role
 
     def replace(self, other: "Word", role: str) -> None:

@@ -54,7 +54,7 @@ def _search(words: Array, reference: Array, edits: Array) -> None:
     band, trials, changed = _new_band(len(words), len(reference)), 0, 0
     while True:
         distance = _fill(band, band.costs, words, reference, changed)
-        places, wrong, missed = _trace(band, words, reference, edits)
+        aligned_to, wrong, missed = _trace(band, words, reference, edits)
         # The best so far: edits saved, words moved, and from and to where, earlier being better.
         best, shifted = (0, _LONGEST_BLOCK + 1, 0, 0), words.copy()
         for start in range(len(words)):
@@ -67,17 +67,17 @@ def _search(words: Array, reference: Array, edits: Array) -> None:
                     if (
                         wrong[start + length] == wrong[start]
                         or missed[home + length] == missed[home]
-                        or start < places[home + 1] <= start + length
+                        or start < aligned_to[home + 1] <= start + length
                     ):
                         continue
                     for offset in range(length + 1):
-                        target = places[home + offset]
-                        if offset and target == places[home + offset - 1]:
+                        target = aligned_to[home + offset]
+                        if offset and target == aligned_to[home + offset - 1]:
                             continue
                         first, last = _shift(words, start, length, target, shifted)
                         saved = distance - _fill(band, band.trial, shifted, reference, first)
-                        for place in range(first, last):
-                            shifted[place] = words[place]
+                        for index in range(first, last):
+                            shifted[index] = words[index]
                         if (saved, length, -start, -target) > best:
                             best = saved, length, -start, -target
                         trials += 1
@@ -130,23 +130,23 @@ def _trace(band: Band, words: Array, reference: Array, edits: Array) -> tuple[Ar
     of the errors in the prediction and in the reference.
     """
     line, column = len(words), len(reference)
-    places, missed = np.zeros(column + 1, np.int64), np.zeros(column + 1, np.int64)
+    aligned_to, missed = np.zeros(column + 1, np.int64), np.zeros(column + 1, np.int64)
     wrong = np.zeros(line + 1, np.int64)
     edits[1] = edits[2] = edits[3] = 0
     while line or column:
         cost = _cost(band, line, column)
         differs = line > 0 and column > 0 and words[line - 1] != reference[column - 1]
         if line and column and cost == _cost(band, line - 1, column - 1) + differs:
-            places[column], wrong[line - 1] = line, wrong[line] + differs
+            aligned_to[column], wrong[line - 1] = line, wrong[line] + differs
             missed[column - 1] = missed[column] + differs
             line, column, edits[1] = line - 1, column - 1, edits[1] + differs
         elif line and cost == _cost(band, line - 1, column) + 1:
             wrong[line - 1] = wrong[line] + 1
             line, edits[3] = line - 1, edits[3] + 1
         else:
-            places[column], missed[column - 1] = line, missed[column] + 1
+            aligned_to[column], missed[column - 1] = line, missed[column] + 1
             column, edits[2] = column - 1, edits[2] + 1
-    return places, wrong, missed
+    return aligned_to, wrong, missed
 
 
 @inlined
@@ -158,8 +158,8 @@ def _cost(band: Band, line: int, column: int) -> int:
 def _shift(words: Array, start: int, length: int, target: int, shifted: Array) -> tuple[int, int]:
     """Move a block to before `target`. Writes only the span of words that changes, and gives it."""
     to = target - length if target > start + length else min(target, len(words) - length)
-    for place in range(min(start, to), max(start, to)):
-        shifted[place + length * (to < start)] = words[place + length * (to > start)]
-    for place in range(length):
-        shifted[to + place] = words[start + place]
+    for index in range(min(start, to), max(start, to)):
+        shifted[index + length * (to < start)] = words[index + length * (to > start)]
+    for index in range(length):
+        shifted[to + index] = words[start + index]
     return min(start, to), max(start, to) + length

@@ -83,6 +83,7 @@ class TranslationEditRate(Metric):
 
     name = "ter"
     equals = "sacreBLEU / 100"
+    is_fraction = True
     higher_is_better = False
     unbounded = True
 

@@ -66,14 +66,14 @@ class WordNet:
         Words of a phrase are joined by `_`. The numbers are this table's own.
         """
         word = word.lower()
-        found = [
+        numbers = [
             self._synsets[sense]
             for each in ([part] if part else PARTS_OF_SPEECH)
             for form in self._candidates(word, each)
             if form in self._entry_numbers
             for sense in self._senses(form, each)
         ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(numbers))
 
     def loose_synsets(self, word: str) -> set[int]:
         """The synsets that the official SPICE scorer gives a word, in every part of speech."""

@@ -15,7 +15,7 @@ from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import connect
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings
-from saiten.tasks.store.parquet import to_parquet
+from saiten.tasks.store.format import to_parquet
 from saiten.tasks.store.runs import RunStore
 from support.cues import Cues
 from support.processes import running, wait_until

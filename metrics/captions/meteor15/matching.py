@@ -32,7 +32,7 @@ def look_up(tokens: Tokens) -> Lexicon:
     words = tokens.words()
     stems = np.unique([_stem(word) for word in words], return_inverse=True)[1]
     synsets = [_synsets(word) for word in words]
-    offsets = offsets_of(np.array([len(found) for found in synsets], np.int64))
+    offsets = offsets_of(np.array([len(of_word) for of_word in synsets], np.int64))
     table, numbers = paraphrases_for(tokens.vocabulary)
     return Lexicon(stems, np.fromiter(chain(*synsets), np.int64), offsets, numbers, table)
 
@@ -67,36 +67,39 @@ def find_phrases(words: Array, lexicon: Lexicon) -> list[tuple[int, int, int]]:
 
 @kernel
 def find_matches(
-    own: Array, own_phrases: list[tuple[int, int, int]], reference: Array, lexicon: Lexicon
+    prediction: Array,
+    predicted_phrases: list[tuple[int, int, int]],
+    reference: Array,
+    lexicon: Lexicon,
 ) -> list[tuple[int, int, int, int, int]]:
     """In the order of their start in the reference, and then of their stage."""
     stems, (_, offsets, partners) = lexicon.stems, lexicon.table
     phrases, matches, first = find_phrases(reference, lexicon), [], 0
     for start, word in enumerate(reference):
         for stage in range(PARAPHRASE):
-            for place, other in enumerate(own):
+            for predicted_start, other in enumerate(prediction):
                 if stage == EXACT or word == other:
-                    found = stage == EXACT and word == other
+                    alike = stage == EXACT and word == other
                 elif stage == STEM:
-                    found = stems[word] == stems[other]
+                    alike = stems[word] == stems[other]
                 else:
-                    found = _share_a_synset(lexicon.synsets, lexicon.synset_offsets, word, other)
-                if found:
-                    matches.append((start, 1, place, 1, stage))
+                    alike = _share_a_synset(lexicon.synsets, lexicon.synset_offsets, word, other)
+                if alike:
+                    matches.append((start, 1, predicted_start, 1, stage))
         stop = first
         while stop < len(phrases) and phrases[stop][0] == start:
             stop += 1
         # The table has a direction, and a pair that it lists both ways is two matches.
         for index in range(first, stop):
             _, length, node = phrases[index]
-            for place, own_length, other in own_phrases:
+            for predicted_start, predicted_length, other in predicted_phrases:
                 if _find(partners, offsets[node], offsets[node + 1], other) >= 0:
-                    matches.append((start, length, place, own_length, PARAPHRASE))
-        for place, own_length, other in own_phrases:
+                    matches.append((start, length, predicted_start, predicted_length, PARAPHRASE))
+        for predicted_start, predicted_length, other in predicted_phrases:
             for index in range(first, stop):
                 _, length, node = phrases[index]
                 if _find(partners, offsets[other], offsets[other + 1], node) >= 0:
-                    matches.append((start, length, place, own_length, PARAPHRASE))
+                    matches.append((start, length, predicted_start, predicted_length, PARAPHRASE))
         first = stop
     return matches
 
@@ -112,7 +115,7 @@ def _share_a_synset(synsets: Array, offsets: Array, word: int, other: int) -> bo
 
 @inlined
 def _find(values: Array, start: int, stop: int, wanted: int) -> int:
-    """Its place in the sorted `values[start:stop]`, or -1."""
+    """Its index in the sorted `values[start:stop]`, or -1."""
     low, size = np.int64(start), np.int64(stop - start)
     while size > 1:
         half = size >> 1

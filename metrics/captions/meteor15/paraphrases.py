@@ -25,7 +25,7 @@ class Paraphrases(NamedTuple):
     """A trie of phrases. Node 0 is the empty one, and node n has `edges[n - 1]`."""
 
     edges: Array
-    """Sorted: the parent node << 32 | the last word's place in the table's vocabulary."""
+    """Sorted: the parent node << 32 | the last word's index in the table's vocabulary."""
     offsets: Array
     partners: Array
     """The paraphrases of node n, in order, are `partners[offsets[n]:offsets[n + 1]]`."""
@@ -35,9 +35,9 @@ def paraphrases_for(vocabulary: pa.LargeStringArray) -> tuple[Paraphrases, Array
     """The table, and its number for each of these words, or -1."""
     with _LOADING:
         table, words = _load()
-    places = to_numpy(pc.index_in(words, vocabulary).fill_null(-1))
+    indices = to_numpy(pc.index_in(words, vocabulary).fill_null(-1))
     numbers = np.full(len(vocabulary), -1, np.int64)
-    numbers[places[places >= 0]] = np.flatnonzero(places >= 0)
+    numbers[indices[indices >= 0]] = np.flatnonzero(indices >= 0)
     return table, numbers
 
 
@@ -77,8 +77,8 @@ def _index(source: Path) -> pa.RecordBatch:
     for depth in range(tokens.lengths.max()):
         longer = np.flatnonzero(tokens.lengths > depth)
         keys = nodes[longer] << 32 | tokens.ids[tokens.offsets[longer] + depth]
-        edges, places = np.unique(keys, return_inverse=True)
-        nodes[longer], count = count + places, count + len(edges)
+        edges, indices = np.unique(keys, return_inverse=True)
+        nodes[longer], count = count + indices, count + len(edges)
         levels.append(edges)
     links = np.sort(nodes[pairs[0::2]] << 32 | nodes[pairs[1::2]])
     offsets = offsets_of(np.bincount(links >> 32, minlength=count)).astype(np.int32)

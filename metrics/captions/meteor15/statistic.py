@@ -41,22 +41,22 @@ class WeightedMatches(TextStatistic):
             [word in common for word in tokens.words()], _FUNCTION_WORD, _CONTENT_WORD
         )
         texts = tokens.ids, tokens.offsets, pairs.references
-        found = search.align_all(*texts, look_up(tokens), weights)[rows:].T
+        aligned = search.align_all(*texts, look_up(tokens), weights)[rows:].T
         full = search.STAGE_WEIGHTS[EXACT] * np.diff(
             offsets_of(weights[tokens.ids])[tokens.offsets]
         )
         # A text that is matched whole, in one chunk, is not fragmented at all.
-        whole = (
-            found[search.COVERED]
+        complete = (
+            aligned[search.COVERED]
             == pairs.spread(pairs.prediction_lengths) + pairs.reference_lengths
         )
         counts = {
-            "prediction_matched": found[search.OWN_CREDIT],
+            "prediction_matched": aligned[search.PREDICTED_CREDIT],
             "prediction_weight": pairs.spread(full[:rows]),
-            "reference_matched": found[search.CREDIT],
+            "reference_matched": aligned[search.CREDIT],
             "reference_weight": full[rows:],
-            "matched_words": found[search.COVERED],
-            "chunks": found[search.CHUNKS] * ~(whole & (found[search.CHUNKS] == 1)),
+            "matched_words": aligned[search.COVERED],
+            "chunks": aligned[search.CHUNKS] * ~(complete & (aligned[search.CHUNKS] == 1)),
         }
         best = pairs.best(meteor_score(counts))
         return Rows({name: column[best] for name, column in counts.items()})
@@ -77,8 +77,8 @@ def meteor_score(counts: Mapping[str, Array]) -> Array:
     return _ratio(precision * recall, _ALPHA * precision + (1 - _ALPHA) * recall) * (1 - penalty)
 
 
-def _ratio(part: Array, whole: Array) -> Array:
-    return part / np.where(whole, whole, 1)
+def _ratio(part: Array, total: Array) -> Array:
+    return part / np.where(total, total, 1)
 
 
 def _normalized_pairs(batch: Batch, tokenizer: Tokenizer) -> Pairs:

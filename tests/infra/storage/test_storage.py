@@ -14,7 +14,7 @@ from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute, connect
 from saiten.infra.storage.remote import STORAGE_TIMEOUT_VARIABLE
 from saiten.tasks.settings.run import Settings
-from saiten.tasks.store.cleaning import clean
+from saiten.tasks.store.cache import remove_leftovers
 from support.clouds import ACCOUNT, ACCOUNT_KEY
 from support.drills import Drill
 from support.processes import free_port
@@ -94,7 +94,7 @@ def test_a_run_is_published_whole_or_not_at_all_and_then_reused(folder, tmp_path
     assert drill.out.names("") == drill.checkpoints() != []
     assert drill.run().work["computed"] == 0
     assert drill.whole_runs() == 1
-    assert clean(drill.results, 1) == (0, 0)
+    assert remove_leftovers(drill.results, 1) == (0, 0)
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from saiten.metrics import (
     score,
 )
 from saiten.metrics.base.sums import Sums
-from saiten.tasks.aggregate.reserved_names import escaped, unescaped
+from saiten.tasks.aggregate.partial_sums import escaped, unescaped
 from support.harness import scores
 
 
