@@ -63,8 +63,8 @@ def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Re
     warnings = [*table.warnings, *plan.notes, *run.warnings, *run.dataset.changes()]
     result = track(compute_scores)(run.run_id, plan, measured, run.baseline, warnings)
     if plan.searched:
-        found = plan, table, passes, measured, run.baseline, result
-        measured, result = track(find_slices)(*found, executor)
+        search = track(find_slices)
+        measured, result = search(plan, table, passes, measured, run.baseline, result, executor)
     if run.destination:
         track(publish)(run.destination, plan, measured, result, executor)
         track(report)(run.destination.store, run.run_id, executor)

@@ -19,7 +19,7 @@ Outcome = TypeVar("Outcome", bound=Result)
 
 
 def show_values(result: Outcome) -> Outcome:
-    """Tells standard error, in full, those warnings from which the result has left values out."""
+    """Writes to standard error, with their values, the warnings that the result holds redacted."""
     for warning in result.warnings:
         if (full := revealed(with_marks(warning))) != warning:
             values_log.warning("%s", printable(full))
@@ -35,21 +35,21 @@ def in_prefect_run() -> bool:
 
 
 def as_library_call(work: Callable[[], Value]) -> Value:
-    """Errors keep their values, unless the caller's own flow or task would hand them to Prefect."""
+    """Runs the work. Its errors keep their values, unless the caller is a Prefect flow or task."""
     return with_redacted_errors(work) if in_prefect_run() else work()
 
 
 def with_redacted_errors(work: Callable[[], Value]) -> Value:
-    """For work whose caller is Prefect: only standard error gets a failure in full."""
+    """Runs work for Prefect. A failure is raised redacted, and only standard error has it whole."""
     try:
         return work()
     except Exception as error:
-        stand_in = _stand_in(error)
+        safe = _redacted_copy(error)
         if not isinstance(error, SaitenError):
             values_log.error("The run failed.", exc_info=error)
-        elif str(error) != str(stand_in):
+        elif str(error) != str(safe):
             values_log.error("%s", printable(str(error), lines=True))
-    raise stand_in  # inside the `except`, it would keep the error as its context
+    raise safe  # inside the `except`, it would keep the error as its context
 
 
 def hidden_from(
@@ -63,7 +63,7 @@ def hidden_from(
             return work()
         except Exception as error:
             failures.append(error)
-        raise _stand_in(failures[-1])
+        raise _redacted_copy(failures[-1])
 
     try:
         return prefect(guarded)
@@ -73,8 +73,9 @@ def hidden_from(
     raise failures[-1]
 
 
-def _stand_in(error: Exception) -> SaitenError:
-    """The error without values or causes. Nobody has marked the values in a library's text."""
+def _redacted_copy(error: Exception) -> SaitenError:
+    """Copies the error without its values or causes. Another library's error loses all its text,
+    as nothing marks the values in it."""
     if isinstance(error, SaitenError):
         kind = InputError if isinstance(error, InputError) else RunError
         return kind(redacted(error.message)).with_traceback(error.__traceback__)

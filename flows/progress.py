@@ -19,7 +19,7 @@ _FIRST_BAR_SECONDS, _REDRAW_SECONDS = 1, 0.1
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
-    """A thread does the showing, so a short run pays nothing and a long task is never silent."""
+    """Shows progress from a thread, so a short run prints nothing and a long task is not silent."""
     if not (pause := float(os.environ.get(PROGRESS_VARIABLE, _FIRST_LINE_SECONDS))):
         yield
         return

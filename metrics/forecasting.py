@@ -29,6 +29,7 @@ class MeanAbsolutePercentageError(ForecastError):
 
     name = "mape"
     equals = "scikit-learn's mean_absolute_percentage_error"
+    is_fraction = True
 
     def invalid(self, batch: Batch) -> Iterable[Invalid]:
         yield Invalid(
@@ -45,6 +46,7 @@ class Bias(ForecastError):
 
     name = "bias"
     equals = "NumPy's mean"
+    is_fraction = False
     best_value = 0.0
 
     def scores(self, batch: Batch) -> Array:
@@ -56,6 +58,7 @@ class Pinball(ForecastError):
 
     name = "pinball"
     equals = "scikit-learn's mean_pinball_loss"
+    is_fraction = False
 
     q: float = Field(0.5, ge=0, le=1, description="The quantile that is forecast.")
 
@@ -77,6 +80,7 @@ class WeightedAbsolutePercentageError(Metric):
 
     name = "wape"
     equals = "scikit-learn's mean_absolute_error over the mean |truth|"
+    is_fraction = True
     higher_is_better = False
     unbounded = True
 

@@ -52,6 +52,7 @@ class MeanSquaredError(Metric):
 
     name = "mse"
     equals = "scikit-learn's mean_squared_error"
+    is_fraction = False
     higher_is_better = False
     unbounded = True
 
@@ -103,6 +104,7 @@ class RSquared(Metric):
 
     name = "r2"
     equals = "scikit-learn's r2_score"
+    is_fraction = True
     unbounded = True
 
     def statistic(self) -> Statistic:

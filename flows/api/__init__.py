@@ -28,7 +28,8 @@ if not TYPE_CHECKING:
             return import_module("importlib.metadata").version("saiten")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"saiten.{_HOMES.get(name, 'metrics')}"), name)
+        globals()[name] = getattr(import_module(f"saiten.{_HOMES.get(name, 'metrics')}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*globals(), *__all__]
+        return sorted({*globals(), *__all__})

@@ -154,10 +154,10 @@ def clean(
     older_than: Annotated[float, Option(min=0, metavar="DAYS", help="Keep what is newer.")] = 7,
 ) -> None:
     """Remove old checkpoints and abandoned runs. Results and judges' verdicts stay."""
-    from saiten.tasks.store.cache import clean as clean_store
+    from saiten.tasks.store.cache import remove_leftovers
     from saiten.tasks.store.runs import RunStore
 
-    checkpoints, runs = clean_store(RunStore.at(out), older_than)
+    checkpoints, runs = remove_leftovers(RunStore.at(out), older_than)
     print(f"Removed {checkpoints:,} checkpoints and {runs:,} abandoned runs.")
 
 

@@ -28,16 +28,16 @@ def overview() -> Table:
     return Table(["metric", "what it measures"], rows, numeric=[False, False])
 
 
-def describe(typed: str) -> str:
+def describe(name: str) -> str:
     names = registry.names()
-    kind = registry.find(f"{typed}@K" if typed not in names and f"{typed}@K" in names else typed)
-    common = (field.alias or name for name, field in CommonOptions.model_fields.items())
+    kind = registry.find(f"{name}@K" if name not in names and f"{name}@K" in names else name)
+    common = (field.alias or key for key, field in CommonOptions.model_fields.items())
     higher_is_better = None if issubclass(kind, ColumnSummary) else kind.higher_is_better
     facts = {
         "Better": str(Goal(higher_is_better, kind.best_value)).removesuffix(" is better"),
         **_needs(kind),
         "Options": "\n         ".join(_option(*item) for item in kind.model_fields.items()),
-        "Also": " ".join(f"{name}=" for name in common if name not in kind.model_fields),
+        "Also": " ".join(f"{option}=" for option in common if option not in kind.model_fields),
         "Equals": kind.equals,
     }
     lines = [f"{heading + ':':9}{fact}" for heading, fact in facts.items() if fact]

@@ -23,7 +23,7 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds like Ctrl-C."""
 
 
-class _Lines(logging.Handler):
+class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.capitalize()}: "
         # Looked up each time: a progress bar replaces sys.stderr, to print above itself.
@@ -33,9 +33,9 @@ class _Lines(logging.Handler):
 
 def run_command(command: Callable[[], Any]) -> None:
     """Errors end as a few plain lines and an exit status. SAITEN_DEBUG=1 shows the traceback."""
-    _take_any_text()
-    log.addHandler(_Lines())
-    values_log.handlers = [_Lines()]
+    _use_utf8()
+    log.addHandler(_StandardError())
+    values_log.handlers = [_StandardError()]
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, _terminate)
@@ -48,11 +48,11 @@ def run_command(command: Callable[[], Any]) -> None:
     try:
         command()
     except InputError as error:
-        _end(BAD_INPUT, str(error))
+        _exit(BAD_INPUT, str(error))
     except SaitenError as error:
-        _end(RUN_FAILED, str(error))
+        _exit(RUN_FAILED, str(error))
     except Exception as error:
-        _end(RUN_FAILED, f"{type(error).__name__}: {error}\n{DEBUG_VARIABLE}=1 shows where.")
+        _exit(RUN_FAILED, f"{type(error).__name__}: {error}\n{DEBUG_VARIABLE}=1 shows where.")
 
 
 def interruptible(command: Callable[Flags, None]) -> Callable[Flags, None]:
@@ -69,7 +69,7 @@ def interruptible(command: Callable[Flags, None]) -> Callable[Flags, None]:
     return guarded
 
 
-def _take_any_text() -> None:
+def _use_utf8() -> None:
     """Under an ASCII locale Python can neither read other names on the command line nor open
     such files, so it starts again in UTF-8 mode. What the output cannot show is escaped."""
     if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
@@ -84,6 +84,6 @@ def _terminate(*_: object) -> NoReturn:
     raise Terminated
 
 
-def _end(status: int, message: str) -> NoReturn:
+def _exit(status: int, message: str) -> NoReturn:
     values_log.error("%s", message)
     sys.exit(status)

@@ -29,7 +29,7 @@ SERIES = 6
 """As many lines as colours can tell apart."""
 
 _VARIABLES = [*(f"s{number + 1}" for number in range(SERIES)), "quiet", "line", "bad", "card"]
-_COLOURS = {name: f"#0102{place:02x}" for place, name in enumerate(_VARIABLES)}
+_COLOURS = {name: f"#0102{index:02x}" for index, name in enumerate(_VARIABLES)}
 """Stand-ins for the style sheet's variables, which follow the browser's light or dark setting."""
 _STYLE: dict[Any, Any] = {
     **{"svg.fonttype": "none", "svg.hashsalt": "saiten", "font.size": 9.5, "text.usetex": False},
@@ -165,10 +165,10 @@ def _chart(entries: Sequence[Entry], history: pl.DataFrame, where: str = "") -> 
 
 
 def _series(entry: Entry, scores: pl.DataFrame, alone: bool) -> Series:
-    own = pl.col("system").eq_missing(entry.score.system)
+    of_system = pl.col("system").eq_missing(entry.score.system)
     if alone:  # the only system of a run is often renamed from night to night
-        own |= pl.len().over("run_id") == 1
-    rows = scores.filter(own).drop_nulls("value")
+        of_system |= pl.len().over("run_id") == 1
+    rows = scores.filter(of_system).drop_nulls("value")
     marks = [_mark(row) for row in rows.iter_rows(named=True)]
     band = rows["date", "ci_low", "ci_high"].drop_nulls().rows() if alone else []
     return Series(entry.score.system or "", [mark.point for mark in marks], band, marks)

@@ -65,9 +65,9 @@ def curves(overview: Overview) -> Iterator[Chart]:
 
 
 def _having(overview: Overview, field: str) -> list[Score]:
-    places = {system: place for place, system in enumerate(overview.systems_by_concern)}
+    order = {system: index for index, system in enumerate(overview.systems_by_concern)}
     scores = (entry.score for entry in overview.overall if entry.score.details.get(field))
-    return sorted(scores, key=lambda score: places[score.system])
+    return sorted(scores, key=lambda score: order[score.system])
 
 
 def _confusion(score: Score) -> ConfusionMatrix:

@@ -35,7 +35,7 @@ Line = Mapping[str, Any]
 class Quote:
     role: str
     pieces: Sequence[tuple[str, bool]]
-    """Each with whether the text that it is set against lacks it."""
+    """Each piece of the text, and whether the text that it is compared with lacks it."""
     is_prediction: bool = False
 
 
@@ -88,7 +88,7 @@ def _plain(role: str, text: object) -> Quote:
 
 
 def _marked(fold: Callable[[str], str], *texts: str) -> list[list[tuple[str, bool]]]:
-    """Both texts in pieces: by word, or by Han or kana character."""
+    """Cuts both texts into words, or Han and kana characters, and marks those that differ."""
     sides = [_PIECE.findall(clipped(text)) for text in texts]
     folded = [[*map(fold, side)] for side in sides]
     matcher = SequenceMatcher(str.isspace, folded[0], folded[1], autojunk=False)
@@ -100,8 +100,8 @@ def _marked(fold: Callable[[str], str], *texts: str) -> list[list[tuple[str, boo
         (tag != "equal", (slice(i, j), slice(k, m))) for tag, i, j, k, m in matcher.get_opcodes()
     ]
     return [
-        [(text, differs) for differs, span in spans if (text := "".join(side[span[place]]))]
-        for place, side in enumerate(sides)
+        [(text, differs) for differs, span in spans if (text := "".join(side[span[index]]))]
+        for index, side in enumerate(sides)
     ]
 
 
@@ -124,10 +124,10 @@ class CommonErrors:
 
 
 def commonest_edits(overview: Overview, store: RunStore) -> Iterator[CommonErrors]:
-    """For the first systems, in their first rows that have errors."""
-    places = {system: place for place, system in enumerate(overview.systems_by_concern)}
+    """Counts the edits of the first few systems, in their first rows that have errors."""
+    order = {system: index for index, system in enumerate(overview.systems_by_concern)}
     rates = [e for e in overview.overall if e.score.signature.startswith(("wer|", "cer|"))]
-    for entry in sorted(rates, key=lambda entry: places[entry.score.system])[:LISTS]:
+    for entry in sorted(rates, key=lambda entry: order[entry.score.system])[:LISTS]:
         with store.rows(overview.result.run_id) as file:
             pairs = _flawed_rows(file, entry) if file else []
         if pairs:
@@ -135,14 +135,16 @@ def commonest_edits(overview: Overview, store: RunStore) -> Iterator[CommonError
 
 
 def _flawed_rows(file: pq.ParquetFile, entry: Entry) -> list[tuple[str, str]]:
-    """Their first references and their predictions."""
+    """The first reference and the prediction of the entry's first rows that have errors."""
     pairs: list[tuple[str, str]] = []
-    own = pl.col("system").eq_missing(entry.score.system) & (pl.col("metric") == entry.score.metric)
+    selected = pl.col("system").eq_missing(entry.score.system) & (
+        pl.col("metric") == entry.score.metric
+    )
     texts = pl.col("reference", "prediction").fill_null("")
     short = pl.all_horizontal(texts.str.len_chars() <= _LONGEST_TEXT)
     for group in range(file.num_row_groups):
         lines = pl.DataFrame(file.read_row_group(group, use_threads=False))
-        flawed = lines.filter(own, pl.col("value") > 0, short).head(ROWS - len(pairs))
+        flawed = lines.filter(selected, pl.col("value") > 0, short).head(ROWS - len(pairs))
         pairs += [((read_references(r) or [""])[0], p) for r, p in flawed.select(texts).rows()]
         if len(pairs) == ROWS:
             break
@@ -171,11 +173,11 @@ def _count(pairs: list[tuple[str, str]], signature: str) -> dict[str, list[tuple
             elif tag != "equal":
                 deleted.update((word.strip() or "space",) for word in said[i:j])
                 inserted.update((word.strip() or "space",) for word in heard[k:m])
-    return {heading: found.most_common(KEPT) for heading, found in counts.items()}
+    return {heading: counter.most_common(KEPT) for heading, counter in counts.items()}
 
 
 def _as_scored(texts: list[str], options: Mapping[str, Any]) -> list[str]:
-    """With what the metric was told to ignore taken out."""
+    """Cleans the texts as the metric did, so that what it ignores is not listed as an error."""
     from saiten.metrics.speech.whisper import normalize
     from saiten.metrics.text.cleaning import cleaned
     from saiten.metrics.text.unicode import normalized

@@ -12,7 +12,7 @@ _LABEL_LENGTH = 24
 
 
 def headlines(overview: Overview) -> list[str]:
-    """The most important first. There are none for one system with nothing to compare."""
+    """The sentences, most important first. One system with nothing to compare has none."""
     findings = sorted(overview.result.finding_list, key=lambda finding: finding.rank)[:FINDINGS]
     winners, changes = list(_winners(overview)), list(_changes(overview))
     fell = overview.changes("worse") and (overview.failures or not _is_system(overview))
@@ -21,14 +21,14 @@ def headlines(overview: Overview) -> list[str]:
 
 def summary(overview: Overview) -> Iterator[str]:
     """For a run that has no headlines: its first score, and the slice that does worst in it."""
-    whole = overview.overall[0]
-    score, rows = whole.score, counted(whole.score.rows, "row")
-    yield f"{_subject(overview, whole)} is {_value(overview, whole)} on {rows}."
-    if not whole.goal.has_direction:
+    overall = overview.overall[0]
+    score, rows = overall.score, counted(overall.score.rows, "row")
+    yield f"{_subject(overview, overall)} is {_value(overview, overall)} on {rows}."
+    if not overall.goal.has_direction:
         return
     sliced = [e for e in overview.entries if e.score.slice and e.score.metric == score.metric]
     # A slice without an interval has too few rows to be called the worst.
-    usable = [e for e in sliced if e.score.ci_low is not None and e.merit < whole.merit]
+    usable = [e for e in sliced if e.score.ci_low is not None and e.merit < overall.merit]
     if worst := min(usable, key=lambda entry: entry.merit, default=None):
         where, rows = name_slice(worst.score.slice), counted(worst.score.rows, "row")
         yield f"It is worst where {where}: {_value(overview, worst)} on {rows}."

@@ -58,12 +58,12 @@ class Entry:
 
     @property
     def merit(self) -> float:
-        """More is better. An undefined value is the worst."""
+        """The value on a scale where more is better. An undefined value is the worst."""
         return -math.inf if self.score.value is None else self.goal.merit(self.score.value)
 
     @property
     def gain(self) -> float:
-        """In merit, over the baseline."""
+        """How much better than the baseline the score is. A fall is negative."""
         if self.score.value is None or not (delta := self.comparison and self.comparison.delta):
             return 0
         return self.merit - self.goal.merit(self.score.value - delta)
@@ -126,7 +126,7 @@ class Overview:
 
     @cached_property
     def systems(self) -> list[str | None]:
-        """Best first, by the first metric that has a direction."""
+        """The systems, best first by the first metric that has a direction."""
         standings = list(self.standings.values())
         first = next((some for some in standings if some[0].goal.has_direction), standings[0])
         return [entry.score.system for entry in first]
@@ -139,7 +139,7 @@ class Overview:
 
     @cached_property
     def systems_by_concern(self) -> list[str | None]:
-        """Those that failed a gate, and then the best."""
+        """The systems that failed a gate, and then the others, best first."""
         failed = {verdict.system for verdict in self.failures}
         return sorted(self.systems, key=lambda system: system not in failed)
 

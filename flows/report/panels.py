@@ -72,7 +72,7 @@ class SliceTable:
     columns: Sequence[str]
     rows: Mapping[str | None, Sequence[Entry | None]]
     axis: Axis
-    """Of the merits."""
+    """Spans the entries' merits, which give the cells their colour."""
     left_out: int
     systems_left_out: int
 
@@ -85,7 +85,7 @@ def systems(overview: Overview) -> Iterator[Panel]:
     for metric, entries in overview.standings.items():
         kept = sorted(entries, key=lambda each: (not each.failed, -each.merit))[:SYSTEMS]
         kept.sort(key=lambda each: -each.merit)
-        yield Panel(metric, kept, _of_scores(kept), len(entries) - len(kept))
+        yield Panel(metric, kept, _axis_of_scores(kept), len(entries) - len(kept))
 
 
 def comparisons(overview: Overview) -> Iterator[Panel]:
@@ -93,9 +93,11 @@ def comparisons(overview: Overview) -> Iterator[Panel]:
     compared = (entry for entry in overview.entries if entry.comparison)
     for metric, entries in grouped(compared, lambda each: each.score.metric).items():
         entries.sort(key=lambda each: (not each.failed, each.change != "worse", each.gain))
-        whole = [each for each in entries if not each.score.slice]
-        parts = [f for f in entries if f.score.slice and (len(whole) == 1 or f.change or f.failed)]
-        kept = sorted(whole[:SYSTEMS], key=lambda each: -each.gain) + parts[:CHANGED_SLICES]
+        overall = [each for each in entries if not each.score.slice]
+        parts = [
+            e for e in entries if e.score.slice and (len(overall) == 1 or e.change or e.failed)
+        ]
+        kept = sorted(overall[:SYSTEMS], key=lambda each: -each.gain) + parts[:CHANGED_SLICES]
         ends = [(c.delta, c.ci_low, c.ci_high) for each in kept if (c := each.comparison)]
         axis = Axis.around([0, *(end for three in ends for end in three)])
         yield Panel(metric, kept, axis, len(entries) - len(kept))
@@ -110,13 +112,13 @@ def slices(overview: Overview) -> Iterator[Panel | SliceTable]:
             yield _grid(metric, slicing, entries, overview.systems_by_concern)
         else:
             kept = sorted(entries, key=lambda each: each.concern)[:SLICES]
-            axis = _of_scores(kept, overall[metric])
+            axis = _axis_of_scores(kept, overall[metric])
             yield Panel(metric, kept, axis, len(entries) - len(kept), slicing, overall[metric])
 
 
 def slice_values(entry: Entry) -> str:
-    spelled = {None: "null", "": '""'}
-    return " × ".join(spelled.get(value) or str(value) for value in entry.score.slice.values())
+    names = {None: "null", "": '""'}
+    return " × ".join(names.get(value) or str(value) for value in entry.score.slice.values())
 
 
 def _grid(
@@ -125,10 +127,10 @@ def _grid(
     by_slice = list(grouped(entries, lambda each: tuple(each.score.slice.values())).values())
     columns = by_slice
     if len(columns) > SLICE_COLUMNS:
-        columns = sorted(columns, key=lambda some: min(f.concern for f in some))[:SLICE_COLUMNS]
+        columns = sorted(columns, key=lambda some: min(e.concern for e in some))[:SLICE_COLUMNS]
     cells = [{entry.score.system: entry for entry in column} for column in columns]
     rows = {system: [column.get(system) for column in cells] for system in names[:SYSTEMS]}
-    merits = (f.merit for row in rows.values() for f in row if f and f.score.value is not None)
+    merits = (e.merit for row in rows.values() for e in row if e and e.score.value is not None)
     return SliceTable(
         metric,
         slicing,
@@ -140,6 +142,6 @@ def _grid(
     )
 
 
-def _of_scores(entries: Sequence[Entry], *more: float | None) -> Axis:
+def _axis_of_scores(entries: Sequence[Entry], *more: float | None) -> Axis:
     scores = [entry.score for entry in entries]
     return Axis.around([*more, *(end for s in scores for end in (s.value, s.ci_low, s.ci_high))])

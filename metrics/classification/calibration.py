@@ -101,6 +101,7 @@ class Calibration(ProbabilityMetric):
 
     name = "calibration"
     equals = "its definition"
+    is_fraction = False
     best_value = 1.0
 
     def statistic(self) -> Statistic:

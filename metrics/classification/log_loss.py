@@ -33,6 +33,7 @@ class LogLoss(ProbabilityMetric):
 
     name = "log_loss"
     equals = "scikit-learn's log_loss"
+    is_fraction = False
     higher_is_better = False
     unbounded = True
 

@@ -76,6 +76,7 @@ class WordErrorRate(ErrorRate):
 
     name = "wer"
     equals = "jiwer"
+    is_fraction = True
 
     tokenize: Literal["none", "zh", "ja-mecab"] = Field(
         "none", description="none splits at white space. --language ja and zh choose their own."
@@ -99,6 +100,7 @@ class CharacterErrorRate(ErrorRate):
 
     name = "cer"
     equals = "jiwer"
+    is_fraction = True
 
     ignore_spaces: bool | Literal["auto"] = Field(
         "auto",

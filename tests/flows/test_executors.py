@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+import saiten
 from saiten.flows.pipeline import run_pipeline
-from saiten.flows.run import plan_run, run_evaluation
+from saiten.flows.run import plan_run
 from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
 from saiten.tasks.settings.run import Settings
@@ -73,7 +74,8 @@ def test_in_this_process(run, threads):
 
 def test_on_dask_and_then_from_checkpoints(run, dask_scheduler, tmp_path):
     settings, expected = run
-    stored = Settings.parse({**settings, "scheduler": dask_scheduler, "out": tmp_path / "out"})
-    first, second = run_evaluation(stored), run_evaluation(stored)
+    stored = {**settings, "scheduler": dask_scheduler, "out": tmp_path / "out"}
+    path = stored.pop("input")
+    first, second = saiten.score(path, **stored), saiten.score(path, **stored)
     assert figures(first) == pytest.approx(expected, abs=1e-9) == figures(second)
     assert second.work["reused"] > first.work["reused"] == 0

@@ -6,7 +6,7 @@ import pytest
 
 from saiten.infra.storage.files import Folder
 from saiten.metrics import RunError
-from saiten.tasks.store.cache import clean
+from saiten.tasks.store.cache import remove_leftovers
 from support.drills import EVERY_PART
 from support.stack import saiten
 
@@ -32,7 +32,7 @@ def test_clean_removes_old_checkpoints_and_abandoned_runs_and_nothing_else(local
     local.out.write(f"_scratch/{finished}/started", b"")  # killed just after it had published
     abandon(local)
     age(local, 6)
-    assert clean(local.results, 7) == (0, 0)
+    assert remove_leftovers(local.results, 7) == (0, 0)
     age(local, 8)
     said = f"Removed {len(local.checkpoints())} checkpoints and 2 abandoned runs.\n"
     assert saiten("clean", local.out.url).stdout == said
@@ -50,7 +50,7 @@ def test_clean_removes_a_run_whose_last_write_never_arrived(local, monkeypatch):
         local.run(per_row=True)
     assert local.out.names("rows")
     age(local, 2)
-    assert clean(local.results, 0)[1] == 1
+    assert remove_leftovers(local.results, 0)[1] == 1
     assert local.out.names("") == []
 
 
@@ -58,13 +58,13 @@ def test_clean_keeps_a_run_whose_scores_were_moved_away(local):
     run_id = local.run().run_id
     Path(local.out.locate("scores")).rename(local.out.locate("archive"))
     age(local, 30)
-    clean(local.results, 0)
+    remove_leftovers(local.results, 0)
     assert local.results.result(run_id).score_list
 
 
 def test_clean_does_not_disturb_a_run_that_is_going(real):
     with real.held_run(9) as run:
-        assert clean(real.results, 0)[1] == 0
+        assert remove_leftovers(real.results, 0)[1] == 0
         real.cues.release()
         real.assert_right(run.result())
 
@@ -72,7 +72,10 @@ def test_clean_does_not_disturb_a_run_that_is_going(real):
 def test_clean_empties_the_checkpoints_on_s3(real):
     real.run()
     real.cues.measured()
-    assert clean(real.results, 0) == (30, 0)  # two statistics and the checks, for each file
+    assert remove_leftovers(real.results, 0) == (
+        30,
+        0,
+    )  # two statistics and the checks, for each file
     real.run()
     assert real.cues.measured() == EVERY_PART
     assert real.whole_runs() == 2

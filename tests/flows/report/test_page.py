@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from saiten.flows.report import extremes
+from saiten.flows.api import score
+from saiten.flows.report import rows
 from saiten.flows.report.page import render
-from saiten.flows.run import run_evaluation
-from saiten.tasks.settings.run import Settings
 from saiten.tasks.store.runs import RunStore
 
 MARKUP = '<script>alert("x")</script><img src=x>&amp;'
@@ -52,8 +51,8 @@ def results(tmp_path):
 def report(tmp_path, results):
     def run(table, *metrics, day=1, **settings):
         pl.DataFrame(table).write_parquet(path := tmp_path / "in.parquet")
-        where = {"input": str(path), "out": results.root.url, "date": dt.date(2026, 3, day)}
-        result = run_evaluation(Settings.parse({"metrics": metrics, **where, **settings}))
+        where = {"out": results.root.url, "date": dt.date(2026, 3, day)}
+        result = score(path, metrics, **where | settings)
         return Page(render(results, result.run_id))
 
     return run
@@ -122,7 +121,7 @@ def test_systems_rank_by_the_metrics_direction(report):
 def test_regressed_rows_are_paired_by_id_and_are_not_simply_the_worst(
     report, monkeypatch, shard_lines
 ):
-    monkeypatch.setattr(extremes, "SHARD_LINES", shard_lines)
+    monkeypatch.setattr(rows, "SHARD_LINES", shard_lines)
     before = np.where(TRUTH < 8, 100 - TRUTH, 0)
     after = before + np.where(TRUTH >= 390, TRUTH - 389, 0)
     report(pl.DataFrame(night(before)).reverse(), "MAE", per_row=True, partition_rows=70)
@@ -237,5 +236,5 @@ def test_the_worst_rows_are_neither_perfect_ones_nor_first_of_all_one_word(repor
 def test_a_row_shows_its_question_and_the_answer_that_was_extracted(report):
     whole = "Adding them gives " + "1 + " * 300 + "0. A: 300"
     table = {"source": ["How many ferries?"], "prediction": [whole], "reference": ["301"]}
-    rows = report(table, "exact_match", extract=r"A: (\d+)", per_row=True).text["rows"]
-    assert re.search(r"How many ferries\?.*Adding.*….*A: 300\s*Extracted\s*300", rows)
+    shown = report(table, "exact_match", extract=r"A: (\d+)", per_row=True).text["rows"]
+    assert re.search(r"How many ferries\?.*Adding.*….*A: 300\s*Extracted\s*300", shown)
