@@ -57,8 +57,8 @@ def _live_files(root: str, table: Any) -> Iterator[LiveFile]:
         [("modification_time", "ascending"), ("path", "ascending")]
     )
     absent = pa.nulls(len(added))
-    own = dict(zip(added.column_names, added.columns, strict=True))
-    has_vectors = to_numpy(own.get("deletion_vector", absent).is_valid())
+    actions = dict(zip(added.column_names, added.columns, strict=True))
+    has_vectors = to_numpy(actions.get("deletion_vector", absent).is_valid())
     deleted = _deleted_rows(table) if has_vectors.any() else {}
     logged = _logged_bounds(added, fields, mapping)
     for row, path in enumerate(map(unquote, added["path"].to_pylist())):
@@ -68,11 +68,11 @@ def _live_files(root: str, table: Any) -> Iterator[LiveFile]:
                 f"Cannot find the deletion vector of {url}. Purge it with REORG TABLE."
             )
         yield LiveFile(
-            File(url, own["size_bytes"][row].as_py(), ""),
+            File(url, actions["size_bytes"][row].as_py(), ""),
             schema,
             fields,
             is_stored_as,
-            partition=dict(own["partition"][row]) if "partition" in own else {},
+            partition=dict(actions["partition"][row]) if "partition" in actions else {},
             bounds=partial(_bounds, logged, row),
             deleted=partial(_positions, deleted[path]) if has_vectors[row] else None,
         )
@@ -104,7 +104,7 @@ def _bounds(logged: dict[str, pa.Table], row: int, name: str) -> list[pa.Scalar]
 
 
 def _deleted_rows(table: Any) -> dict[str, Array]:
-    """By each file's path in the log, a bit for each row."""
+    """For each file's path in the log, a bit for each row, set if it is deleted."""
     deleted = {}
     for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
         for uri, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):

@@ -1,4 +1,8 @@
-"""A snapshot of an Iceberg table, from its manifests (iceberg.apache.org/spec)."""
+"""A snapshot of an Iceberg table, from its manifests (iceberg.apache.org/spec).
+
+PyIceberg parses the manifests, but the data files are read as Parquet, a row group at a time.
+Its `ArrowScan` would hold a whole file, and could not say where in the file a row lies.
+"""
 
 import io
 import struct
@@ -41,91 +45,12 @@ from saiten.tasks.read.lakehouse.live_files import (
     Default,
     LiveFile,
     Snapshot,
-    found,
+    existing_file,
     url_of,
 )
 from saiten.tasks.read.lakehouse.snapshots import CATALOG, ICEBERG_METADATA
 
-_NONE = np.zeros(0, np.int64)
-
-
-class Deletes:
-    """Reads each delete file once, and only when a data file that it may apply to is opened."""
-
-    def __init__(self, entries: Sequence[Any], url_of: Callable[[str], str]) -> None:
-        self._index, self._url_of = DeleteFileIndex(), url_of
-        self._puffins: dict[Hashable, dict[str, int]] = {}
-        """By partition, the files of deletion vectors, each with its sequence number."""
-        self._vectors: dict[Hashable, dict[str, list[tuple[int, Array]]]] = {}
-        """By partition and data file, what those hold."""
-        self._read: dict[str, dict[str, Array]] = {}
-        """By delete file and data file, the deleted positions."""
-        for entry in entries:
-            file = entry.data_file
-            if file.file_format == FileFormat.PUFFIN:
-                puffins = self._puffins.setdefault(_partition(file), {})
-                puffins[file.file_path] = entry.sequence_number or 0
-            elif file.content == DataFileContent.POSITION_DELETES:
-                self._index.add_delete_file(entry, file.partition)
-
-    def of(self, entry: Any) -> Callable[[], Array] | None:
-        """What reads the deleted positions of this manifest entry's file, if there can be any."""
-        file, number = entry.data_file, entry.sequence_number or 0
-        listed = [own.file_path for own in self._index.for_data_file(number, file, file.partition)]
-        if not listed and _partition(file) not in self._puffins:
-            return None
-        return partial(self._positions, file.file_path, _partition(file), number, listed)
-
-    def _positions(
-        self, path: str, partition: Hashable, number: int, delete_files: Sequence[str]
-    ) -> Array:
-        listed = [self._by_path(_read_positions, own).get(path, _NONE) for own in delete_files]
-        vectors = self._vectors_in(partition).get(path, [])
-        return np.concatenate([_NONE, *listed, *(own for at, own in vectors if at >= number)])
-
-    def _vectors_in(self, partition: Hashable) -> dict[str, list[tuple[int, Array]]]:
-        """PyIceberg does not read which data file a vector's entry is for, so the vectors tell."""
-        with _lock_of(partition):
-            if partition not in self._vectors:
-                puffins = self._puffins.get(partition, {})
-                vectors: dict[str, list[tuple[int, Array]]] = {}
-                read = map_waiting(partial(self._by_path, _read_vectors), list(puffins))
-                for number, by_path in zip(puffins.values(), read, strict=True):
-                    for path, positions in by_path.items():
-                        vectors.setdefault(path, []).append((number, positions))
-                self._vectors[partition] = vectors
-        return self._vectors[partition]
-
-    def _by_path(self, read: Callable[[File], dict[str, Array]], path: str) -> dict[str, Array]:
-        with _lock_of(path):
-            if path not in self._read:
-                self._read[path] = read(found(self._url_of(path)))
-        return self._read[path]
-
-
-def _partition(file: Any) -> Hashable:
-    return file.spec_id or 0, file.partition
-
-
-@lru_cache(maxsize=1024)
-def _lock_of(key: Hashable) -> Lock:
-    """Data files are opened on threads. The locks are kept here, as they cannot be pickled."""
-    return Lock()
-
-
-def _read_vectors(file: File) -> dict[str, Array]:
-    with file.open() as stream, damage_reported(file, "Puffin"):
-        vectors = deletion_vectors_from_puffin_file(PuffinFile(stream.read()))
-    return {v.referenced_data_file: np.array(v.to_vector(), np.int64) for v in vectors}
-
-
-def _read_positions(file: File) -> dict[str, Array]:
-    batches = Parquet.open(file).batches(dict.fromkeys(["file_path", "pos"], frozenset()))
-    pieces: dict[str, list[Array]] = {}
-    for batch in batches:
-        for (path,), rows in pl.DataFrame(batch).group_by("file_path"):
-            pieces.setdefault(str(path), []).append(rows["pos"].to_numpy())
-    return {path: np.concatenate(own) for path, own in pieces.items()}
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 def open_snapshot(location: str, snapshot_id: int | None) -> Snapshot:
@@ -137,7 +62,7 @@ def open_snapshot(location: str, snapshot_id: int | None) -> Snapshot:
             url = location if ICEBERG_METADATA.search(location) else current_metadata(location)
             metadata = read_metadata(url)
             storage = TableStorage(url_of(metadata.location), url.rpartition("/metadata/")[0])
-        snapshot, schema = _chosen(location, metadata, snapshot_id)
+        snapshot, schema = _snapshot_and_schema(location, metadata, snapshot_id)
         if snapshot is None:
             return Snapshot(None, [])
         manifests = snapshot.manifests(storage)
@@ -156,7 +81,7 @@ def open_snapshot(location: str, snapshot_id: int | None) -> Snapshot:
         raise InputError(f"Cannot read the Iceberg table {location}: {reason}. {remedy}.") from None
 
 
-def _chosen(location: str, metadata: Any, snapshot_id: int | None) -> tuple[Any, Any]:
+def _snapshot_and_schema(location: str, metadata: Any, snapshot_id: int | None) -> tuple[Any, Any]:
     """The snapshot, and the schema of its time."""
     if snapshot_id is None:
         return metadata.current_snapshot(), metadata.schema()
@@ -172,20 +97,20 @@ def _live_files(
     _refuse_unreadable(location, [entry.data_file for entry in entries])
     fields = schema_to_pyarrow(table_schema)
     schema, specs, deletes = addressable(fields), metadata.specs(), Deletes(entries, storage.url)
-    own = {f.field_id: (f, plain_type(fields.field(f.name).type)) for f in table_schema.fields}
-    by_name = {field.name: (field, dtype) for field, dtype in own.values()}
+    by_id = {f.field_id: (f, plain_type(fields.field(f.name).type)) for f in table_schema.fields}
+    by_name = {field.name: (field, dtype) for field, dtype in by_id.values()}
     defaults = list(_defaults(table_schema.as_struct(), pa.struct(fields), ()))
-    outermost = dict(_by_dotted_name(own for own in defaults if len(own.path) == 1))
-    nested = [own for own in defaults if len(own.path) > 1]
+    outermost = dict(_by_dotted_name(default for default in defaults if len(default.path) == 1))
+    nested = [default for default in defaults if len(default.path) > 1]
     is_stored_as = partial(_is_stored_as, dict(_aliases(metadata.name_mapping() or [])))
     data = (entry for entry in entries if entry.data_file.content == DataFileContent.DATA)
     for entry in sorted(data, key=lambda e: (e.sequence_number or 0, e.data_file.file_path)):
         file = entry.data_file
-        partition = {
-            own[key.source_id][0].name: _scalar(file.partition[place], own[key.source_id][1])
-            for place, key in enumerate(specs[file.spec_id].fields)
-            if isinstance(key.transform, IdentityTransform) and key.source_id in own
-        }
+        partition = {}
+        for index, key in enumerate(specs[file.spec_id].fields):
+            if isinstance(key.transform, IdentityTransform) and key.source_id in by_id:
+                field, dtype = by_id[key.source_id]
+                partition[field.name] = _scalar(file.partition[index], dtype)
         yield LiveFile(
             files.File(storage.url(file.file_path), file.file_size_in_bytes, ""),
             schema,
@@ -200,14 +125,14 @@ def _live_files(
 
 
 def _defaults(kind: Any, dtype: pa.DataType, path: tuple[str, ...]) -> Iterator[Default]:
-    """Of the fields at any depth within one type, as Iceberg and as Arrow have it."""
+    """The defaults at any depth of a type, which is `kind` to Iceberg and `dtype` to Arrow."""
     if isinstance(kind, ListType):
         yield from _defaults(kind.element_type, dtype.value_type, path)
     elif isinstance(kind, StructType):
-        for field, own in zip(kind.fields, dtype, strict=True):
+        for field, arrow in zip(kind.fields, dtype, strict=True):
             if (value := _initial_default(field)) is not None:
-                yield Default((*path, field.name), pa.scalar(value, plain_type(own.type)))
-            yield from _defaults(field.field_type, own.type, (*path, field.name))
+                yield Default((*path, field.name), pa.scalar(value, plain_type(arrow.type)))
+            yield from _defaults(field.field_type, arrow.type, (*path, field.name))
 
 
 def _by_dotted_name(defaults: Iterable[Default]) -> Iterator[tuple[str, pa.Scalar]]:
@@ -241,7 +166,7 @@ def _refuse_unreadable(location: str, listed: Sequence[Any]) -> None:
 
 
 def _is_stored_as(aliases: Mapping[int, Sequence[str]], field: pa.Field, stored: pa.Field) -> bool:
-    """A file that was imported has no ids, and the table keeps the names that it may use."""
+    """Matches by field id or, in an imported file that has no ids, by the table's name mapping."""
     if stored_id := (stored.metadata or {}).get(FIELD_ID):
         return stored_id == field.metadata[FIELD_ID]
     return stored.name in aliases.get(int(field.metadata[FIELD_ID]), [field.name])
@@ -266,6 +191,88 @@ def _scalar(value: Any, dtype: pa.DataType) -> pa.Scalar:
     return pa.scalar(value.bytes if isinstance(value, UUID) else value, dtype)
 
 
+class Deletes:
+    """The rows that position delete files and deletion vectors remove from the data files.
+
+    Each delete file is read once, and only when a data file that it may apply to is opened.
+    """
+
+    def __init__(self, entries: Sequence[Any], url_of: Callable[[str], str]) -> None:
+        self._index, self._url_of = DeleteFileIndex(), url_of
+        self._puffins: dict[Hashable, dict[str, int]] = {}
+        """By partition, the files of deletion vectors, each with its sequence number."""
+        self._vectors: dict[Hashable, dict[str, list[tuple[int, Array]]]] = {}
+        """By partition and data file, what those hold."""
+        self._read: dict[str, dict[str, Array]] = {}
+        """By delete file and data file, the deleted positions."""
+        for entry in entries:
+            file = entry.data_file
+            if file.file_format == FileFormat.PUFFIN:
+                puffins = self._puffins.setdefault(_partition(file), {})
+                puffins[file.file_path] = entry.sequence_number or 0
+            elif file.content == DataFileContent.POSITION_DELETES:
+                self._index.add_delete_file(entry, file.partition)
+
+    def of(self, entry: Any) -> Callable[[], Array] | None:
+        """A function for the deleted positions of this entry's file, or None if it has none."""
+        file, number = entry.data_file, entry.sequence_number or 0
+        listed = [d.file_path for d in self._index.for_data_file(number, file, file.partition)]
+        if not listed and _partition(file) not in self._puffins:
+            return None
+        return partial(self._positions, file.file_path, _partition(file), number, listed)
+
+    def _positions(
+        self, path: str, partition: Hashable, number: int, delete_files: Sequence[str]
+    ) -> Array:
+        listed = [self._by_path(_read_positions, url).get(path, _NO_ROWS) for url in delete_files]
+        vectors = self._vectors_in(partition).get(path, [])
+        return np.concatenate([_NO_ROWS, *listed, *(rows for at, rows in vectors if at >= number)])
+
+    def _vectors_in(self, partition: Hashable) -> dict[str, list[tuple[int, Array]]]:
+        """PyIceberg does not read which data file a vector's entry is for, so the vectors tell."""
+        with _lock_of(partition):
+            if partition not in self._vectors:
+                puffins = self._puffins.get(partition, {})
+                vectors: dict[str, list[tuple[int, Array]]] = {}
+                read = map_waiting(partial(self._by_path, _read_vectors), list(puffins))
+                for number, by_path in zip(puffins.values(), read, strict=True):
+                    for path, positions in by_path.items():
+                        vectors.setdefault(path, []).append((number, positions))
+                self._vectors[partition] = vectors
+        return self._vectors[partition]
+
+    def _by_path(self, read: Callable[[File], dict[str, Array]], path: str) -> dict[str, Array]:
+        with _lock_of(path):
+            if path not in self._read:
+                self._read[path] = read(existing_file(self._url_of(path)))
+        return self._read[path]
+
+
+def _partition(file: Any) -> Hashable:
+    return file.spec_id or 0, file.partition
+
+
+@lru_cache(maxsize=1024)
+def _lock_of(key: Hashable) -> Lock:
+    """Data files are opened on threads. The locks are kept here, as they cannot be pickled."""
+    return Lock()
+
+
+def _read_vectors(file: File) -> dict[str, Array]:
+    with file.open() as stream, damage_reported(file, "Puffin"):
+        vectors = deletion_vectors_from_puffin_file(PuffinFile(stream.read()))
+    return {v.referenced_data_file: np.array(v.to_vector(), np.int64) for v in vectors}
+
+
+def _read_positions(file: File) -> dict[str, Array]:
+    batches = Parquet.open(file).batches(dict.fromkeys(["file_path", "pos"], frozenset()))
+    pieces: dict[str, list[Array]] = {}
+    for batch in batches:
+        for (path,), rows in pl.DataFrame(batch).group_by("file_path"):
+            pieces.setdefault(str(path), []).append(rows["pos"].to_numpy())
+    return {path: np.concatenate(arrays) for path, arrays in pieces.items()}
+
+
 @dataclass(frozen=True)
 class TableStorage:
     """PyIceberg's `FileIO` on Saiten's storage. Paths in a table that was copied follow it."""
@@ -287,5 +294,5 @@ class _InputFile:
     location: str
 
     def open(self, seekable: bool = True) -> io.BytesIO:
-        with found(self.location).open() as stream:
+        with existing_file(self.location).open() as stream:
             return io.BytesIO(stream.read())

@@ -14,7 +14,7 @@ from pyiceberg.table.metadata import TableMetadataUtil
 
 from saiten.infra.errors import InputError
 from saiten.infra.storage import files
-from saiten.tasks.read.lakehouse.live_files import found, url_of
+from saiten.tasks.read.lakehouse.live_files import existing_file, url_of
 from saiten.tasks.read.lakehouse.snapshots import CATALOG, ICEBERG_METADATA
 
 _RENAMED_INTO_PLACE = re.compile(r"v\d+\.")
@@ -135,7 +135,7 @@ def _name(url: str) -> str:
 
 
 def _content(url: str) -> bytes:
-    with found(url).open() as stream:
+    with existing_file(url).open() as stream:
         return stream.read()
 
 

@@ -17,44 +17,18 @@ from saiten.tasks.read.formats.parquet import Parquet, read_footer
 from saiten.tasks.read.formats.paths import addressable, pick, with_paths
 from saiten.tasks.read.formats.source import Source, Wanted, shown
 
-
-@dataclass(frozen=True)
-class Default:
-    path: tuple[str, ...]
-    """The names of the column and of the fields within it. A list's items take no name."""
-    value: pa.Scalar
-
-
-def with_defaults(column: pa.Array, defaults: Iterable[Default]) -> pa.Array:
-    """A struct that is null stays null, and a field that is there keeps its values.
-
-    >>> site = Default(("meta", "site"), pa.scalar("old"))
-    >>> with_defaults(pa.array([{"n": 1}, None]), [site]).to_pylist()
-    [{'n': 1, 'site': 'old'}, None]
-    """
-    for default in defaults:
-        column = _with_field(column, default.path[1:], default.value)
-    return column
-
-
-def _with_field(column: pa.Array, path: tuple[str, ...], value: pa.Scalar) -> pa.Array:
-    if is_list(column.type):
-        items, offsets = list_buffers(plain(column))
-        items = _with_field(items, path, value)
-        return pa.LargeListArray.from_arrays(offsets, items, mask=column.is_null())
-    if not pa.types.is_struct(column.type):
-        return column
-    name, fields = path[0], dict(zip(column.type.names, column.flatten(), strict=True))
-    if len(path) == 1 and name not in fields:
-        fields[name] = pa.repeat(value, len(column))
-    elif len(path) > 1 and name in fields:
-        fields[name] = _with_field(fields[name], path[1:], value)
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=column.is_null())
-
-
 FIELD_ID = b"PARQUET:field_id"
 IsStoredAs: TypeAlias = Callable[[pa.Field, pa.Field], bool]
 """Whether a field of the table is this field of a file."""
+
+
+@dataclass(frozen=True)
+class Default:
+    """The value of a field in the files that were written before it was added."""
+
+    path: tuple[str, ...]
+    """The names of the column and of the fields within it. A list's items take no name."""
+    value: pa.Scalar
 
 
 @dataclass(frozen=True)
@@ -78,14 +52,14 @@ class LiveFile(Source):
     deleted: Callable[[], Array] | None = None
     """Gives the positions of the deleted rows, from 0."""
     defaults: Mapping[str, pa.Scalar] = field(default_factory=dict)
-    """Of columns that may have been added after the file was written."""
+    """The default of each column that may have been added after the file was written."""
     nested_defaults: Sequence[Default] = ()
-    """The same, of the fields within columns."""
+    """The same for the fields within columns."""
     table: str = ""
     """Its table's location."""
 
     def open(self) -> "LiveRows":
-        file = found(self.file.url)
+        file = existing_file(self.file.url)
         parquet, stored = Parquet.open(file), read_footer(file).schema.to_arrow_schema()
         renamed = addressable(self._renamed(stored, self.fields))
         pairs = list(zip(renamed, parquet.schema, strict=False))
@@ -99,11 +73,11 @@ class LiveFile(Source):
             if (positions := self.deleted()).max(initial=0) >= max(parquet.rows, 1):
                 raise InputError(f"The table deletes rows that {self} lacks. Repair the table.")
             deleted[positions] = True
-        older = {old.name: own for old in renamed if (own := self._older(old))}
+        older = {old.name: column for old in renamed if (column := self._older(old))}
         for name, column in older.items():
             schema = _with_column(schema, pa.field(name, column.new_type))
-        own = vars(parquet) | {"schema": with_paths(schema, self.schema.names)}
-        return LiveRows(**own, physical=physical, deleted=_packed(deleted), older=older)
+        inherited = vars(parquet) | {"schema": with_paths(schema, self.schema.names)}
+        return LiveRows(**inherited, physical=physical, deleted=_packed(deleted), older=older)
 
     def batches(self, wanted: Wanted) -> NoReturn:
         raise AssertionError("a table's file is opened before it is read")
@@ -118,12 +92,12 @@ class LiveFile(Source):
     def _renamed(self, stored: Iterable[pa.Field], fields: Iterable[pa.Field]) -> list[pa.Field]:
         """A file's fields under the table's names. A dropped column's name may be in use again."""
         result = []
-        for own in stored:
-            match = next((f for f in fields if self.is_stored_as(f, own)), None)
+        for old in stored:
+            match = next((f for f in fields if self.is_stored_as(f, old)), None)
             if match is None:
-                result.append(own.with_name(f"<dropped {own.name}>"))
+                result.append(old.with_name(f"<dropped {old.name}>"))
             else:
-                result.append(pa.field(match.name, self._retyped(own.type, match.type)))
+                result.append(pa.field(match.name, self._retyped(old.type, match.type)))
         return result
 
     def _retyped(self, stored: pa.DataType, dtype: pa.DataType) -> pa.DataType:
@@ -151,6 +125,8 @@ class _OlderColumn:
 
 @dataclass(frozen=True)
 class LiveRows(Parquet):
+    """Row groups of an opened `LiveFile`."""
+
     physical: Mapping[str, str] = field(default_factory=dict)
     """The file's name for each column that the table has renamed, itself or within."""
     deleted: bytes = b""
@@ -178,8 +154,9 @@ class LiveRows(Parquet):
 
     def _columns(self, stored: pa.Table, names: Sequence[str], before: int) -> pa.Table:
         if (self.physical or self.older) and self._stored(names):
-            own = zip(self._needed(names), pick(stored, self._stored(names)).values(), strict=True)
-            stored = pa.table({name: self._renamed(name, column) for name, column in own})
+            columns = pick(stored, self._stored(names)).values()
+            named = zip(self._needed(names), columns, strict=True)
+            stored = pa.table({name: self._renamed(name, column) for name, column in named})
         table = super()._columns(stored, names, before)
         return table.filter(~self._is_deleted(before, len(table))) if self.deleted else table
 
@@ -203,16 +180,16 @@ class LiveRows(Parquet):
 
 
 def has_bounds(dtype: pa.DataType) -> bool:
-    """Not floats, as the writers of logs differ on NaN."""
+    """Whether a log's bounds can be trusted. Not those of floats, as writers differ on NaN."""
     return is_text(dtype) or pa.types.is_integer(dtype) or pa.types.is_temporal(dtype)
 
 
 def url_of(logged: str) -> str:
-    """Hadoop writes `file:/data` for a local path."""
+    """A path from a table's log as a URL. Hadoop writes `file:/data` for a local one."""
     return absolute(re.sub(r"^file:/+", "/", logged))
 
 
-def found(url: str) -> files.File:
+def existing_file(url: str) -> files.File:
     if (file := files.stat(url)) is None:
         raise InputError(
             f"{shown(files.File(url, 0, ''))} belongs to the table's snapshot, and is gone. If "
@@ -221,9 +198,36 @@ def found(url: str) -> files.File:
     return file
 
 
+def with_defaults(column: pa.Array, defaults: Iterable[Default]) -> pa.Array:
+    """Adds the fields that a column of structs lacks. A struct that is null stays null.
+
+    >>> site = Default(("meta", "site"), pa.scalar("old"))
+    >>> with_defaults(pa.array([{"n": 1}, None]), [site]).to_pylist()
+    [{'n': 1, 'site': 'old'}, None]
+    """
+    for default in defaults:
+        column = _with_field(column, default.path[1:], default.value)
+    return column
+
+
+def _with_field(column: pa.Array, path: tuple[str, ...], value: pa.Scalar) -> pa.Array:
+    if is_list(column.type):
+        items, offsets = list_buffers(plain(column))
+        items = _with_field(items, path, value)
+        return pa.LargeListArray.from_arrays(offsets, items, mask=column.is_null())
+    if not pa.types.is_struct(column.type):
+        return column
+    name, fields = path[0], dict(zip(column.type.names, column.flatten(), strict=True))
+    if len(path) == 1 and name not in fields:
+        fields[name] = pa.repeat(value, len(column))
+    elif len(path) > 1 and name in fields:
+        fields[name] = _with_field(fields[name], path[1:], value)
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=column.is_null())
+
+
 def _with_column(schema: pa.Schema, column: pa.Field) -> pa.Schema:
     """With the column's structs and new fields. The others keep the types that they are read in."""
-    fields = {own.name: own for own in schema}
+    fields = {old.name: old for old in schema}
     for new in addressable([column]):
         if new.name not in fields or pa.types.is_nested(new.type):
             fields[new.name] = new
@@ -231,7 +235,7 @@ def _with_column(schema: pa.Schema, column: pa.Field) -> pa.Schema:
 
 
 def _field_count(dtype: pa.DataType) -> int:
-    return sum(1 + _field_count(dtype.field(place).type) for place in range(dtype.num_fields))
+    return sum(1 + _field_count(dtype.field(index).type) for index in range(dtype.num_fields))
 
 
 def _packed(deleted: Array) -> bytes:

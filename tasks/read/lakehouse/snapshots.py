@@ -1,4 +1,4 @@
-"""The snapshots that a run reads: one of each table, however often it is named."""
+"""Finds Delta and Iceberg tables among listed files, and opens one snapshot of each."""
 
 import os
 import re
@@ -22,6 +22,7 @@ _ICEBERG_LOG = re.compile(
 )
 """A metadata file under one of the usual names or, as any name is allowed, a list of manifests."""
 _DELTA_LOG = re.compile(r"/_delta_log/[^/]+\.(json|parquet)$")
+_EXTRAS = {"delta": Extra("delta", "deltalake"), "iceberg": Extra("iceberg", "pyiceberg")}
 
 
 class LakeTable(NamedTuple):
@@ -31,19 +32,19 @@ class LakeTable(NamedTuple):
 
 
 class TableFinder:
-    """Looks at each folder once."""
+    """Finds the tables that files belong to, by logs beside or above them. Lists a folder once."""
 
     def __init__(self) -> None:
         self._logs: dict[str, list[str]] = {}
         self._real_folder = cache(os.path.realpath)
 
     def real(self, url: str) -> str:
-        """With links to folders followed, as a link may lead into a table."""
+        """The URL with links to folders followed, as a link may lead into a table."""
         folder, _, name = url.rpartition("/")
         return f"{self._real_folder(folder or '/').rstrip('/')}/{name}" if is_local(url) else url
 
     def tables(self, location: str, listed: Iterable[str]) -> dict[str, LakeTable]:
-        """By their folders. All that lies below `location` is among the real URLs `listed`."""
+        """The tables by their folders. `listed` has the `real` URL of all below `location`."""
         urls = list(listed)
         folders = {url.rpartition("/")[0] for url in urls if url.endswith(".parquet")}
         above = {up for folder in folders for up in ancestors(folder)}
@@ -78,15 +79,14 @@ def _listing(folder: str) -> list[str]:
     return []
 
 
-_EXTRAS = {"delta": Extra("delta", "deltalake"), "iceberg": Extra("iceberg", "pyiceberg")}
-
-
 class Snapshots:
+    """The snapshots that a run reads: one of each table, however often it is named."""
+
     def __init__(self) -> None:
         self._opened: dict[tuple[LakeTable, int | None], Snapshot] = {}
 
     def open(self, table: LakeTable, snapshot_id: int | None) -> Snapshot:
-        """The latest, unless one is asked for."""
+        """Opens the snapshot with that id, or else the latest."""
         if not (extra := _EXTRAS[table.format]).installed():
             raise InputError(
                 f"{table.location} is a table that needs the {extra.name!r} extra, as its files "

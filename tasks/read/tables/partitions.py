@@ -29,7 +29,7 @@ from saiten.tasks.read.formats.source import POSITION, ReadAgain, Source, Wanted
 from saiten.tasks.read.lakehouse.live_files import LiveFile
 from saiten.tasks.read.tables.collection import Collection, Origin, TableFile, common_types, no_rows
 from saiten.tasks.read.tables.pruning import Pruner
-from saiten.tasks.read.text_types import Evidence, Examiner
+from saiten.tasks.read.text_types import Evidence, Examiner, settle_types
 
 PARTITION_BYTES = 48 * MIB
 TEXT_ROWS = 1 << 17
@@ -135,7 +135,10 @@ class StoredPartition(Generic[Member]):
         return self.blob.rows
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        return conformed(self.blob.read(columns), {name: self.types[name] for name in columns})
+        table = self.blob.read(columns)
+        if isinstance(self.member, TableFile):
+            table = self.member.with_decimal_points(table)
+        return conformed(table, {name: self.types[name] for name in columns})
 
     def locate(self, row: int) -> str:
         return self.member.locate_in(self.blob.read(self.member.position_columns), row)
@@ -225,7 +228,7 @@ def split_collection(
     pruner: Pruner | None = None,
     parsed: Set[str] = frozenset(),
 ) -> Parts[FilePartition]:
-    """Reads what cannot stay in place, and settles the types, with the `parsed` columns' in full."""
+    """Streams what cannot stay in place, and finds the types and what `parsed` columns spell."""
     members = [member for member in collection.members if not pruner or pruner.keeps(member)]
     pieces = list(chain(*map_waiting(partial(_pieces, wanted, size, pruner), members)))
     if pruner and not pieces:  # some rows are read, so that the filter reports that it keeps none
@@ -234,8 +237,11 @@ def split_collection(
     streamed = [piece for piece, in_place in pieces if not in_place]
     store = partial(_store, wanted, parsed, size, executor.scratch)
     converted = iter(_read_pieces(store, streamed, executor))
-    blobs = [(piece, None) if in_place else next(converted) for piece, in_place in pieces]
-    types = common_types(_schemas(blobs, wanted))
+    read = [(piece, (None, None)) if in_place else next(converted) for piece, in_place in pieces]
+    types = common_types(_schemas([(piece, stored) for piece, (stored, _) in read], wanted))
+    evidence = [(piece, seen) for piece, (_, seen) in read]
+    marked, text_types = settle_types(evidence, wanted, parsed, types, executor)
+    blobs = [(piece, stored) for piece, (_, (stored, _)) in zip(marked, read, strict=True)]
     partitions = [
         part for piece, stored in blobs for part in _partitions(piece, stored, wanted, types)
     ]
@@ -246,7 +252,7 @@ def split_collection(
         for piece, stored in blobs
     )
     warnings = [] if pruner else _rowless_systems(collection, partitions)
-    return Parts(partitions, types, estimated_bytes, warnings)
+    return Parts(partitions, types, estimated_bytes, warnings, text_types)
 
 
 def _read_pieces(

@@ -104,7 +104,7 @@ class RowFilter:
 
 
 def _possible_readings(text: str) -> list[TextType]:
-    """Every way in which a column that holds this text may be parsed, once all its rows are seen."""
+    """Every way in which a column that holds this text may yet be parsed."""
     spelled = text_type_of([text])
     if spelled.kind in ("date", "time") and not spelled.iso:
         return [TextType(), *(replace(spelled, day_first=order) for order in (True, False))]

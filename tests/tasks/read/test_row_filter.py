@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from saiten.tasks.plan.pruning import FolderValue, RowFilter
 from saiten.tasks.read.expressions import Expression
+from saiten.tasks.read.tables.pruning import FolderValue, RowFilter
 from saiten.tasks.table import ColumnIndex
 
 
