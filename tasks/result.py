@@ -1,4 +1,7 @@
-"""What a run found. It is stored and sent, so its messages lose their rows' values here."""
+"""A run's result: its scores, comparisons, gates, ranks and findings.
+
+A result is stored and sent on, so the rows' values are taken out of its messages here.
+"""
 
 from __future__ import annotations
 
@@ -47,6 +50,8 @@ _UNTESTED = re.compile("too few rows to test|no score to compare")
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
+    """One metric's value for one system, on all rows or on a slice."""
+
     system: str | None
     slice: Mapping[str, str | None]
     metric: str
@@ -67,6 +72,8 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """A score set against the same score of the baseline."""
+
     system: str | None
     baseline: str
     """A system's name, a stored run's id, or `last:N`."""
@@ -89,6 +96,8 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class GateResult:
+    """Whether one gate held for one system and slice, and why."""
+
     gate: str
     system: str | None
     slice: Mapping[str, str | None]
@@ -114,6 +123,8 @@ class GateResult:
 
 @dataclass(frozen=True, kw_only=True)
 class SystemRank:
+    """A system's rank by one metric, with the range of ranks that the tests leave possible."""
+
     system: str | None
     slice: Mapping[str, str | None]
     metric: str

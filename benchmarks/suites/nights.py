@@ -14,7 +14,7 @@ from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
 from saiten.tasks.result import Result
 from saiten.tasks.settings.run import Scoring
-from saiten.tasks.significance.baselines import DRIFT_DAYS, EarlierDays
+from saiten.tasks.significance.baselines import DRIFT_DAYS, StoredBaseline
 
 NIGHTS, TRIALS = round(3 * 365 * SCALE), round(5000 * SCALE)
 SPREAD, ROWS = 0.1, 200
@@ -71,7 +71,7 @@ def _night(level: float, passed: list[pl.DataFrame], random: np.random.Generator
     """The pipeline, with the history in memory."""
     errors = random.normal(level, 0.1, ROWS)
     dataset = open_frame({"target": 0 * errors, "prediction": errors}, NIGHTLY)
-    baseline = EarlierDays(pl.concat(passed[-DRIFT_DAYS:])) if passed else None
+    baseline = StoredBaseline(history=pl.concat(passed[-DRIFT_DAYS:])) if passed else None
     plan = make_plan(NIGHTLY, dataset.schema, dataset.name)
     return run_pipeline(Run(dataset, plan, baseline), InProcessExecutor())
 

@@ -1,37 +1,23 @@
 """How the rows to score are made from the rows as read: new columns, a filter, more columns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 import pyarrow as pa
 
 from saiten.infra.buffers import is_number, is_text
 from saiten.infra.errors import InputError
+from saiten.infra.parsing import TextType
 from saiten.metrics.base.kinds import NUMBER, TEXT, Kind
 from saiten.tasks.plan.extraction import Extraction
 from saiten.tasks.plan.slice_columns import SliceColumn
 from saiten.tasks.read.expressions import Expression
 from saiten.tasks.read.tables.pruning import RowFilter
-from saiten.tasks.read.text_types import TextType
 from saiten.tasks.settings.sections import Shaping
 from saiten.tasks.table import ColumnIndex, describe
 
 SYSTEM = "<system>"
 """The column that `--system-per-column` names the systems in."""
-_POSSIBLE: tuple[TextType, ...] = ("text", "float", "time", "boolean")
-
-
-class DerivedColumn(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def needs(self) -> tuple[str, ...]: ...
-
-    def compute(
-        self, columns: Mapping[str, pa.Array], rows: int, locate: Callable[[int], str]
-    ) -> pa.Array: ...
 
 
 @dataclass(frozen=True)
@@ -68,6 +54,12 @@ class Derivation:
     def sql(self) -> list[Expression]:
         return [*self.expressions, *filter(None, [self.where])]
 
+    @property
+    def parsed_columns(self) -> set[str]:
+        """Those that are needed as what they spell: as numbers, booleans or times."""
+        by_time = (cut.column for cut in self.slices if cut.reading.kind != "float")
+        return {*by_time, *(name for expression in self.sql for name in expression.needs)}
+
     def sources(self, wanted: Mapping[str, set[Kind]]) -> dict[str, set[Kind]]:
         """The columns of the data from which the wanted ones are made, with their kinds."""
         return self._trace(wanted)[0]
@@ -87,7 +79,7 @@ class Derivation:
 
         for binned in self.slices:
             if columns.pop(binned.name, None) is not None:
-                need(binned.needs, [NUMBER] if binned.reads == "float" else [])
+                need(binned.needs, [NUMBER] if binned.reading.kind == "float" else [])
         if self.extraction and columns.pop(self.extraction.name, None) is not None:
             need(self.extraction.needs, [TEXT])
         if self.systems and (kinds := columns.pop(self.systems.name, None)) is not None:
@@ -102,48 +94,46 @@ class Derivation:
 
 
 def derive(
-    settings: Shaping, index: ColumnIndex, readings: Mapping[str, Sequence[TextType]] | None
-) -> Derivation:
-    """All up to `--system-per-column`. The new columns are added to `index`.
+    settings: Shaping, index: ColumnIndex, text_types: Mapping[str, TextType] | None
+) -> tuple[Derivation, Mapping[str, TextType]]:
+    """The steps up to `--system-per-column`, whose columns are added to `index`.
 
-    `readings` are the ways in which each text column can be read in SQL, best first. Before the
-    rows have been seen they are None, and any way is thought possible.
+    `text_types` are None before the rows have been read, and any text may then spell anything.
+    Those of the columns that the steps leave as they are come back.
     """
-    if readings is None:
-        readings = {name: _POSSIBLE for name, dtype in index.types.items() if is_text(dtype)}
-    readings, expressions = dict(readings), []
-    unread: dict[str, str] = {}
+    known, expressions = dict(text_types or {}), []
+    unread = {name for name, dtype in index.types.items() if text_types is None and is_text(dtype)}
+    unused: dict[str, str] = {}
     for definition in settings.column:
         name, equals, sql = (part.strip() for part in definition.partition("="))
         if not (name and equals):
             raise InputError(f"Write --column {definition!r} as NAME=SQL, as in 'miss=ABS(a - b)'.")
         name = index.find(name) or name
         parsed = Expression.parse(name, f"--column {name}", sql, index, settings.timezone)
-        unread = {column: text for column, text in unread.items() if column not in parsed.needs}
-        if unread.setdefault(name, sql) != sql:
+        unused = {column: text for column, text in unused.items() if column not in parsed.needs}
+        if unused.setdefault(name, sql) != sql:
             raise InputError(f"--column defines {name!r} twice, so the first is lost. Keep one.")
-        expression, dtype = parsed.typed(index, readings)
+        expression, dtype = parsed.typed(index, known, unread)
         expressions.append(expression)
         index.add(name, dtype)
-        readings.pop(name, None)
-        if is_text(dtype) and any(readings.get(column) == _POSSIBLE for column in parsed.needs):
-            readings[name] = _POSSIBLE
+        # A plain copy of a text column spells what that column does.
+        copied = (
+            known.get(parsed.needs[0]) if len(parsed.tokens) == len(parsed.needs) == 1 else None
+        )
+        known.pop(name, None)
+        known |= {name: copied} if copied and is_text(dtype) else {}
+        from_unread = is_text(dtype) and not unread.isdisjoint(parsed.needs)
+        unread = unread | {name} if from_unread else unread - {name}
     where = None
     if settings.where:
         parsed = Expression.parse("<where>", "--where", settings.where, index, settings.timezone)
-        where, dtype = parsed.typed(index, readings)
-        if (
-            is_text(dtype)
-            and len(parsed.needs) == 1
-            and "boolean" in readings.get(parsed.needs[0], ())
-        ):
-            where, dtype = parsed.typed(index, {parsed.needs[0]: ["boolean"]})
+        where, dtype = parsed.typed(index, known, unread, wanted=pa.bool_())
         if dtype not in (pa.bool_(), pa.null()):
             raise InputError(
                 f"--where {settings.where!r} gives {describe(dtype)}, and must be true or false. "
                 "Compare it with something."
             )
-    return Derivation(tuple(expressions), where, _system_columns(settings, index))
+    return Derivation(tuple(expressions), where, _system_columns(settings, index)), known
 
 
 def _system_columns(settings: Shaping, index: ColumnIndex) -> SystemColumns | None:
@@ -159,9 +149,13 @@ def _system_columns(settings: Shaping, index: ColumnIndex) -> SystemColumns | No
             f"{' and '.join(sorted(map(describe, types)))}. Give them one type."
         )
     if len(types) > 1:
-        whole = all(map(pa.types.is_integer, types))
+        integers = all(map(pa.types.is_integer, types))
         types = {
-            pa.large_string() if any(map(is_text, types)) else pa.int64() if whole else pa.float64()
+            pa.large_string()
+            if any(map(is_text, types))
+            else pa.int64()
+            if integers
+            else pa.float64()
         }
     systems = SystemColumns(" or ".join(columns.values()), columns, types.pop())
     index.add(systems.name, systems.dtype, listed=False)

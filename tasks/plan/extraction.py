@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,7 +12,7 @@ import pyarrow as pa
 from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
 from saiten.metrics.answers.reasoning import after_reasoning
-from saiten.metrics.base.facts import Facts
+from saiten.metrics.base.facts import Fact, Facts
 
 # Unicode sets these three aside for a program's own use.
 _OPEN, _CLOSE, _BETWEEN = "\ufdd0", "\ufdd1", "\ufdd2"
@@ -30,7 +30,7 @@ class Extraction:
     """Whether the pattern also sees a model's reasoning."""
 
     @staticmethod
-    def parse(pattern: str, column: str, whole_text: bool = False) -> Extraction:
+    def parse(pattern: str, column: str, as_is: Collection[str] = ()) -> Extraction:
         """A pattern that names a tag such as </think> always sees the whole text."""
         try:
             groups = pl.Series([""]).str.extract_groups(pattern).dtype
@@ -43,7 +43,8 @@ class Extraction:
             ) from None
         count = len(groups.fields) if isinstance(groups, pl.Struct) else 0
         numbers = tuple(range(1, count + 1)) or (0,)
-        whole_text = whole_text or bool(_TAG_OF_REASONING.search(pattern))
+        numbers = numbers[:1] if "groups" in as_is else numbers
+        whole_text = "reasoning" in as_is or bool(_TAG_OF_REASONING.search(pattern))
         return Extraction(f"{column} (extracted)", column, pattern, numbers, whole_text)
 
     @property
@@ -53,19 +54,23 @@ class Extraction:
     def compute(
         self, columns: Mapping[str, pa.Array], rows: int, locate: Callable[[int], str]
     ) -> pa.Array:
-        """Every match is marked where it stands, so that anchors see the whole text."""
-        groups = _BETWEEN.join(f"${{{number}}}" for number in self.groups)
-        marked = self._texts(columns).str.replace_all(self.pattern, f"{_OPEN}{groups}{_CLOSE}")
-        last = marked.str.extract(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}[^{_OPEN}]*\\z")
-        if len(self.groups) > 1:
-            last = last.str.extract(f"([^{_BETWEEN}]+)")
-        return last.fill_null("").to_arrow()
+        return self._answers(self._last_match(self._texts(columns, self.whole_text))).to_arrow()
 
     def count(self, columns: Mapping[str, pa.Array]) -> Facts:
-        """One partition's facts for `notes`."""
-        texts, whole = self._texts(columns), pl.Series(columns[self.column]).cast(pl.String)
-        misses, shortened = ~texts.str.contains(self.pattern), texts != whole
-        return Facts({"misses": int(misses.sum()), "reasoning": int(shortened.sum())})
+        """One partition's facts, for `notes` and for the comparison with a stored run."""
+        texts = self._texts(columns, self.whole_text)
+        counts: dict[Fact, int] = {"misses": int((~texts.str.contains(self.pattern)).sum())}
+        if len(self.groups) > 1:
+            later = self._last_match(texts).str.contains(f"\\A{_BETWEEN}+[^{_BETWEEN}]")
+            counts["later_group"] = int(later.sum())
+        whole = self._texts(columns, whole_text=True)
+        if (shortened := texts != whole).any():
+            ours, of_whole = (
+                self._answers(self._last_match(side.filter(shortened))) for side in (texts, whole)
+            )
+            counts["reasoning"] = int(shortened.sum())
+            counts["match_in_reasoning"] = int((ours != of_whole).sum())
+        return Facts(counts)
 
     @staticmethod
     def notes(facts: Facts) -> list[str]:
@@ -75,8 +80,22 @@ class Extraction:
         }
         return [f"{note}: {facts[fact]:,}." for fact, note in notes.items() if facts[fact]]
 
-    def _texts(self, columns: Mapping[str, pa.Array]) -> pl.Series:
+    def _last_match(self, texts: pl.Series) -> pl.Series:
+        """The groups of each text's last match, joined by `_BETWEEN`, or null.
+
+        Every match is marked where it stands, so that anchors see the whole text.
+        """
+        groups = _BETWEEN.join(f"${{{number}}}" for number in self.groups)
+        marked = texts.str.replace_all(self.pattern, f"{_OPEN}{groups}{_CLOSE}")
+        return marked.str.extract(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}[^{_OPEN}]*\\z")
+
+    def _answers(self, matches: pl.Series) -> pl.Series:
+        if len(self.groups) > 1:
+            matches = matches.str.extract(f"([^{_BETWEEN}]+)")
+        return matches.fill_null("")
+
+    def _texts(self, columns: Mapping[str, pa.Array], whole_text: bool) -> pl.Series:
         texts = pl.Series(columns[self.column]).cast(pl.String).fill_null("")
-        if not self.whole_text:
+        if not whole_text:
             texts = pl.Series(after_reasoning(plain(texts.to_arrow())).texts)
         return texts.str.replace_many([_OPEN, _CLOSE, _BETWEEN], [""])

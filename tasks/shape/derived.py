@@ -2,23 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from saiten.infra.buffers import Array, is_text, plain, to_numpy
+from saiten.infra.buffers import Array, plain, to_numpy
 from saiten.infra.errors import InputError
-from saiten.infra.executor import Executor, Job, Partition
+from saiten.infra.executor import Executor, Partition
 from saiten.infra.hashing import digest
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.tasks.plan.derivation import SYSTEM, Derivation
-from saiten.tasks.plan.extraction import Extraction
-from saiten.tasks.plan.plan import Plan
-from saiten.tasks.read.dataset import Split
-from saiten.tasks.read.text_types import TEXT_TYPES, TextType, types_that_hold
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,7 @@ class DerivedPartition:
         return str(self.source)
 
     def derived(self, wanted: Sequence[str]) -> tuple[dict[str, pa.Array], Array]:
-        """At least the wanted columns, and the places of their rows in the source."""
+        """At least the wanted columns, and the indices of their rows in the source."""
         steps, kept = self.derivation, np.arange(self.source.rows)
         if steps.systems and self.system:
             own = {self.system: steps.systems.columns[self.system]}
@@ -79,45 +74,10 @@ class DerivedPartition:
         return columns, kept
 
 
-def text_readings(plan: Plan, rows: Split, executor: Executor) -> dict[str, Sequence[TextType]]:
-    """The ways in which SQL can read each text column: as text, and as what all its values are.
-
-    A file without types is read by its values where that works. In any other, text stays text
-    unless the expression needs something else, or it spells times and meets a date.
-    """
-    types = dict(zip(rows.schema.names, rows.schema.types, strict=True))
-    expressions, read = plan.derivation.sql, plan.columns()
-    texts = {c for e in expressions for c in e.needs if c in read and is_text(types[c])}
-    converted = {c for e in expressions for c, kind in e.text_types.items() if kind != "text"}
-    dated = {c for e in expressions if e.names_a_date for c in e.needs}
-    if not (unsure := sorted(texts & (rows.untyped | converted | dated))):
-        return {}
-    [possible] = executor.run(
-        Job("Typing", partial(_possible_types, unsure), rows.partitions, _in_common)
-    )
-    readings: dict[str, Sequence[TextType]] = {}
-    for column, kinds in zip(unsure, possible, strict=True):
-        best = next(kind for kind in TEXT_TYPES if kind in kinds)
-        by_values = column in rows.untyped or (best == "time" and column in dated)
-        ways: Sequence[TextType] = (best, "text") if by_values else ("text", best)
-        readings[column] = list(dict.fromkeys(ways))
-    return readings
-
-
-def _possible_types(columns: Sequence[str], partition: Partition) -> list[frozenset[TextType]]:
-    return [types_that_hold(pl.Series(column)) for column in partition.read(columns).columns]
-
-
-def _in_common(parts: list[list[frozenset[TextType]]]) -> list[frozenset[TextType]]:
-    return [frozenset.intersection(*kinds) for kinds in zip(*parts, strict=True)]
-
-
 def derive_partitions(
     derivation: Derivation, partitions: Sequence[Partition], executor: Executor
-) -> tuple[Sequence[Partition], list[str]]:
-    """The partitions that keep a row, and warnings."""
-    if not derivation:
-        return partitions, []
+) -> tuple[list[DerivedPartition], Facts]:
+    """The partitions that keep a row, and what `--extract` finds in them."""
     systems: Sequence[str | None] = (
         list(derivation.systems.columns) if derivation.systems else [None]
     )
@@ -125,7 +85,7 @@ def derive_partitions(
         DerivedPartition(p, derivation, system, p.rows) for system in systems for p in partitions
     ]
     if not (derivation.where or derivation.extraction):
-        return derived, []
+        return derived, Facts()
     counts = executor.map("Filtering", _count, derived)
     kept = [
         replace(part, rows=rows) for part, (rows, _) in zip(derived, counts, strict=True) if rows
@@ -133,7 +93,7 @@ def derive_partitions(
     if not kept:
         assert derivation.where is not None
         raise InputError(f"--where {derivation.where.text!r} keeps no row. Check its values.")
-    return kept, Extraction.notes(Facts.merge([facts for _, facts in counts]))
+    return kept, Facts.merge([facts for _, facts in counts])
 
 
 def _count(partition: DerivedPartition) -> tuple[int, Facts]:

@@ -1,7 +1,7 @@
 """The references of benchmarks, as their makers publish them: COCO, Karpathy's splits and SQuAD."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
 from saiten.tasks.read.formats.columns import TEXT
-from saiten.tasks.read.formats.jsonl import JsonRecords, Record, Run
+from saiten.tasks.read.formats.jsonl import Chunk, JsonRecords, Record
 from saiten.tasks.read.formats.source import ItemSource, Wanted
 
 
@@ -21,16 +21,18 @@ class Reshaped(JsonRecords):
     records: JsonRecords
 
     title: ClassVar[str]
-    marks: ClassVar[set[str]]
-    """The fields by which its records are known."""
+    """What a record is called in messages."""
+    known_by: ClassVar[Set[str]]
+    """The fields by which such a file is recognised."""
 
     @abstractmethod
-    def _rows(self, record: Record) -> Iterator[Record]: ...
+    def _rows(self, record: Record) -> Iterator[Record]:
+        """The rows that one record stands for."""
 
-    def runs(self, size: int) -> Iterator[Run]:
-        for run in self.records.runs(size):
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        for chunk in self.records.chunks(size):
             rows: list[tuple[int, Record]] = []
-            for position, record in run:
+            for position, record in chunk:
                 try:
                     rows += ((position, row) for row in self._rows(record))
                 except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -43,8 +45,8 @@ class Reshaped(JsonRecords):
     def pieces(self) -> Sequence[Self]:
         return [replace(self, records=piece) for piece in self.records.pieces()]
 
-    def weight(self, wanted: Wanted) -> float:
-        return self.records.weight(wanted)
+    def estimated_bytes(self, wanted: Wanted) -> float:
+        return self.records.estimated_bytes(wanted)
 
     def locate(self, position: int) -> str:
         return self.records.locate(position)
@@ -54,41 +56,41 @@ class Reshaped(JsonRecords):
 class CocoCaptions(Reshaped, ItemSource):
     """Each annotation is one reference for its image."""
 
-    title, marks, open_ended = "COCO's annotations", {"image_id", "caption"}, False
+    title, known_by, open_ended = "COCO's annotations", {"image_id", "caption"}, False
 
     def _rows(self, record: Record) -> Iterator[Record]:
         yield {"id": record.get("image_id"), "references": record.get("caption")}
 
-    def described(self, sought: Sequence[str] = ()) -> Self:
-        image = super().described().schema.field("id")
+    def with_schema(self, sought: Sequence[str] = ()) -> Self:
+        image = super().with_schema().schema.field("id")
         return replace(self, schema=pa.schema([image, ("references", pa.large_list(TEXT))]))
 
 
 @dataclass(frozen=True)
 class KarpathySplits(Reshaped):
-    title, marks = "an image of Karpathy's splits", {"sentences", "imgid", "split"}
+    title, known_by = "an image of Karpathy's splits", {"sentences", "imgid", "split"}
 
     def _rows(self, record: Record) -> Iterator[Record]:
-        own = {name: value for name, value in record.items() if not isinstance(value, list)}
+        scalars = {name: value for name, value in record.items() if not isinstance(value, list)}
         references = [sentence["raw"] for sentence in record["sentences"]]
-        yield {"id": record.get("cocoid", record["imgid"]), "references": references} | own
+        yield {"id": record.get("cocoid", record["imgid"]), "references": references} | scalars
 
 
 @dataclass(frozen=True)
 class Squad(Reshaped):
-    title, marks = "an article of SQuAD", {"paragraphs"}
+    title, known_by = "an article of SQuAD", {"paragraphs"}
 
     def _rows(self, record: Record) -> Iterator[Record]:
         for paragraph in record["paragraphs"]:
-            for asked in paragraph["qas"]:
+            for question in paragraph["qas"]:
                 yield {
-                    "id": asked["id"],
-                    "references": [answer["text"] for answer in asked["answers"]],
-                    "source": asked.get("question"),
-                    "question": asked.get("question"),
+                    "id": question["id"],
+                    "references": [answer["text"] for answer in question["answers"]],
+                    "source": question.get("question"),
+                    "question": question.get("question"),
                     "context": paragraph.get("context"),
                     "title": record.get("title"),
-                    "is_impossible": not asked["answers"],
+                    "is_impossible": not question["answers"],
                 }
 
 

@@ -42,7 +42,7 @@ class Columnar(Source):
     def read(self, names: Sequence[str]) -> pa.Table:
         """The columns, whole. One of them may be `POSITION`."""
 
-    def weight(self, wanted: Wanted) -> float:
+    def estimated_bytes(self, wanted: Wanted) -> float:
         return self.rows * self.row_bytes(wanted)
 
 

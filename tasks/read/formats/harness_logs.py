@@ -1,6 +1,6 @@
 """The `samples_*.jsonl` of lm-evaluation-harness, read as its `process_results` scores them.
 
-The log does not say what kind of task it is of, and spells its numbers and lists as text. So
+The log does not say what kind of task it is of, and writes its numbers and lists as text. So
 where a sample holds the harness's own verdict, our reading of it is checked against that.
 """
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from saiten.infra.errors import InputError
 from saiten.tasks.read.formats.annotations import Reshaped
-from saiten.tasks.read.formats.jsonl import Record, Run
+from saiten.tasks.read.formats.jsonl import Chunk, Record
 from saiten.tasks.read.formats.lists import parse_cell
 from saiten.tasks.read.formats.source import Wanted, single_text
 
@@ -31,7 +31,7 @@ class HarnessSamples(Reshaped):
     matched_verbatim: bool = False
     """Whether a metric asks if generated text is its reference, character for character."""
 
-    title, marks = "a sample of lm-evaluation-harness", {"doc_id", "target", "filtered_resps"}
+    title, known_by = "a sample of lm-evaluation-harness", {"doc_id", "target", "filtered_resps"}
 
     def _rows(self, record: Record) -> Iterator[Record]:
         requests, likelihoods = _requests(record), _likelihoods(record)
@@ -51,14 +51,14 @@ class HarnessSamples(Reshaped):
             row["system"] = record["filter"]
         yield row | {"reference": reference} | dict(record)
 
-    def _table(self, run: Run, wanted: Wanted) -> pa.Table:
+    def _table(self, chunk: Chunk, wanted: Wanted) -> pa.Table:
         if self.checked and wanted.keys() >= {"prediction", "reference"}:
             uses = wanted["prediction"]
             as_labels = any(not use.numeric for use in uses) and not single_text(uses)
-            for position, row in run:
+            for position, row in chunk:
                 if problem := _problem(row, as_labels or self.matched_verbatim):
                     raise InputError(f"{self.locate(position)}: {problem}")
-        return super()._table(run, wanted)
+        return super()._table(chunk, wanted)
 
 
 def _requests(record: Record) -> list[list[Any]]:
@@ -132,10 +132,10 @@ def _problem(row: Record, generated_text_is_matched: bool) -> str | None:
     if _likelihoods(row):
         verdicts: Sequence[str] = ["acc"]
         if row["reference"] is None:
-            own = next(iter(row.get("metrics") or []), "acc")
+            metric = next(iter(row.get("metrics") or []), "acc")
             return (
                 "the log does not tell which choice is right. Score the harness's own verdicts "
-                f"with -m mean:of={own}, or name the right choice's number with --reference."
+                f"with -m mean:of={metric}, or name the right choice's number with --reference."
             )
     else:
         verdicts = ["acc", "exact_match"] if generated_text_is_matched else []

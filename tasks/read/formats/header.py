@@ -14,6 +14,7 @@ from saiten.infra.buffers import Array, plain, text_buffers
 from saiten.infra.errors import InputError
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.source import POSITION
+from saiten.tasks.read.formats.streams import CODE_FENCE, code_fence
 from saiten.tasks.table import normalize_name
 
 SEPARATORS = ",\t;|"
@@ -31,7 +32,7 @@ class Header:
 
     @staticmethod
     def find(rows: Iterable[Row], expected: Collection[str]) -> "Header":
-        """The first full row with two `expected` names, or else with one, or else with none."""
+        """The first row with two `expected` names, else with one. Full rows beat titles."""
         filled = (Header(tuple(cells), position) for position, cells in rows if _extent(cells))
         headers = list(islice(filled, TITLE_ROWS)) or [Header((), 0)]
         usual = min(multimode(_extent(header.names) for header in headers))
@@ -43,14 +44,17 @@ class Header:
         return pa.schema([(name, TEXT) for name in self.names if name.strip()])
 
     def known(self, expected: Collection[str]) -> int:
+        """How many of its names are among the `expected`."""
         return len(set(map(normalize_name, self.names)).intersection(expected))
 
     def table(self, rows: Iterable[Row], locate: Callable[[int], str]) -> pa.Table:
-        """The cells by their place, and `POSITION`. Blank cells may end a row, or be left out."""
+        """The cells by their index, and `POSITION`. Blank cells may end a row, or be left out."""
         width, least, kept = len(self.names), _extent(self.names), []
         for position, cells in rows:
             if len(cells) == width or (least <= len(cells) and not _extent(cells[width:])):
                 kept.append([*cells[:width], *[""] * (width - len(cells)), position])
+            elif _extent(cells) == 1 and cells[0].startswith(CODE_FENCE):
+                raise code_fence(locate(position))
             elif _extent(cells):
                 raise InputError(
                     f"{locate(position)}: the row has {len(cells)} cells, but the header has "
@@ -61,11 +65,11 @@ class Header:
         return pa.table([[row[n] for row in kept] for n in range(width + 1)], schema=schema)
 
     def data_rows(self, table: pa.Table, locate: Callable[[int], str]) -> pa.Table:
-        """Without blank rows, and the header's repeats that files joined end to end have."""
+        """Drops blank rows, and the repeats of the header that concatenated files have."""
         names = [name.strip() for name in self.names]
         doubtful = table.take(_may_be_among(names, table.column(0))) if names else table
-        for place in range(len(names)):
-            cells = pc.ascii_trim_whitespace(doubtful.column(place))
+        for index in range(len(names)):
+            cells = pc.ascii_trim_whitespace(doubtful.column(index))
             doubtful = doubtful.filter(pc.is_in(cells, pa.array([*names, ""], TEXT)))
         # Only a header with a word in it is told from data: `0,1` can be either.
         wordy, dropped = len(names) > 1 and re.search(r"[^\W\d]{2}", " ".join(names)), []
@@ -101,8 +105,10 @@ def _extent(cells: Sequence[str]) -> int:
 def has_header(head: bytes, expected: Collection[str]) -> bool:
     """Whether a file of unknown type is a table. Prose can hold ", label," too."""
     lines = list(filter(str.strip, head.decode().split("\n", TITLE_ROWS)[:TITLE_ROWS]))
-    for mark in SEPARATORS if lines else "":
-        rows = [[normalize_name(cell).strip('"') for cell in line.split(mark)] for line in lines]
+    for separator in SEPARATORS if lines else "":
+        rows = [
+            [normalize_name(cell).strip('"') for cell in line.split(separator)] for line in lines
+        ]
         known = [len(set(row).intersection(expected)) for row in rows]
         names = " " not in lines[0].strip() or len(set(map(len, rows))) == 1
         if max(known) > 1 or (known[0] and len(rows[0]) > 1 and names):

@@ -16,7 +16,7 @@ from saiten.infra.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.annotations import Reshaped
 from saiten.tasks.read.formats.json_document import Cursor, JsonDocument
-from saiten.tasks.read.formats.jsonl import DECODER, JsonRecords, Record, Run
+from saiten.tasks.read.formats.jsonl import DECODER, Chunk, JsonRecords, Record
 from saiten.tasks.read.formats.source import Wanted
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -37,23 +37,24 @@ class InspectArchive(JsonRecords):
 
     unit = "sample"
 
-    def runs(self, size: int) -> Iterator[Run]:
+    def chunks(self, size: int) -> Iterator[Chunk]:
         with self._archive() as archive:
             # A sample that was tried again is written again, and the last one counts.
             last = {e.filename: e for e in archive.infolist() if e.filename.startswith("samples/")}
             entries = [last[name] for name in sorted(last, key=lambda name: (len(name), name))]
             limits.check_expansion(str(self), self.file.size, sum(e.file_size for e in entries))
-            run, held = [], 0
+            chunk, size_so_far = [], 0
             for position, entry in enumerate(entries, 1):
                 if entry.file_size > limits.ROW_BYTES:
                     raise limits.row_too_long(self.locate(position))
-                run.append((position, DECODER.decode(archive.read(entry).decode())))
-                if (held := held + entry.file_size) > size or position == len(entries):
-                    yield run
-                    run, held = [], 0
+                chunk.append((position, DECODER.decode(archive.read(entry).decode())))
+                size_so_far += entry.file_size
+                if size_so_far > size or position == len(entries):
+                    yield chunk
+                    chunk, size_so_far = [], 0
 
     def header(self) -> Record:
-        """Inspect writes it last, so a log without one is running, or has crashed."""
+        """Inspect writes the header last, so a log without one is running, or has crashed."""
         with self._archive() as archive:
             if "header.json" not in archive.namelist():
                 return {"status": "started"}
@@ -61,7 +62,7 @@ class InspectArchive(JsonRecords):
             limits.check_expansion(str(self), self.file.size, size)
             return dict(DECODER.decode(archive.read("header.json").decode()))
 
-    def weight(self, wanted: Wanted) -> float:
+    def estimated_bytes(self, wanted: Wanted) -> float:
         return 10 * self.file.size
 
     @contextmanager
@@ -93,7 +94,8 @@ class InspectSamples(Reshaped):
     missing: str = "error"
     """What `--missing` says of a sample that ended with an error, and so has no prediction."""
 
-    title, marks = "a sample of Inspect", {"id", "epoch", "input", "target", "output", "messages"}
+    title = "a sample of Inspect"
+    known_by = frozenset({"id", "epoch", "input", "target", "output", "messages"})
 
     def _rows(self, record: Record) -> Iterator[Record]:
         def text(content: Any) -> Any:
@@ -116,16 +118,16 @@ class InspectSamples(Reshaped):
             row[f"score_{scorer}"] = _as_number(score["value"])
         yield row | {k: v for k, v in record.items() if not k.startswith(("events", "attachments"))}
 
-    def _table(self, run: Run, wanted: Wanted) -> pa.Table:
+    def _table(self, chunk: Chunk, wanted: Wanted) -> pa.Table:
         if self.missing == "error" and "prediction" in wanted:
-            for position, row in run:
+            for position, row in chunk:
                 if _has_failed(row):
                     raise InputError(
                         f"{self.locate(position)}: the sample ended with an error, and Inspect did "
                         "not score it. Pass --missing skip to leave such samples out, as Inspect "
                         "does, or --missing empty to score whatever they had answered."
                     )
-        return super()._table(run, wanted)
+        return super()._table(chunk, wanted)
 
 
 def require_finished(log: JsonRecords) -> None:

@@ -11,32 +11,35 @@ import pyarrow as pa
 
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
-from saiten.tasks.read.formats import limits
-from saiten.tasks.read.formats.jsonl import DECODER, JsonRecords, Run, not_json
+from saiten.tasks.read.formats import limits, streams
+from saiten.tasks.read.formats.jsonl import DECODER, Chunk, JsonRecords, not_json
 from saiten.tasks.read.formats.streams import Stream, TextSource
 from saiten.tasks.table import normalize_name
 
-_BLOCK_BYTES = limits.MIB
+_BATCH_ROWS = 50_000
 _BULK_BYTES = 1 << 15
-_MARK = re.compile(r"[^ \t\r\n]")
+"""How much of an array one call of the parser takes."""
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _NUMBER_TAIL = re.compile(r"[-+.\deE]*\Z")
 
 
 class Cursor:
+    """Steps over the outer brackets of a document of any size, and has `json` parse the rest."""
+
     def __init__(self, stream: Stream) -> None:
-        self._stream, self._blocks = stream, stream.blocks(_BLOCK_BYTES)
+        self._stream, self._blocks = stream, stream.blocks(streams.BLOCK_BYTES // 8)
         self._text, self._at, self._line = "", 0, 1
         self.parsed = 0
         """How many characters the values so far have taken."""
 
     def peek(self) -> str:
         """The next character that is not space, or nothing at the end."""
-        while not (mark := _MARK.search(self._text, self._at)):
+        while not (character := _NOT_SPACE.search(self._text, self._at)):
             self._at = len(self._text)
             if not self._extend():
                 return ""
-        self._at = mark.start()
-        return mark[0]
+        self._at = character.start()
+        return character[0]
 
     def value(self) -> Any:
         self.peek()
@@ -44,8 +47,8 @@ class Cursor:
             try:
                 value, end = DECODER.raw_decode(self._text, self._at)
             except (ValueError, RecursionError) as error:
-                place = getattr(error, "pos", self._at)
-                cut_short = "Unterminated" in str(error) or place + 16 > len(self._text)
+                offset = getattr(error, "pos", self._at)
+                cut_short = "Unterminated" in str(error) or offset + 16 > len(self._text)
                 fault = copy(error)  # without the tracebacks, which would keep the file open
             else:
                 if _NUMBER_TAIL.match(self._text, end) and self._extend():
@@ -53,7 +56,7 @@ class Cursor:
                 self.parsed, self._at = self.parsed + end - self._at, end
                 return value
             if not (cut_short and self._extend()):
-                raise not_json(self._locate(place), fault, self._text[place:])
+                raise not_json(self._locate(offset), fault, self._text[offset:])
 
     def elements(self) -> Iterator[Any]:
         """The values of the array that comes next. Rows that begin alike are parsed in bulk."""
@@ -70,12 +73,12 @@ class Cursor:
                     in_bulk = False
             yield from rows or [self.value()]
 
-    def members(self) -> Iterator[tuple[str, Iterator[Any]]]:
+    def arrays(self) -> Iterator[tuple[str, Iterator[Any]]]:
         """The arrays of the object that comes next, by key."""
         return ((key, value) for key, value in self.fields() if isinstance(value, Iterator))
 
     def fields(self) -> Iterator[tuple[str, Any]]:
-        """Of the object that comes next. An array is an iterator, whose unread rest is skipped."""
+        """The next object's fields. An array comes as an iterator, whose unread rest is skipped."""
         for _ in self._between("{", "}"):
             key = str(self.value())
             self._expect(":")
@@ -94,9 +97,9 @@ class Cursor:
                 self._expect(",")
         self._at += 1
 
-    def _expect(self, mark: str) -> None:
-        if self.peek() != mark:
-            error = JSONDecodeError(f"Expecting {mark!r}", "", 0)
+    def _expect(self, character: str) -> None:
+        if self.peek() != character:
+            error = JSONDecodeError(f"Expecting {character!r}", "", 0)
             raise not_json(self._locate(self._at), error, self._text[self._at :])
         self._at += 1
 
@@ -112,21 +115,18 @@ class Cursor:
             self._text, self._at = unread + added, 0
         return bool(added)
 
-    def _locate(self, place: int) -> str:
-        return self._stream.locate(self._line + self._text.count("\n", 0, place))
-
-
-_BATCH_ROWS = 50_000
+    def _locate(self, offset: int) -> str:
+        return self._stream.locate(self._line + self._text.count("\n", 0, offset))
 
 
 @dataclass(frozen=True)
 class JsonDocument(JsonRecords, TextSource):
     key_of_rows: str | None
-    """Where an outer object keeps the array of rows."""
+    """The key under which an outer object keeps the array of rows."""
     keyed: bool = False
     """Whether an outer object has a key for each row, whatever it looks like."""
     answer: str | None = None
-    """If its keys are ids to join by, the column for values that are not rows themselves."""
+    """Set if the outer keys are ids to join by: the column for bare values, or "" for rows."""
 
     unit = "record"
 
@@ -137,25 +137,25 @@ class JsonDocument(JsonRecords, TextSource):
         if key or any(_has_expected(row, expected) for row in source.head()):
             return source
         keyed = replace(source, keyed=True)
-        if _has_expected(next(keyed.runs(0), [(0, None)])[0][1], expected):
+        if _has_expected(next(keyed.chunks(0), [(0, None)])[0][1], expected):
             return keyed
         return replace(keyed, answer=answer) if answer else source
 
     def pieces(self) -> Sequence[Self]:
         return [self]
 
-    def runs(self, size: int) -> Iterator[Run]:
-        cursor, run, start = Cursor(self.stream), [], 0
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        cursor, chunk, start = Cursor(self.stream), [], 0
         for row in enumerate(self._values(cursor), 1):
-            run.append(row)
-            if cursor.parsed - start > size or len(run) == _BATCH_ROWS:
-                yield run
-                run, start = [], cursor.parsed
-        yield from filter(None, [run])
+            chunk.append(row)
+            if cursor.parsed - start > size or len(chunk) == _BATCH_ROWS:
+                yield chunk
+                chunk, start = [], cursor.parsed
+        yield from filter(None, [chunk])
 
     def _values(self, cursor: Cursor) -> Iterator[Any]:
-        while mark := cursor.peek():
-            if mark == "[":
+        while character := cursor.peek():
+            if character == "[":
                 yield from cursor.elements()
             elif self.key_of_rows is not None:
                 yield from self._rows_within(cursor)
@@ -166,9 +166,9 @@ class JsonDocument(JsonRecords, TextSource):
                 yield from self._rows_of_frame(value) if alone else [value]
 
     def _rows_within(self, cursor: Cursor) -> Iterator[Any]:
-        """A later array of the same rows, such as another split, must not be passed over."""
+        """The rows under `key_of_rows`. A second array of such rows, as of a split, is refused."""
         fields = None
-        for key, rows in cursor.members():
+        for key, rows in cursor.arrays():
             if key == self.key_of_rows:
                 for row in rows:
                     fields = fields or (isinstance(row, dict) and row.keys())
@@ -205,9 +205,9 @@ def _has_expected(row: Any, expected: Collection[str]) -> bool:
 
 
 def _key_of_rows(stream: Stream, expected: Collection[str]) -> str | None:
-    """The first array of objects that have an expected field, unless the outer object has one."""
+    """The key of the first array of rows, or None if the outer object is itself the table."""
     cursor, fallback = Cursor(stream), None
-    for key, rows in cursor.members() if cursor.peek() == "{" else ():
+    for key, rows in cursor.arrays() if cursor.peek() == "{" else ():
         if normalize_name(key) in expected:
             return None
         if isinstance(row := next(rows, None), dict) and key not in ("licenses", "categories"):

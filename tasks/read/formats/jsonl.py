@@ -1,4 +1,4 @@
-"""JSON Lines. Arrow parses runs of lines that fit the types seen so far, and Python any others."""
+"""JSON Lines, and what all JSON formats share: turning parsed objects into Arrow columns."""
 
 import json
 import re
@@ -21,34 +21,35 @@ from saiten.tasks.read.formats import limits, streams
 from saiten.tasks.read.formats.columns import TEXT, Incompatible, types_of
 from saiten.tasks.read.formats.paths import Steps, addressable, pick, steps_of, value_at
 from saiten.tasks.read.formats.source import POSITION, Source, Use, Wanted
-from saiten.tasks.read.formats.streams import HEAD_BYTES, TextSource
+from saiten.tasks.read.formats.streams import TextSource
 
 Record = dict[str, Any]
-Run = Sequence[tuple[int, Any]]
+Chunk = Sequence[tuple[int, Any]]
 """Consecutive values, each with its position."""
 
 DECODER = json.JSONDecoder(
     strict=False, parse_constant=lambda word: None if word == "NaN" else float(word)
 )
-"""Python writes NaN for what pandas holds to be missing, also among texts."""
+"""Reads a bare NaN as null: pandas writes it for a missing value, also in a column of text."""
 
 
 @dataclass(frozen=True)
 class JsonRecords(Source):
-    """A file with a JSON object for each row."""
+    """A file with a JSON object for each row. A subclass says how to find the objects."""
 
     open_ended = True
 
     @abstractmethod
-    def runs(self, size: int) -> Iterator[Run]:
-        """About `size` bytes at a time."""
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """The parsed rows, from about `size` bytes of the file at a time."""
 
     def head(self) -> list[Record]:
-        return self._objects(next(filter(None, self.runs(HEAD_BYTES)), []))
+        size = min(streams.HEAD_BYTES, streams.BLOCK_BYTES)
+        return self._objects(next(filter(None, self.chunks(size)), []))
 
-    def described(self, sought: Sequence[str] = ()) -> Self:
-        """With the columns of the first rows, and of the first row that has each `sought` one."""
-        records, later = self.head(), chain.from_iterable(self.runs(streams.BLOCK_BYTES))
+    def with_schema(self, sought: Sequence[str] = ()) -> Self:
+        """Infers the columns from the first rows, and from the first that has each `sought` one."""
+        records, later = self.head(), chain.from_iterable(self.chunks(streams.BLOCK_BYTES))
         while sought := [n for n in sought if all(value_at(r, n) is None for r in records)]:
             having = (r for _, r in later if any(value_at(r, name) is not None for name in sought))
             if (record := next(having, None)) is None:
@@ -57,30 +58,40 @@ class JsonRecords(Source):
         return replace(self, schema=addressable(_lenient_type(records, 0) if records else []))
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        return (self._table(run, wanted) for run in self.runs(streams.BLOCK_BYTES))
+        return (self._table(chunk, wanted) for chunk in self.chunks(streams.BLOCK_BYTES))
 
-    def _table(self, run: Run, wanted: Wanted) -> pa.Table:
-        records, columns = self._objects(run), {}
+    def _table(self, chunk: Chunk, wanted: Wanted) -> pa.Table:
+        records, columns = self._objects(chunk), {}
         for name, uses in wanted.items():
             values = list(map(value_at if "." in name else dict.get, records, repeat(name)))
-            columns[name] = column_of(values, name, uses, lambda row: self.locate(run[row][0]))
-        return pa.table(columns | {POSITION: pa.array([row[0] for row in run], pa.int64())})
+            columns[name] = column_of(values, name, uses, lambda row: self.locate(chunk[row][0]))
+        return pa.table(columns | {POSITION: pa.array([row[0] for row in chunk], pa.int64())})
 
-    def _objects(self, run: Run) -> list[Record]:
-        for position, _ in (row for row in run if not isinstance(row[1], dict)):
-            raise InputError(
-                f"{self.locate(position)}: this is not a JSON object. "
-                'Write each row as {"prediction": ...}, or pass --format text for plain lines.'
-            )
-        return [record for _, record in run]
+    def _objects(self, chunk: Chunk) -> list[Record]:
+        for position, value in chunk:
+            if not isinstance(value, dict):
+                raise InputError(
+                    f"{self.locate(position)}: this is not a JSON object. "
+                    'Write each row as {"prediction": ...}, or pass --format text for plain lines.'
+                )
+        return [record for _, record in chunk]
 
 
-def not_json(where: str, error: ValueError | RecursionError, before: str) -> InputError:
+def not_json(where: str, error: ValueError | RecursionError, rest: str) -> InputError:
+    """`rest` is the text from where the parser stopped."""
     if isinstance(error, RecursionError):
         return InputError(f"{where}: values are {_TOO_DEEP}")
+    if rest.startswith(streams.CODE_FENCE):
+        return streams.code_fence(where)
     problem = getattr(error, "msg", "A number is too long").removesuffix(" at")
+    if rest.startswith(("//", "/*", "#")):
+        problem = "JSON has no comments"
+    elif rest.startswith(("}", "]")) and "property name" in problem:
+        problem = "No comma may follow the last field"
+    elif rest.startswith(("'", "\u201c")):
+        problem = "Text needs straight double quotes"
     return InputError(
-        f"{where}: this is not valid JSON ({problem}{private(f' at {before[:20]!r}')}). "
+        f"{where}: this is not valid JSON ({problem}{private(f' at {rest[:20]!r}')}). "
         "Correct it or, if the file is cut off, write it again."
     )
 
@@ -92,6 +103,8 @@ def takes_maps(uses: frozenset[Use]) -> bool:
 def column_of(
     values: Sequence[Any], name: str, uses: frozenset[Use], locate: Callable[[int], str]
 ) -> pa.Array:
+    """The values in the narrowest type that holds them all. An error names the first misfit."""
+
     def fails(row: int) -> bool:
         try:
             return _to_array(values[: row + 1]) is None
@@ -118,33 +131,31 @@ def _to_array(values: Sequence[Any], level: int = 0) -> pa.Array:
     """Agrees with `columns.widen`, so that it cannot matter where batches are cut."""
     if level > limits.NESTING:
         raise Incompatible(_TOO_DEEP)
-    found = set(map(type, values)) - {type(None)}
-    if found.isdisjoint([list, dict]):
-        return _scalars(values, found)
+    classes = set(map(type, values)) - {type(None)}
+    if classes.isdisjoint([list, dict]):
+        return _scalars(values, classes)
     nulls = pa.array([value is None for value in values], pa.bool_())
-    if list in found:
+    if list in classes:
         lists = _as_lists(values)
         offsets = offsets_of(np.fromiter(map(len, lists), np.int64, len(lists)))
         items = _to_array(list(chain.from_iterable(lists)), level + 1)
         return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
-    if len(found) > 1:
+    if len(classes) > 1:
         raise Incompatible(_MIXED)
-    if (
-        len(names := list(dict.fromkeys(chain.from_iterable(filter(None, values)))) or [""])
-        > limits.FIELDS
-    ):
+    names = list(dict.fromkeys(chain.from_iterable(filter(None, values)))) or [""]
+    if len(names) > limits.FIELDS:
         raise Incompatible(_TOO_WIDE)
     fields = [_to_array([(v or {}).get(name) for v in values], level + 1) for name in names]
-    return pa.StructArray.from_arrays(fields, list(map(_spelled, names)), mask=nulls)
+    return pa.StructArray.from_arrays(fields, list(map(_as_text, names)), mask=nulls)
 
 
 def _lenient_type(values: Sequence[Any], level: int) -> pa.DataType:
-    """Values that cannot be read are left for the run to refuse, if it wants their column."""
+    """A type for the schema. It never fails, as the column may be one that nobody reads."""
     if level > limits.NESTING:
         return pa.null()
     if objects := [value for value in values if isinstance(value, dict)]:
         names = list(dict.fromkeys(chain.from_iterable(objects)))[: limits.FIELDS]
-        columns = {_spelled(name): [o[name] for o in objects if name in o] for name in names}
+        columns = {_as_text(name): [o[name] for o in objects if name in o] for name in names}
         return pa.struct({name: _lenient_type(v, level + 1) for name, v in columns.items()})
     if list not in map(type, values):
         return _to_array(values).type
@@ -157,24 +168,24 @@ def _as_lists(values: Sequence[Any]) -> list[list[Any]]:
 
 
 def _entries(mapping: Record) -> list[Record]:
-    """An object whose keys are data, such as document ids, would be a column for each."""
+    """An object whose keys are data, such as document ids, as a list of keys and values."""
     if mapping.keys() == {"id", "grade"}:
         return [mapping]
     return [{"key": key, "value": value} for key, value in mapping.items()]
 
 
-def _scalars(values: Sequence[Any], found: set[type]) -> pa.Array:
+def _scalars(values: Sequence[Any], classes: set[type]) -> pa.Array:
     with suppress(OverflowError, UnicodeEncodeError):
-        if len(found) < 2:
-            return pa.array(values, {str: TEXT, int: pa.int64()}.get(next(iter(found), bool)))
-        if str not in found:
-            number = float if float in found else int
+        if len(classes) < 2:
+            return pa.array(values, {str: TEXT, int: pa.int64()}.get(next(iter(classes), bool)))
+        if str not in classes:
+            number = float if float in classes else int
             return _scalars([None if v is None else number(v) for v in values], {number})
-    return pa.array([None if value is None else _spelled(value) for value in values], TEXT)
+    return pa.array([None if value is None else _as_text(value) for value in values], TEXT)
 
 
-def _spelled(value: Any) -> str:
-    """JSON can spell half of a surrogate pair, as when an emoji is cut off. UTF-8 cannot."""
+def _as_text(value: Any) -> str:
+    """Replaces half a surrogate pair, as from a cut emoji, which JSON can hold and UTF-8 cannot."""
     if isinstance(value, str):
         return re.sub("[\ud800-\udfff]", "\ufffd", value)
     return str(pa.scalar(value).cast(TEXT) if isinstance(value, float) else value).lower()
@@ -182,30 +193,32 @@ def _spelled(value: Any) -> str:
 
 @dataclass(frozen=True)
 class JsonLines(JsonRecords, TextSource):
-    def runs(self, size: int) -> Iterator[Run]:
-        return (self._parsed(first, text) for first, text in self.stream.lines(size))
+    """Arrow parses the blocks whose lines fit the types seen so far, and Python any others."""
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return (self._parse_lines(first, text) for first, text in self.stream.lines(size))
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         types = {name: types_of(self.schema).get(name, pa.null()) for name in wanted}
         for first, text in self.stream.lines():
-            table = self._as_expected(first, text, types) or self._table(
-                self._parsed(first, text), wanted
+            table = self._read_with_arrow(first, text, types) or self._table(
+                self._parse_lines(first, text), wanted
             )
             types = types_of(table.drop_columns(POSITION).schema)
             yield table
 
-    def _as_expected(
+    def _read_with_arrow(
         self, first: int, text: bytes, types: Mapping[str, pa.DataType]
     ) -> pa.Table | None:
-        """None unless every line is empty, or an object whose wanted fields have these types."""
+        """The fast path. Gives None unless each line is empty, or an object with these types."""
         data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero(data == ord("\n"))
         starts = np.append(0, ends[:-1] + 1)
         lines = np.flatnonzero(ends - starts > (data[starts] == ord("\r")))
         if len(lines) and types and (data[starts[lines]] == ord("{")).all():
             with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-                ways = {name: steps_of(self.schema, name) or (name,) for name in types}
-                fields = [pa.schema(_holding(ways[name], types[name])) for name in types]
+                paths = {name: steps_of(self.schema, name) or (name,) for name in types}
+                fields = [pa.schema(_enclosing_type(paths[name], types[name])) for name in types]
                 table = arrow_json.read_json(
                     pa.BufferReader(text),
                     arrow_json.ReadOptions(use_threads=False, block_size=len(text)),
@@ -218,29 +231,29 @@ class JsonLines(JsonRecords, TextSource):
                     return pa.table(columns | {POSITION: first + lines})
         return None
 
-    def _parsed(self, first: int, text: bytes) -> Run:
-        run = []
+    def _parse_lines(self, first: int, text: bytes) -> Chunk:
+        chunk = []
         for number, padded in enumerate(text.decode().split("\n"), first):
             try:
                 if line := padded.strip(" \t\r\ufeff\x1a"):
-                    run.append((number, DECODER.decode(line)))
+                    chunk.append((number, DECODER.decode(line)))
             except (ValueError, RecursionError) as error:
                 raise not_json(
                     self.locate(number), error, line[getattr(error, "pos", 0) :]
                 ) from None
-        return run
+        return chunk
 
 
-def _holding(steps: Steps, dtype: pa.DataType) -> pa.DataType:
+def _enclosing_type(steps: Steps, dtype: pa.DataType) -> pa.DataType:
     """The type in which Arrow's parser finds a value of `dtype` at these steps."""
     if steps:
-        inner = _holding(steps[1:], dtype)
+        inner = _enclosing_type(steps[1:], dtype)
         if isinstance(steps[0], str):
             return pa.struct({steps[0]: inner})
         if inner != pa.null():
             return pa.list_(inner)
     elif is_list(dtype):
-        return _holding((0,), dtype.value_type)
+        return _enclosing_type((0,), dtype.value_type)
     elif not pa.types.is_struct(dtype):
         return dtype
     raise pa.ArrowTypeError("Arrow drops new fields of an object, and miscounts lists of nulls")

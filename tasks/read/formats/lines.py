@@ -1,10 +1,9 @@
-"""Plain text with one row on each line. A blank line is a row."""
+"""Text with one row on each line: plain lines, and speech transcripts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,6 @@ from saiten.infra.buffers import plain
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
 from saiten.tasks.read.formats.cells import Untyped
-from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.columns import TEXT
 from saiten.tasks.read.formats.source import POSITION, Wanted, is_prose
 from saiten.tasks.read.formats.streams import Stream, TextSource
@@ -23,14 +21,19 @@ from saiten.tasks.read.formats.streams import Stream, TextSource
 
 @dataclass(frozen=True)
 class Lines(Untyped, TextSource):
-    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        def read(first: int, text: bytes) -> pa.Table:
-            lines, name = split_lines(text), self.schema.names[0]
-            table = {name: lines, POSITION: pa.array(np.arange(first, first + len(lines)))}
-            as_they_are = is_prose(wanted) and wanted.keys() == {name}
-            return pa.table(table) if as_they_are else self.typed(table, wanted)
+    """Plain text. A blank line is a row."""
 
-        return patiently(partial(read, *run) for run in self.stream.lines())
+    @staticmethod
+    def open(stream: Stream, column: str, decimal: str | None) -> Lines:
+        return Lines(stream.file, pa.schema({column: TEXT}), stream, decimal)
+
+    def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
+        name = self.schema.names[0]
+        as_they_are = is_prose(wanted) and wanted.keys() == {name}
+        for first, text in self.stream.lines():
+            lines = split_lines(text)
+            table = {name: lines, POSITION: pa.array(np.arange(first, first + len(lines)))}
+            yield pa.table(table) if as_they_are else self.typed(table, wanted)
 
 
 def split_lines(text: bytes) -> pa.LargeStringArray:
@@ -42,7 +45,7 @@ def split_lines(text: bytes) -> pa.LargeStringArray:
 def parsed_lines(
     stream: Stream, parts: Sequence[pl.Expr], form: str, comment: str | None
 ) -> Iterator[pl.DataFrame]:
-    """The `parts` of each `line` that is neither blank nor a comment. None of them may be null."""
+    """Evaluates `parts` on each `line` that is not blank or a comment. A null is an error."""
     line = pl.col("line")
     for first, text in stream.lines():
         rows = pl.LazyFrame({"line": split_lines(text)}).select(
@@ -50,7 +53,8 @@ def parsed_lines(
         )
         kept = rows.filter(line != "", ~line.str.contains(f"^(?:{comment})") if comment else True)
         parsed = kept.with_columns(parts).collect()
-        for wrong in parsed.filter(pl.any_horizontal(pl.all().is_null())).head(1).rows(named=True):
+        if len(malformed := parsed.filter(pl.any_horizontal(pl.all().is_null()))):
+            wrong = malformed.row(0, named=True)
             raise InputError(
                 f"{stream.locate(wrong[POSITION])}: {quote(wrong['line'], 'the line')} is not of "
                 f"the form '{form}'. Correct or remove the line."
@@ -58,7 +62,7 @@ def parsed_lines(
         yield parsed
 
 
-_FORMS = {
+_TRANSCRIPTS = {
     "kaldi": (r"(?P<id>\S+)\s*(?P<text>.*)", "id words", None),
     # sclite takes `{ a / b }` for a choice of words, which would be scored here as five.
     "trn": (
@@ -67,14 +71,21 @@ _FORMS = {
         ";;",
     ),
 }
+"""For each format of transcripts: a line's pattern, its form in words, and a comment's mark."""
 
 
 @dataclass(frozen=True)
 class Transcripts(TextSource):
+    """Speech transcripts with an utterance's id on each line: Kaldi's `text`, or sclite's `trn`."""
+
     form: str
 
+    @staticmethod
+    def open(stream: Stream, column: str, form: str) -> Transcripts:
+        return Transcripts(stream.file, pa.schema({"id": TEXT, column: TEXT}), stream, form)
+
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        pattern, form, comment = _FORMS[self.form]
+        pattern, form, comment = _TRANSCRIPTS[self.form]
         parts = pl.col("line").str.extract_groups(f"^{pattern}$").struct.unnest()
         for rows in parsed_lines(self.stream, [parts], form, comment):
             columns = {n: plain(rows["id" if n == "id" else "text"].to_arrow()) for n in wanted}

@@ -33,24 +33,24 @@ def addressable(fields: Iterable[pa.Field]) -> pa.Schema:
 def with_paths(schema: pa.Schema, names: Iterable[str], untyped: bool = False) -> pa.Schema:
     """Adds those of the names that lead to a position in a list, or to a field of what is there.
 
-    In a format that is `untyped`, any cell may spell a list.
+    In a format that is `untyped`, any cell may hold a list as text.
     """
     for name in names:
         if normalize_name(name) in map(normalize_name, schema.names):
             continue
-        if found := _follow(pa.struct(schema), name):
-            schema = schema.append(pa.field(name, plain_type(found[1]), metadata=_PATH))
+        if path := _follow(pa.struct(schema), name):
+            schema = schema.append(pa.field(name, plain_type(path[1]), metadata=_PATH))
         elif untyped and any(_has_position(rest) for _, rest in heads(name, schema.names)):
             schema = schema.append(pa.field(name, pa.null()))
     return schema
 
 
 def steps_of(schema: pa.Schema, name: str) -> Steps | None:
-    """The way to a name from the outermost columns of an `addressable` schema, if there is one."""
-    stored = any(schema[place].metadata != _PATH for place in schema.get_all_field_indices(name))
+    """The steps to a name from the outermost columns of an `addressable` schema, or None."""
+    stored = any(schema[index].metadata != _PATH for index in schema.get_all_field_indices(name))
     fields = [f for f in schema if not (stored and is_list(f.type) and f.name != name)]
-    found = _follow(pa.struct(fields), name)
-    return found[0] if found else None
+    path = _follow(pa.struct(fields), name)
+    return path[0] if path else None
 
 
 def stored_name(schema: pa.Schema, name: str) -> str:
@@ -79,7 +79,7 @@ def value_at(value: Any, name: str) -> Any:
         if name in value or "." not in name:
             return value.get(name)
         inner = (value_at(value[key], rest) for key, rest in heads(name, value))
-        return next((found for found in inner if found is not None), None)
+        return next((item for item in inner if item is not None), None)
     first, _, rest = name.partition(".")
     items = value if isinstance(value, list) else [value]
     if _POSITION.fullmatch(first) and -len(items) <= int(first) < len(items):
@@ -94,7 +94,7 @@ def heads(name: str, keys: Container[str]) -> list[tuple[str, str]]:
 
 @lru_cache(maxsize=1024)
 def _cuts(name: str) -> list[tuple[str, str]]:
-    """Any dot may belong to a key."""
+    """Each way to cut a name in two, as any dot may belong to a key."""
     return [(name[: dot.start()], name[dot.end() :]) for dot in re.finditer(r"\.(?=.)|\Z", name)]
 
 
@@ -103,16 +103,17 @@ def _has_position(name: str) -> bool:
 
 
 def _follow(dtype: pa.DataType, name: str) -> tuple[Steps, pa.DataType] | None:
-    ways: list[tuple[str | int, pa.DataType, str]] = []
+    """The steps that a name takes within a type, and the type at their end."""
+    first_steps: list[tuple[str | int, pa.DataType, str]] = []
     first, _, rest = name.partition(".")
     if pa.types.is_struct(dtype):
         types = {field.name: field.type for field in dtype}
-        ways = [(key, types[key], after) for key, after in heads(name, types)]
+        first_steps = [(key, types[key], after) for key, after in heads(name, types)]
     elif is_list(dtype) and _POSITION.fullmatch(first):
-        ways = [(int(first), dtype.value_type, rest)]
-    for step, inner, after in ways:
-        if found := _follow(plain_type(inner), after) if after else ((), inner):
-            return (step, *found[0]), found[1]
+        first_steps = [(int(first), dtype.value_type, rest)]
+    for step, inner, after in first_steps:
+        if path := _follow(plain_type(inner), after) if after else ((), inner):
+            return (step, *path[0]), path[1]
     return None
 
 
@@ -122,6 +123,6 @@ def _field(objects: pa.StructArray, key: str) -> pa.Array:
 
 def _item(lists: pa.LargeListArray, position: int) -> pa.Array:
     items, offsets = list_buffers(lists)
-    places = (offsets[1:] if position < 0 else offsets[:-1]) + position
-    beyond = np.logical_or(places < offsets[:-1], places >= offsets[1:])
-    return items.take(pa.array(places, mask=beyond))
+    indices = (offsets[1:] if position < 0 else offsets[:-1]) + position
+    beyond = np.logical_or(indices < offsets[:-1], indices >= offsets[1:])
+    return items.take(pa.array(indices, mask=beyond))

@@ -20,8 +20,12 @@ from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.source import Source, Wanted, shown
 
 BLOCK_BYTES = 8 * limits.MIB
+"""How much text is parsed at a time."""
 HEAD_BYTES = limits.MIB // 4
+"""How much of a file is read to learn its format and its columns."""
 PIECE_BYTES = 32 * limits.MIB
+"""How much of a large file one task reads."""
+CODE_FENCE = "```"
 COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd", "bz2": rb"BZh\d1AY&SY"}
 
 
@@ -36,6 +40,11 @@ def damage_reported(file: File, format_name: str) -> Iterator[None]:
             f"{shown(file)} cannot be read as {format_name}{private(f': {reason}')}. "
             "It may be cut off or damaged: write or copy it again."
         ) from None
+
+
+def code_fence(where: str) -> InputError:
+    """For a file that was copied from a chat or a README."""
+    return InputError(f"{where}: this is a Markdown code fence. Remove both of its lines.")
 
 
 def buffered(stored: BinaryIO, size: int) -> pa.NativeFile:
@@ -53,10 +62,10 @@ def _as_utf8(raws: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         return
     rest = b""
     for raw in raws:
-        block, tail = rest + raw, (rest + raw[-3:])[-3:]
-        whole = len(block) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
-        block, rest = block[:whole], block[whole:]
-        buffers = map(pa.py_buffer, (np.array([0, whole]), block))
+        block, tail = rest + raw, (rest + raw[-3:])[-3:]  # which may end within a character
+        end = len(block) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
+        block, rest = block[:end], block[end:]
+        buffers = map(pa.py_buffer, (np.array([0, end]), block))
         try:
             pa.LargeStringArray.from_buffers(1, *buffers).validate(full=True)
         except pa.ArrowInvalid:
@@ -67,20 +76,22 @@ def _as_utf8(raws: Iterator[bytes], encoding: str) -> Iterator[bytes]:
 
 @dataclass(frozen=True)
 class Stream:
+    """A text file, or a piece of one. It opens the file anew for each reading."""
+
     file: File
     compression: str | None
     encoding: str = "utf-8"
     newline: str = "\n"
     span: tuple[int, int] | None = None
-    """Only the rows that begin within these bytes. Lines count from the first of them."""
+    """For a piece, the bytes within which its rows begin. Lines count from its first row."""
     row_start: bytes = b""
     """A pattern for how rows begin, in a format where not every line begins one."""
 
-    def decoded(self, start: bytes, declared: str | None) -> "Stream":
-        """`start` is the text's first bytes. A mark, or sound UTF-8, overrules `declared`."""
+    def with_encoding(self, start: bytes, declared: str | None) -> "Stream":
+        """`start` is the text's first bytes. A BOM, or valid UTF-8, overrules `declared`."""
         encoding: str = json.detect_encoding(start)
-        unmarked = encoding.endswith(("-le", "-be"))
-        if declared and (unmarked or (encoding == "utf-8" and not self._is_sound())):
+        lacks_bom = encoding.endswith(("-le", "-be"))
+        if declared and (lacks_bom or (encoding == "utf-8" and not self._is_valid())):
             encoding = declared
         stream = replace(self, encoding=encoding.removesuffix("-sig"))
         head = stream.head()
@@ -91,9 +102,9 @@ class Stream:
         return next(self.blocks(HEAD_BYTES), b"")
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
-        """Whole characters. Files that were joined end to end can have a mark on any line."""
-        raws = self.raw(size or BLOCK_BYTES, *map(self._start_from, self.span or ()))
-        given, last = 0, b"\n"
+        """UTF-8 cut between characters, without the BOMs that concatenated files have."""
+        raws = self.raw(size or BLOCK_BYTES, *map(self._row_start_after, self.span or ()))
+        yielded, last = 0, b"\n"
         try:
             for block in filter(None, _as_utf8(self._limited(raws), self.encoding)):
                 if self.newline == "\r":
@@ -101,11 +112,11 @@ class Stream:
                 if codecs.BOM_UTF8[:1] in block:  # one byte is found much faster than three
                     block = (last + block).replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]
                 if block:
-                    given, last = given + 1, block[-1:]
+                    yielded, last = yielded + 1, block[-1:]
                     yield block
         except UnicodeError as error:
-            sound = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-            line = 1 + sum(map(count_lines, chain([sound], islice(self.blocks(size), given))))
+            valid = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            line = 1 + sum(map(count_lines, chain([valid], islice(self.blocks(size), yielded))))
             raise InputError(
                 f"{self.locate(line)}: the text is not valid {self.encoding.upper()}. Name the "
                 "file's encoding, such as --encoding cp932 for Shift JIS, or --encoding cp1252 "
@@ -113,7 +124,7 @@ class Stream:
             ) from None
 
     def lines(self, size: int | None = None) -> Iterator[tuple[int, bytes]]:
-        """Runs of whole lines, each with the number of its first line."""
+        """Blocks of whole lines, each with the number of its first line."""
         number, rest = 1, b""
         for block in self.blocks(size):
             if len(rest) + (block.find(b"\n") + 1 or len(block)) > limits.ROW_BYTES:
@@ -127,7 +138,7 @@ class Stream:
 
     def locate(self, line: int) -> str:
         """This reads all that comes before the span, so it is for messages only."""
-        before = self.raw(BLOCK_BYTES, 0, self._start_from(self.span[0])) if self.span else ()
+        before = self.raw(BLOCK_BYTES, 0, self._row_start_after(self.span[0])) if self.span else ()
         return f"{shown(self.file)}, line {sum(map(count_lines, before)) + line}"
 
     def raw(self, size: int, start: int = 0, end: int | None = None) -> Iterator[bytes]:
@@ -150,15 +161,15 @@ class Stream:
             )
             yield raw
 
-    def _start_from(self, offset: int) -> int:
+    def _row_start_after(self, offset: int) -> int:
         """The first byte, at or after `offset`, at which a row seems to begin."""
         for block in self.raw(min(HEAD_BYTES, PIECE_BYTES), offset - 1) if offset else ():
-            if found := re.search(b"\n" + self.row_start, block) or re.search(b"\n", block):
-                return offset + found.start()
+            if match := re.search(b"\n" + self.row_start, block) or re.search(b"\n", block):
+                return offset + match.start()
             offset += len(block)
         return min(offset, self.file.size)
 
-    def _is_sound(self) -> bool:
+    def _is_valid(self) -> bool:
         with suppress(InputError):
             return all(self.blocks())
         return False
@@ -166,6 +177,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class TextSource(Source):
+    """Several tasks share a large file, if it is plain UTF-8 and so can be entered anywhere."""
+
     stream: Stream
 
     def pieces(self) -> Sequence[Self]:
@@ -175,7 +188,7 @@ class TextSource(Source):
         pieces = [replace(self, stream=replace(self.stream, span=span)) for span in spans]
         return pieces if len(pieces) > 1 else [self]
 
-    def weight(self, wanted: Wanted) -> float:
+    def estimated_bytes(self, wanted: Wanted) -> float:
         return self.file.size * (10 if self.stream.compression else 1)
 
     def locate(self, position: int) -> str:

@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,6 @@ from saiten.infra.errors import InputError
 from saiten.infra.parsing import as_floats
 from saiten.infra.quoting import quote
 from saiten.tasks.read.formats.cells import Untyped
-from saiten.tasks.read.formats.clues import patiently
 from saiten.tasks.read.formats.header import Header
 from saiten.tasks.read.formats.source import POSITION, Wanted
 
@@ -27,11 +25,11 @@ class Tabular(Untyped):
     header: Header
 
     @abstractmethod
-    def _tables(self) -> Iterator[Callable[[], pa.Table]]:
-        """Makers of the rows below the header, as `Header.table` gives them."""
+    def _tables(self) -> Iterator[pa.Table]:
+        """The rows below the header, as `Header.table` gives them."""
 
     def _require_whole(self) -> None:
-        """For what only a reader of all the file can tell."""
+        """Raises `ReadAgain` if this is only a piece of the file."""
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         captions, scored = Counter[str](), {n: uses for n, uses in wanted.items() if uses}
@@ -45,12 +43,11 @@ class Tabular(Untyped):
             self._refuse_summaries(lone, scored)
 
     def _read(self, wanted: Wanted) -> Iterator[tuple[pa.Table, pa.ChunkedArray]]:
-        def read(make: Callable[[], pa.Table]) -> tuple[pa.Table, pa.ChunkedArray]:
-            table = self.header.data_rows(make(), self.locate)
+        """Each batch, with the cells of the file's first column."""
+        for rows in self._tables():
+            table = self.header.data_rows(rows, self.locate)
             columns = dict(zip([*self.header.names, POSITION], table.columns, strict=True))
-            return self.typed(columns, wanted), table.column(0)
-
-        return patiently(partial(read, make) for make in self._tables())
+            yield self.typed(columns, wanted), table.column(0)
 
     def _refuse_summaries(self, captions: list[str], wanted: Wanted) -> None:
         """A row that is called a total, and is one or is blank, would be scored like any other."""

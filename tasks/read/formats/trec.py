@@ -33,7 +33,7 @@ def _fields() -> tuple[pl.Expr, pl.Expr]:
 
 
 def looks_like(pattern: str, head: bytes) -> bool:
-    """Half the lines are enough: a malformed one should be named, and not change the format."""
+    """Whether half the first lines match. A malformed line should not change the format."""
     matches = [bool(re.fullmatch(pattern, line)) for line in _sample(head)]
     return 2 * sum(matches) >= max(len(matches), 1)
 
@@ -82,7 +82,7 @@ class TrecRun(_Trec):
         return TrecRun(stream.file, schema, stream, form, tag)
 
     def arrange(self, items: pl.DataFrame, locate: Callable[[int], str]) -> pl.DataFrame:
-        """By score and then by document id, both descending. Like trec_eval, ignores the rank."""
+        """Sorts by score and then by document id, both descending, as trec_eval does."""
         document, number = _fields()
         if "score" in self.form:
             return items.sort("group", number, document, descending=True).with_columns(
@@ -90,9 +90,10 @@ class TrecRun(_Trec):
             )
         items = items.sort("group", number)
         expected = (number.first().clip(0, 1) + pl.int_range(pl.len())).over("group")
-        for row in items.filter(expected != number)["row"].head(1):
+        if len(misranked := items.filter(expected != number)):
+            where = locate(misranked["row"][0])
             raise InputError(
-                f"{locate(row)}: the third field is a rank, but this query's do not count 1, 2, 3 "
+                f"{where}: the third field is a rank, but this query's do not count 1, 2, 3 "
                 "and so on. Remove repeated lines or, if these are scores, write TREC's six fields."
             )
         return items.with_columns(item=document)
@@ -113,7 +114,8 @@ class Qrels(_Trec):
         document, number = _fields()
         items = items.filter(pl.struct("group", document, number).is_first_distinct())
         again = items.filter(~pl.struct("group", document).is_first_distinct())
-        for row, item in again.select("row", "item").head(1).rows():
+        if len(again):
+            row, item = again.select("row", "item").row(0)
             named = private(f" {item['id']!r}")
             raise InputError(
                 f"{locate(row)}: the document{named} already has another grade "

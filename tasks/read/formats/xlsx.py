@@ -1,13 +1,14 @@
-"""Excel workbooks. Cells are spelled as text, and then read like those of a CSV file."""
+"""Excel workbooks. Cells are written out as text, and then read like those of a CSV file."""
 
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from io import BytesIO
 from itertools import islice
 from typing import Any
@@ -27,6 +28,8 @@ _BATCH_ROWS = 10_000
 _UNCOMPUTED = (
     rb'<c r="([A-Z]+)(\d+)"((?:(?! t="str")[^>])*)><f[^<]*(?:</f>)?(?:<v ?/>|<v>%s</v>|</c>)'
 )
+_MERGED = rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"'
+"""The first column, and the first and last row, of a merged cell."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Xlsx(Tabular):
     def locate(self, position: int) -> str:
         return f"{shown(self.file)}, sheet {self.sheet!r}, row {position}"
 
-    def weight(self, wanted: Wanted) -> float:
+    def estimated_bytes(self, wanted: Wanted) -> float:
         return 3 * self.file.size
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
@@ -73,28 +76,55 @@ class Xlsx(Tabular):
                 )
         return super().batches(wanted)
 
-    def _tables(self) -> Iterator[Callable[[], pa.Table]]:
+    def _tables(self) -> Iterator[pa.Table]:
         with _workbook(self.file) as book:
             rows = _rows(book[self.sheet], self.decimal, len(self.header.names))
-            body = islice(rows, self.header.position, None)
+            body = self._with_merged_cells(islice(rows, self.header.position, None))
             while run := list(islice(body, _BATCH_ROWS)):
-                yield partial(self.header.table, run, self.locate)
+                yield self.header.table(run, self.locate)
         _loaded.cache_clear()
 
+    def _with_merged_cells(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """A merged cell stores its value in its first row only, and holds for all of them."""
+        from openpyxl.utils import column_index_from_string
+
+        starts: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for letters, first, last in self._search(_MERGED, hint=b"mergeCell"):
+            starts[int(first)].append((column_index_from_string(letters.decode()) - 1, int(last)))
+        held: dict[int, tuple[str, int]] = {}
+        for position, cells in rows:
+            if held and any(cells):  # a row with no cell of its own is part of the one above
+                above = {column: text for column, (text, last) in held.items() if position <= last}
+                cells = [above.get(column, cell) for column, cell in enumerate(cells)]
+            for column, last in starts.get(position, ()):
+                if column < len(cells):
+                    held[column] = cells[column], last
+            yield position, cells
+
     def _uncomputed(self) -> Iterator[tuple[int, str]]:
-        """openpyxl gives None for these. XlsxWriter stores 0, and asks for all to be computed."""
+        """The row and column of each formula without a value, which openpyxl would give as None.
+
+        XlsxWriter stores 0 instead, and asks for all formulas to be computed on loading.
+        """
         from openpyxl.utils import get_column_letter
 
         names = {get_column_letter(n).encode(): name for n, name in enumerate(self.header.names, 1)}
-        with _workbook(self.file) as book, book[self.sheet]._get_source() as xml:
+        with _workbook(self.file) as book:
             stale = b'fullCalcOnLoad="1"' in book._archive.read("xl/workbook.xml")
+        for letters, row, _ in self._search(_UNCOMPUTED % (b"0?" * stale), hint=b"<f"):
+            yield int(row), names.get(letters, "")
+
+    def _search(self, pattern: bytes, hint: bytes) -> Iterator[tuple[bytes, ...]]:
+        """The groups of each match in the sheet's XML, for what openpyxl skips when it streams.
+
+        Blocks overlap, so a match may come twice. Only those that hold the `hint` are searched.
+        """
+        with _workbook(self.file) as book, book[self.sheet]._get_source() as xml:
             text = b""
             while block := xml.read(limits.MIB):
                 text = text[-(1 << 16) :] + block
-                for cell in (
-                    re.finditer(_UNCOMPUTED % (b"0?" * stale), text) if b"<f" in text else ()
-                ):
-                    yield int(cell[2]), names.get(cell[1], "")
+                if hint in text:
+                    yield from re.findall(pattern, text)
 
 
 @contextmanager
@@ -128,10 +158,10 @@ def _rows(page: Any, decimal: str | None, width: int | None = None) -> Iterator[
     """Rows are padded to `width`, and notes to the right of it left out."""
     page.reset_dimensions()  # some programs record a wrong size
     for position, row in enumerate(page.iter_rows(max_col=width, values_only=True), 1):
-        yield position, [_spelled(cell, decimal) for cell in row]
+        yield position, [_as_text(cell, decimal) for cell in row]
 
 
-def _spelled(cell: Any, decimal: str | None) -> str:
+def _as_text(cell: Any, decimal: str | None) -> str:
     if isinstance(cell, str):
         return cell.replace("_x000D_", "\r")
     if isinstance(cell, bool):

@@ -29,7 +29,7 @@ from saiten.tasks.read.formats.columns import conform, conformed, types_of
 from saiten.tasks.read.formats.limits import check_cells
 from saiten.tasks.read.formats.source import Wanted
 from saiten.tasks.read.formats.trec import Qrels
-from saiten.tasks.read.join.ids import as_key, key_types, without_zero_fractions
+from saiten.tasks.read.join.ids import as_key, comparable, key_types
 from saiten.tasks.read.join.matching import (
     PER_PARTITION,
     POSITIONS,
@@ -261,7 +261,7 @@ def _route(
             )
     shard = np.full(len(table), shards.start, np.uint64)
     if len(shards) > 1:
-        ids = [without_zero_fractions(table[name]) for name in rules.ids]
+        ids = [comparable(table[name]) for name in rules.ids]
         shard += hash_rows(ids) % np.uint64(len(shards))
     systems = table[rules.system].unique() if rules.system in types else pa.nulls(1)
     return Routed(table, shard, systems[: MAX_SYSTEMS + 1])
@@ -365,6 +365,7 @@ class Join:
             task.types,
             estimated_bytes,
             [*sides[0].warnings, *copies_note(copies), *warnings],
+            {**sides[PREDICTIONS].text_types, **sides[TRUTH].text_types},
         )
 
     def _task(

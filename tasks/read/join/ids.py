@@ -1,16 +1,22 @@
-"""When an id of one side is an id of the other: 7, "7", 7.0 and "7.0" are one, and "007" is not."""
+"""When an id of one side is an id of the other.
 
+7, "7", 7.0 and "7.0" are one, and "007" is another. So are a date and its midnight, and a time
+with a `T` and with a space. A matched id keeps the truth's text, which stored runs have hashed.
+"""
+
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, is_number, is_text, to_numpy
+from saiten.infra.buffers import Array, is_number, is_text, plain, text_buffers, to_numpy
 from saiten.infra.errors import InputError
 from saiten.infra.hashing import hash_rows
-from saiten.infra.parsing import as_floats
+from saiten.infra.parsing import as_floats, time_parts, times_from
 from saiten.tasks.read.formats.columns import TEXT, conform, widen
 from saiten.tasks.read.tables.decoding import Values, as_id_text
 
@@ -27,6 +33,8 @@ def key_types(
         dtype = widen(ours, theirs)
         rounded = ours != theirs and any(map(pa.types.is_decimal, (ours, theirs)))
         dtype = TEXT if rounded or dtype == pa.null() else dtype
+        if pa.types.is_timestamp(dtype) and re.fullmatch(r"[-+]\d\d:(?!00)\d\d", dtype.tz or ""):
+            dtype = pa.timestamp(dtype.unit, "UTC")  # Polars knows only offsets of whole hours
         types[name] = pa.large_binary() if "binary" in str(dtype) else dtype
     return types
 
@@ -47,26 +55,48 @@ def same_values(ours: pa.Array, theirs: pa.Array) -> Array:
             same |= to_numpy(pc.equal(ours.cast(dtype), theirs.cast(dtype)).fill_null(False))
     elif all(is_number(dtype) or is_text(dtype) for dtype in types):
         # Two texts are one number only where one has a fraction: 1.50 is 1.5, and 007 is not 7.
-        own, true = (to_numpy(as_floats(side)) for side in (ours, theirs))
+        given, true = (to_numpy(as_floats(side)) for side in (ours, theirs))
         if pa.float32() in types:
-            own, true = own.astype(np.float32), true.astype(np.float32)
-        same |= (own == true) & (own != np.trunc(own))
-        short = [without_zero_fractions(side) for side in (ours, theirs)]
+            given, true = given.astype(np.float32), true.astype(np.float32)
+        same |= (given == true) & (given != np.trunc(given))
+        short = [comparable(side) for side in (ours, theirs)]
         same |= hash_rows(short[:1]) == hash_rows(short[1:])
     return same
 
 
-def without_zero_fractions(ids: Values) -> Values:
+def comparable(ids: Values) -> Values:
+    """Text ids in one form for each value. Usually that is the very array that was given."""
+    return _with_iso_times(_without_zero_fractions(ids)) if is_text(ids.type) else ids
+
+
+def spelled_as_in(truth: Values, ids: Values) -> Values:
+    """The ids as the truth writes them. One that it has as it stands is left alone, as "3" and
+    "3.0" may be two."""
+    ours, theirs = comparable(ids), comparable(truth)
+    if ours is ids and theirs is truth:
+        return ids
+    respelled = pc.coalesce(truth.take(pc.index_in(ours, theirs)), ids)
+    return pc.if_else(pc.is_in(ids, truth), ids, respelled)
+
+
+def _without_zero_fractions(ids: Values) -> Values:
     """One missing value is enough for pandas to write a column of integers as 7.0."""
-    if not (is_text(ids.type) and pc.any(pc.match_substring(ids, ".0")).as_py()):
+    if not pc.any(pc.match_substring(ids, ".0")).as_py():
         return ids
     return pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
 
 
-def spelled_as_in(truth: Values, ids: Values) -> Values:
-    """An id that the truth has as it stands is left alone, as "3" and "3.0" may be two."""
-    short, true = without_zero_fractions(ids), without_zero_fractions(truth)
-    if short is ids and true is truth:
+def _with_iso_times(ids: Values) -> Values:
+    """Rewrites the times that begin with their year. One with an offset matches none without."""
+    texts = plain(ids)
+    data, offsets = text_buffers(texts)
+    after_year = data.take(offsets[:-1] + 4, mode="clip") if len(data) else data
+    if not ((after_year == ord("-")) | (after_year == ord("/"))).any():
         return ids
-    respelled = pc.coalesce(truth.take(pc.index_in(short, true)), ids)
-    return pc.if_else(pc.is_in(ids, truth), ids, respelled)
+    distinct = pc.unique(texts.filter(pc.match_substring_regex(texts, r"^\d{4}[-/]\d\d?[-/]\d")))
+    if not len(distinct):
+        return ids
+    parts = time_parts(pl.Series(distinct))
+    zones = parts["offset"].str.replace(".+", "Z").fill_null("")
+    times = times_from(parts, "UTC", None).dt.strftime("%F %T%.f") + zones
+    return pc.coalesce(times.to_arrow().take(pc.index_in(texts, distinct)), texts)

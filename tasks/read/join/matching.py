@@ -95,7 +95,7 @@ class FaultyRows:
 
     @staticmethod
     def among(rows: pl.DataFrame, side: int, keys: Sequence[str]) -> FaultyRows:
-        first = rows.select(POSITIONS[side], *keys).bottom_k(EXAMPLES, by=POSITIONS[side])
+        first = rows.select(POSITIONS[side], *_columns(keys)).bottom_k(EXAMPLES, by=POSITIONS[side])
         return FaultyRows(len(rows), first.rows())
 
     @staticmethod
@@ -153,7 +153,9 @@ class Matching:
         truth = self._gathered(TRUTH, truth, rules.truth_keys)
         ours, repeated_ours = _indexed(PREDICTIONS, predictions, rules.keys)
         theirs, repeated_theirs = _indexed(TRUTH, truth, rules.truth_keys)
-        pairs = ours.join(theirs, rules.truth_keys, "left", nulls_equal=True, maintain_order="left")
+        pairs = ours.join(
+            theirs, _columns(rules.truth_keys), "left", nulls_equal=True, maintain_order="left"
+        )
         extra = FaultyRows.among(
             pairs.filter(pl.col(ROWS[TRUTH]).is_null()), PREDICTIONS, rules.keys
         )
@@ -174,14 +176,16 @@ class Matching:
         system, keys = self.rules.system, self.rules.keys
         if not system or self.rules.truth_per_system:
             if system:
-                present = pl.col(system).is_in(pl.Series(systems).implode(), nulls_equal=True)
+                present = _columns([system])[0].is_in(
+                    pl.Series(systems).implode(), nulls_equal=True
+                )
                 theirs = theirs.filter(present)
-            yield theirs.join(ours, keys, "anti", nulls_equal=True, maintain_order="left")
+            yield theirs.join(ours, _columns(keys), "anti", nulls_equal=True, maintain_order="left")
             return
-        by_system = ours.partition_by(system, as_dict=True)
+        by_system = dict(iter(ours.group_by(_columns([system]))))
         for name in systems.to_pylist():
             own = by_system.get((name,), ours.clear())
-            unmet = theirs.join(own, self.rules.ids, "anti", maintain_order="left")
+            unmet = theirs.join(own, _columns(self.rules.ids), "anti", maintain_order="left")
             yield unmet.with_columns(pl.lit(name, ours.schema[system]).alias(system))
 
     def _differing(
@@ -200,7 +204,7 @@ class Matching:
             return table
         index = pl.int_range(pl.len())
         rows = pl.DataFrame(table.select(keys)).with_columns(index.alias(ROWS[side]))
-        rows = rows.select(row=ROWS[side], group=pl.col(ROWS[side]).min().over(keys))
+        rows = rows.select(row=ROWS[side], group=pl.col(ROWS[side]).min().over(_columns(keys)))
         gathered = table.take(rows["group"].unique().sort().to_arrow())
 
         def locate(row: int) -> str:
@@ -211,6 +215,11 @@ class Matching:
         items = source.arrange(rows.with_columns(item=pl.Series(table[name])), locate)
         lists = items.group_by("group").agg("item").sort("group")["item"]
         return gathered.drop_columns(name).append_column(name, plain(lists.to_arrow()))
+
+
+def _columns(names: Sequence[str]) -> list[pl.Expr]:
+    """The columns of exactly these names. Polars would take a bare `*` or `^x$` for a selector."""
+    return [pl.col(f"^{pl.escape_regex(name)}$") for name in names]
 
 
 def _indexed(side: int, table: pa.Table, keys: Sequence[str]) -> tuple[pl.DataFrame, FaultyRows]:

@@ -1,9 +1,9 @@
 import pytest
 
-from saiten.tasks.aggregate import ranges
+from saiten.tasks.aggregate import sorting
 
 
 @pytest.fixture
 def ranges_of(monkeypatch):
     """Sets how many scores a task holds."""
-    return lambda entries: monkeypatch.setattr(ranges, "TASK_ENTRIES", entries)
+    return lambda entries: monkeypatch.setattr(sorting, "TASK_ENTRIES", entries)

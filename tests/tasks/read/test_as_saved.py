@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from saiten.tasks.read.formats.registry import FORMATS
+
 NUMBERS = "mae", [["1.5", "2"], ["-3", "0.25"], ["1000", "1e-3"]]
 TEXTS = (
     "exact_match",
@@ -175,6 +177,16 @@ def test_a_decomposed_side_is_composed(name, run, value, write):
     assert not run(name, "chrf", normalize="nfc").warnings
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("typed", ["K\xf6ln", "Ko\u0308ln"])
+def test_a_filter_meets_accents_in_either_form(name, typed, value):
+    rows = pd.DataFrame({"city": ["K\xf6ln", "Ko\u0308ln", "Bonn"], "prediction": [1, 2, 9]})
+    rows["target"] = 0
+    rows.to_csv("a.csv"), rows.to_parquet("a.parquet", row_group_size=1)
+    assert value(name, "mae", where=f"city = '{typed}'") == 1.5
+    assert value(name, "mae", where=f"city <> '{typed}'") == 9
+
+
 def test_an_empty_cell_is_no_label(refusal, write):
     assert "a.csv, line 3" in refusal(write("a.csv", "label,prediction\na,a\n,b\n"), "accuracy")
 
@@ -269,6 +281,12 @@ def test_quotes_can_be_declared_to_be_text(read, write):
         ("a.xlsx", workbook([HEADER, ["a", "b"]], [HEADER, ["c", "d"]]), "--sheet"),
         ("a.xls", b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
         ("a.orc", b"ORC\n\x06\x12\x04\x08\x02P\x00", "is an ORC file"),
+        ("a.db", bytes(8) + b"DUCK\xe7\x03" + bytes(6), "is a DuckDB database"),
+        ("a.csv", f"```csv\n{table([['a', 'b']])}```\n", "line 4: this is a Markdown code fence"),
+        ("a.jsonl", f"```\n{lines([['a', 'b']])}```\n", "line 1: this is a Markdown code fence"),
+        ("a.jsonl", "// notes\n" + lines([["a", "b"]]), "JSON has no comments"),
+        ("a.jsonl", lines([["a", "b"]]).replace("}", ",}"), "No comma may follow"),
+        ("a.jsonl", lines([["a", "b"]]).replace('"', "'"), "straight double quotes"),
         ("a.avro", b"Obj\x01\x04", "is an Avro file"),
         ("a.pkl.gz", gzip.compress(pickle.dumps([1])), "is a pickle"),
         ("a.csv", '"prediction,reference\na,b\n', "line 1: a cell that opens"),
@@ -302,6 +320,11 @@ def test_a_sheet_is_chosen_by_name_and_its_numbers_are_exact(read, write):
         found = read(name, "mae", sheet="Sheet1", decimal=decimal)
         assert found.rows(*HEADER) == [("1.234", "5")]
     assert found.places == ["a.xlsx, sheet 'Sheet1', row 2"]
+
+
+@pytest.mark.parametrize("name", [name for name, format in FORMATS.items() if not format.magic])
+def test_each_text_format_can_be_named(name, refusal):
+    assert "nowhere does not exist" in refusal("nowhere", "mae", format=name)
 
 
 def test_a_missing_file_is_named(refusal):

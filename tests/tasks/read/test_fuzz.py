@@ -70,7 +70,7 @@ def test_arrow_and_the_strict_csv_module_agree_on_the_rows_that_pass(escape):
     dialect, chance, compared = Dialect(",", escape), random.Random(0), 0
     for _ in range(400):
         text = "".join(chance.choices('"",,a \\\n', k=chance.randint(2, 9))) + "\n"
-        rows, _ = dialect.cut(text.encode())
+        rows, _ = dialect.split(text.encode())
         expected = list(csv.reader(io.StringIO(rows.decode()), strict=True))
         if len(widths := set(map(len, expected))) == 1 and 0 not in widths:
             table = dialect.table(rows, widths.pop())

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.usefixtures("small_blocks")
 TEXTS = "prediction\treference"
 TABLES = {
     "a late bare quote": (TEXTS, '"a"\ta', ['5" disk\tb'], "exact_match", 0),
+    "a tab within quotes": (TEXTS, '"a\tb"', ['5" disk\tb'], "exact_match", 0),
     "a quotation over rows": (TEXTS, '"a"\ta', ['"Go.\ta\nNow."\tb'], "exact_match", 0),
     "quoted line breaks": (TEXTS, '"a"\ta', ['"b\n\tc\n\td"\t"b\n\tc\n\td"'], "exact_match", 1),
     "rows within a cell": (

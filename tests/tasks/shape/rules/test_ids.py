@@ -147,3 +147,8 @@ def test_rows_without_an_id_are_resampled_one_by_one():
     mostly_null = [*range(40), *[None] * 360]
     assert interval(mostly_null) == pytest.approx(interval(range(400)), rel=0.2)
     assert interval(mostly_null) == pytest.approx(interval(mostly_null, partition_rows=7))
+
+
+def test_empty_text_is_no_id():
+    rows = {"id": ["", "", "", "a", "a"], "target": [1] * 5, "prediction": [1, 1, 5, 1, 1]}
+    assert mae(rows) == (1, 4)

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 import saiten
-from saiten.flows.evaluation import run_evaluation
+from saiten.flows.run import run_evaluation
 from saiten.infra.quoting import redacted, revealed
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
@@ -262,3 +262,23 @@ def test_the_names_of_a_class_label_are_used(
     with_class_label(tmp_path / "a.parquet", names, truth, said)
     result = of_file("a.parquet", None, metric)
     assert (result.score_list[0].value, result.warnings) == (expected, [])
+
+
+@pytest.mark.parametrize("padding", [(-1, 0), (None, -100)])
+def test_padding_of_weight_0_is_no_third_class(padding):
+    rows = [(0, 0, 1), (1, 1, 1), (0, 1, 1), (1, 1, 1), (*padding, 0)]
+    data = dict(zip(["label", "prediction", "w"], map(list, zip(*rows, strict=True)), strict=True))
+    assert saiten.score(data, "f1", weight="w", ci=False)["f1"].value == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(
+    ("truth", "said"),
+    [
+        ([["a", "b"], ["c"], ["a"]], [["b", "a"], ["c"], []]),
+        ([["a"], ["c"], ["a"]], [["a", "b"], ["c"], ["a"]]),
+        ([["B-PER", "I-PER", "O"], ["O", "B-LOC"]], [["B-PER", "O", "O"], ["O", "B-LOC"]]),
+    ],
+)
+@pytest.mark.parametrize("metric", ["accuracy", "f1"])
+def test_printed_lists_of_labels_score_as_the_lists_do(truth, said, metric):
+    assert value(list(map(str, truth)), list(map(str, said)), metric) == value(truth, said, metric)

@@ -1,6 +1,6 @@
 """The language that the references show, and the tokenizers that cannot find their words."""
 
-from unittest.mock import patch
+import sys
 
 import polars as pl
 import pytest
@@ -8,7 +8,6 @@ import sacrebleu
 
 import saiten
 from saiten.metrics import InputError
-from saiten.metrics.base import step
 from support.data import real
 
 JAPANESE = [
@@ -70,11 +69,9 @@ def test_a_metric_that_needs_no_language_gets_no_note():
     assert score(JAPANESE, ["chrf", "bleu:tokenize=char"]).warnings == []
 
 
-def test_a_missing_extra_is_named_when_the_language_is_inferred():
-    with (
-        patch.object(step, "find_spec", lambda _: None),
-        pytest.raises(InputError, match=r"'ja' extra.*pip install"),
-    ):
+def test_a_missing_extra_is_named_when_the_language_is_inferred(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipadic", None)
+    with pytest.raises(InputError, match=r"'ja' extra.*pip install"):
         score(JAPANESE, "bleu")
 
 

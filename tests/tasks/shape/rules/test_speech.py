@@ -44,3 +44,9 @@ def test_a_setting_says_how_such_lines_are_read(of_file, tmp_path):
 
     assert wer(format="kaldi") == 1 / 6
     assert wer(as_is="utterance-ids") == 1
+
+
+@pytest.mark.parametrize("form", ["AB{n}CD", "0100{n}"])
+def test_plates_and_postcodes_are_no_ids(form):
+    result = score({"prediction": lines(form), "reference": lines(form)}, "cer", ci=False)
+    assert (result.scores["value"].item(), list(result.warnings)) == (0, [])
