@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 
 from saiten.flows.report.differences import Line
 from saiten.flows.report.overview import Entry, Goal, Overview
+from saiten.flows.report.same_measure import SameMeasure
 from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.executor import Store
 from saiten.infra.shuffle import RoutedBlob, by_hash, shards_of, write_routed
@@ -104,13 +105,18 @@ def _counterparts(
         return Counterparts(file, {}, lacks_rows=True)
     # As in the comparison itself: metrics meet by signature, and systems by name.
     scores = store.result(name).score_list
-    labels = {score.signature: score.metric for score in scores}
-    signatures = {entry.score.metric: entry.score.signature for entry in entries}
+    same = SameMeasure.of(store, overview.result.run_id, [name])
+    labels = {
+        entry.score.metric: label
+        for signature, label in {score.signature: score.metric for score in scores}.items()
+        for entry in entries
+        if same.holds(entry.score, name, signature)
+    }
     one_system = len({score.system for score in scores}) == 1
     selections = {
         c: RowSelection(
             scores[0].system if one_system else c.system,
-            labels.get(signatures[c.metric], c.metric),
+            labels.get(c.metric, c.metric),
             c.goal,
         )
         for c in compared

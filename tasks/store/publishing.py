@@ -24,6 +24,7 @@ from saiten.tasks.aggregate import row_scores
 from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result
+from saiten.tasks.significance.baselines import signed_metrics
 from saiten.tasks.store.format import RunInfo, make_manifest, to_parquet, write_statistics
 from saiten.tasks.store.runs import (
     COMPARISONS,
@@ -56,6 +57,8 @@ def publish(
     try:
         root.write(marker, b"")
         folder, manifest = root / RUNS / run_id, make_manifest(run.info, plan, result)
+        signed = signed_metrics(plan, measured)
+        manifest["optional_fields"] = {each.label: each.optional_fields() for each in signed}
         manifest["statistics"] = write_statistics(folder, measured)
         folder.write("result.json", _as_json(result.to_dict()))
         folder.write("manifest.json", _as_json(manifest))
