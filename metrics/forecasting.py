@@ -5,13 +5,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from pydantic import Field
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.kinds import NUMBER, Kind
-from saiten.metrics.base.metric import Metric, RowMean
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.metrics.base.kinds import NUMBER, Invalid, Kind
+from saiten.metrics.base.metric import Metric, RowMean, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 
 _PAIR = {"reference": NUMBER, "prediction": NUMBER}
 
@@ -32,6 +29,7 @@ class MeanAbsolutePercentageError(ForecastError):
 
     name = "mape"
     equals = "scikit-learn's mean_absolute_percentage_error"
+    is_fraction = True
 
     def invalid(self, batch: Batch) -> Iterable[Invalid]:
         yield Invalid(
@@ -48,6 +46,7 @@ class Bias(ForecastError):
 
     name = "bias"
     equals = "NumPy's mean"
+    is_fraction = False
     best_value = 0.0
 
     def scores(self, batch: Batch) -> Array:
@@ -59,6 +58,7 @@ class Pinball(ForecastError):
 
     name = "pinball"
     equals = "scikit-learn's mean_pinball_loss"
+    is_fraction = False
 
     q: float = Field(0.5, ge=0, le=1, description="The quantile that is forecast.")
 
@@ -80,6 +80,7 @@ class WeightedAbsolutePercentageError(Metric):
 
     name = "wape"
     equals = "scikit-learn's mean_absolute_error over the mean |truth|"
+    is_fraction = True
     higher_is_better = False
     unbounded = True
 

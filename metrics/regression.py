@@ -5,13 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.kinds import NUMBER, Kind
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.metrics.base.kinds import NUMBER, Invalid, Kind
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.uncertainty import Uncertainty
 
 _PAIR = {"reference": NUMBER, "prediction": NUMBER}
 
@@ -54,6 +52,7 @@ class MeanSquaredError(Metric):
 
     name = "mse"
     equals = "scikit-learn's mean_squared_error"
+    is_fraction = False
     higher_is_better = False
     unbounded = True
 
@@ -105,6 +104,7 @@ class RSquared(Metric):
 
     name = "r2"
     equals = "scikit-learn's r2_score"
+    is_fraction = True
     unbounded = True
 
     def statistic(self) -> Statistic:
@@ -118,12 +118,11 @@ class RSquared(Metric):
         return "the reference is constant" if constant else super().why_undefined(totals)
 
 
-class Pearson(Metric):
+class Pearson(Metric, Uncertainty):
     """Pearson's correlation: how nearly prediction and truth lie on a straight line."""
 
     name = "pearson"
     equals = "SciPy's pearsonr"
-    ignores_scale = True
 
     def statistic(self) -> Statistic:
         return Spread()
@@ -139,3 +138,6 @@ class Pearson(Metric):
             if spread == 0:
                 return f"the {name} is constant"
         return super().why_undefined(totals)
+
+    def ignores_scale(self) -> bool:
+        return True

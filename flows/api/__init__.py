@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from saiten.flows.api.scoring import score as score
     from saiten.flows.api.stored import history as history
     from saiten.flows.api.stored import load as load
-    from saiten.metrics.base.errors import InputError as InputError
-    from saiten.metrics.base.errors import RunError as RunError
-    from saiten.metrics.base.errors import SaitenError as SaitenError
+    from saiten.infra.errors import InputError as InputError
+    from saiten.infra.errors import RunError as RunError
+    from saiten.infra.errors import SaitenError as SaitenError
     from saiten.tasks.result import Result as Result
 
     __version__: str
@@ -28,7 +28,8 @@ if not TYPE_CHECKING:
             return import_module("importlib.metadata").version("saiten")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"saiten.{_HOMES.get(name, 'metrics')}"), name)
+        globals()[name] = getattr(import_module(f"saiten.{_HOMES.get(name, 'metrics')}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*globals(), *__all__]
+        return sorted({*globals(), *__all__})

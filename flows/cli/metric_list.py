@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from saiten.flows.report.goals import Goal
+from saiten.flows.report.overview import Goal
 from saiten.flows.report.tables import Table
+from saiten.infra.errors import InputError
 from saiten.metrics import registry
-from saiten.metrics.base.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.means.direction import ColumnSummary
 from saiten.metrics.registry import format_options
@@ -25,19 +25,19 @@ def overview() -> Table:
         except InputError as error:  # one broken package must not hide the rest
             summary = str(error)
         rows.append([name, " ".join(summary.split())])
-    return Table(["metric", "what it measures"], rows)
+    return Table(["metric", "what it measures"], rows, numeric=[False, False])
 
 
-def describe(typed: str) -> str:
+def describe(name: str) -> str:
     names = registry.names()
-    kind = registry.find(f"{typed}@K" if typed not in names and f"{typed}@K" in names else typed)
-    common = (field.alias or name for name, field in CommonOptions.model_fields.items())
+    kind = registry.find(f"{name}@K" if name not in names and f"{name}@K" in names else name)
+    common = (field.alias or key for key, field in CommonOptions.model_fields.items())
     higher_is_better = None if issubclass(kind, ColumnSummary) else kind.higher_is_better
     facts = {
         "Better": str(Goal(higher_is_better, kind.best_value)).removesuffix(" is better"),
         **_needs(kind),
         "Options": "\n         ".join(_option(*item) for item in kind.model_fields.items()),
-        "Also": " ".join(f"{name}=" for name in common if name not in kind.model_fields),
+        "Also": " ".join(f"{option}=" for option in common if option not in kind.model_fields),
         "Equals": kind.equals,
     }
     lines = [f"{heading + ':':9}{fact}" for heading, fact in facts.items() if fact]

@@ -1,12 +1,53 @@
-"""The tables of systems, comparisons and slices, each cut to the lines that matter most."""
+"""The report's tables of systems, comparisons and slices, cut to the lines that matter most."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from saiten.flows.report.axis import Axis
 from saiten.flows.report.overview import Entry, Overview, grouped
 
 SYSTEMS, SLICES, SLICE_COLUMNS, CHANGED_SLICES, FINDINGS = 40, 25, 8, 12, 40
+"""The most lines or columns that a table shows."""
+_MARGIN = 0.04
+"""The share of an axis that stays empty at each end."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps values to positions along a plot, and chooses round numbers to mark."""
+
+    low: float
+    high: float
+
+    @staticmethod
+    def around(values: Iterable[float | None]) -> "Axis":
+        known = [value for value in values if value is not None] or [0.0]
+        low, high = min(known), max(known)
+        margin = high * _MARGIN - low * _MARGIN
+        if margin <= 1e-10 * max(abs(low), abs(high), 1e-290):
+            margin = max(abs(low) * _MARGIN, 0.01)
+        return Axis(low - margin, high + margin)
+
+    def share(self, value: float) -> float:
+        """0 at the low end and 1 at the high end."""
+        return (value - self.low) / (self.high - self.low)
+
+    def percent(self, value: float) -> str:
+        return f"{100 * self.share(value):.1f}%"
+
+    def ticks(self, most: int = 6) -> list[tuple[float, str]]:
+        """Multiples of 1, 2 or 5 times a power of ten, with their labels.
+
+        >>> [label for _, label in Axis(0.283, 0.345).ticks()]
+        ['0.30', '0.32', '0.34']
+        """
+        rough = (self.high - self.low) / most
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power >= rough)
+        decimals = -math.floor(math.log10(step) + 1e-9)
+        style = f",.{max(decimals, 0)}f" if abs(decimals) < 7 else ".4g"
+        steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        return [(count * step, f"{count * step:{style}}".replace("-", "−")) for count in steps]
 
 
 @dataclass(frozen=True)
@@ -31,7 +72,7 @@ class SliceTable:
     columns: Sequence[str]
     rows: Mapping[str | None, Sequence[Entry | None]]
     axis: Axis
-    """Of the merits."""
+    """Spans the entries' merits, which give the cells their colour."""
     left_out: int
     systems_left_out: int
 
@@ -44,7 +85,7 @@ def systems(overview: Overview) -> Iterator[Panel]:
     for metric, entries in overview.standings.items():
         kept = sorted(entries, key=lambda each: (not each.failed, -each.merit))[:SYSTEMS]
         kept.sort(key=lambda each: -each.merit)
-        yield Panel(metric, kept, _of_scores(kept), len(entries) - len(kept))
+        yield Panel(metric, kept, _axis_of_scores(kept), len(entries) - len(kept))
 
 
 def comparisons(overview: Overview) -> Iterator[Panel]:
@@ -52,9 +93,11 @@ def comparisons(overview: Overview) -> Iterator[Panel]:
     compared = (entry for entry in overview.entries if entry.comparison)
     for metric, entries in grouped(compared, lambda each: each.score.metric).items():
         entries.sort(key=lambda each: (not each.failed, each.change != "worse", each.gain))
-        whole = [each for each in entries if not each.score.slice]
-        parts = [f for f in entries if f.score.slice and (len(whole) == 1 or f.change or f.failed)]
-        kept = sorted(whole[:SYSTEMS], key=lambda each: -each.gain) + parts[:CHANGED_SLICES]
+        overall = [each for each in entries if not each.score.slice]
+        parts = [
+            e for e in entries if e.score.slice and (len(overall) == 1 or e.change or e.failed)
+        ]
+        kept = sorted(overall[:SYSTEMS], key=lambda each: -each.gain) + parts[:CHANGED_SLICES]
         ends = [(c.delta, c.ci_low, c.ci_high) for each in kept if (c := each.comparison)]
         axis = Axis.around([0, *(end for three in ends for end in three)])
         yield Panel(metric, kept, axis, len(entries) - len(kept))
@@ -69,13 +112,13 @@ def slices(overview: Overview) -> Iterator[Panel | SliceTable]:
             yield _grid(metric, slicing, entries, overview.systems_by_concern)
         else:
             kept = sorted(entries, key=lambda each: each.concern)[:SLICES]
-            axis = _of_scores(kept, overall[metric])
+            axis = _axis_of_scores(kept, overall[metric])
             yield Panel(metric, kept, axis, len(entries) - len(kept), slicing, overall[metric])
 
 
 def slice_values(entry: Entry) -> str:
-    spelled = {None: "null", "": '""'}
-    return " × ".join(spelled.get(value) or str(value) for value in entry.score.slice.values())
+    names = {None: "null", "": '""'}
+    return " × ".join(names.get(value) or str(value) for value in entry.score.slice.values())
 
 
 def _grid(
@@ -84,10 +127,10 @@ def _grid(
     by_slice = list(grouped(entries, lambda each: tuple(each.score.slice.values())).values())
     columns = by_slice
     if len(columns) > SLICE_COLUMNS:
-        columns = sorted(columns, key=lambda some: min(f.concern for f in some))[:SLICE_COLUMNS]
+        columns = sorted(columns, key=lambda some: min(e.concern for e in some))[:SLICE_COLUMNS]
     cells = [{entry.score.system: entry for entry in column} for column in columns]
     rows = {system: [column.get(system) for column in cells] for system in names[:SYSTEMS]}
-    merits = (f.merit for row in rows.values() for f in row if f and f.score.value is not None)
+    merits = (e.merit for row in rows.values() for e in row if e and e.score.value is not None)
     return SliceTable(
         metric,
         slicing,
@@ -99,6 +142,6 @@ def _grid(
     )
 
 
-def _of_scores(entries: Sequence[Entry], *more: float | None) -> Axis:
+def _axis_of_scores(entries: Sequence[Entry], *more: float | None) -> Axis:
     scores = [entry.score for entry in entries]
     return Axis.around([*more, *(end for s in scores for end in (s.value, s.ci_low, s.ci_high))])

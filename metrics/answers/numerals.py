@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
+import polars as pl
 import pyarrow as pa
-
-from saiten.metrics.base import lazy_polars as pl
 
 EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 """Under it, sums and products of decimals are never rounded."""
@@ -223,6 +222,10 @@ def _numbers_from_the_end(line: str) -> Iterator[re.Match[str]]:
     yield from reversed(_numbers_in(line, start))
     if start:
         yield from (number for number in reversed(_numbers_in(line)) if number.start() < start)
+
+
+def _numbers_in(text: str, start: int = 0) -> list[re.Match[str]]:
+    return [number for number in _NUMBER.finditer(text, start) if not number["other"]]
 
 
 def _numbers_in(text: str, start: int = 0) -> list[re.Match[str]]:

@@ -1,4 +1,4 @@
-"""A metric is a statistic and a formula."""
+"""A metric is a statistic and a formula, which turns the statistic's totals into a score."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
@@ -9,18 +9,42 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.executor import ANYWHERE, Placement
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.step import Options
-from saiten.metrics.base.structure import Structure
-from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.infra.executor import ANYWHERE, Placement
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
+from saiten.metrics.base.sums import PRODUCTS, scatter
 
 Value = TypeVar("Value", float, Array)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A statistic's columns, summed over some rows.
+
+    A column's axes are: the leading axis, if any (replicates, or single rows); the key, if the
+    statistic has keys; and those that one entry has. Index from the end, with `...`.
+    """
+
+    rows: Array
+    """How many rows, or their total weight in a weighted run."""
+    columns: Mapping[str, Array]
+    keys: Mapping[str, pa.Array] = field(default_factory=dict)
+    """The sorted combinations along the key axis. Some may have no rows in a replicate."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What an order statistic found out about the group. `value` does not get these."""
+    separate: bool = False
+    """Whether the leading axis runs over different corpora, and not over resamples of one."""
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def mean(self, name: str) -> Array:
+        return self.columns[name] / self.rows
+
+    def scatter(self) -> Array:
+        """`[..., i, j]` is the sum of (xᵢ − mean xᵢ)(xⱼ − mean xⱼ) over `Rows.moments`."""
+        return scatter(self.columns[PRODUCTS])
 
 
 @dataclass(frozen=True)
@@ -53,8 +77,8 @@ class Metric(Options):
     higher_is_better: ClassVar[bool] = True
     best_value: ClassVar[float | None] = None
     """For a metric that is best at one value, and worse on either side of it."""
-    ignores_scale: ClassVar[bool] = False
-    """Whether shifting or scaling a variable of `Rows.moments` leaves the value as it is."""
+    is_fraction: ClassVar[bool | None] = None
+    """Whether `--percent` shows the value times 100. By default it does if all lie within ±1."""
     is_share: ClassVar[bool] = False
     """Whether the value is a share of successes, from 0 to 1. Wilson's interval needs that."""
     unbounded: ClassVar[bool] = False
@@ -79,10 +103,10 @@ class Metric(Options):
 
     @abstractmethod
     def value(self, totals: Totals) -> Array:
-        """The score for each place on the leading axis, from float64 totals. NaN is undefined."""
+        """The score at each index of the leading axis, from float64 totals. NaN is undefined."""
 
     def per_row(self, totals: Totals) -> Array:
-        """Like `value`, where each place on the leading axis is a single row."""
+        """Like `value`, where the leading axis runs over single rows."""
         return self.value(totals)
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
@@ -106,31 +130,6 @@ class Metric(Options):
     def share_column(self) -> str | None:
         """The column whose mean is the value, if its 1s and 0s mean success and failure."""
         return "score" if self.is_share else None
-
-    def structure(self, totals: Totals) -> Structure | None:
-        """What the value is made of, where that gives a better interval than resampling alone."""
-        return None
-
-    def own_interval(self, totals: Totals) -> tuple[float, float, str] | None:
-        """The 95% bounds for independent rows and their method, where a formula is the standard."""
-        return None
-
-    def skipped_bounds(self, totals: Totals, skipped: float) -> tuple[float, float] | None:
-        """The lowest and highest value if the skipped rows had been scored, where their absence
-        may hide a fall, as a judge's failures may. `skipped` is in the units of `totals.rows`."""
-        return None
-
-    def exchangeable(self) -> bool:
-        """Whether equally good systems give sums that are alike, which a permutation test needs."""
-        return True
-
-    def condensed(self, sums: Sums) -> Sums:
-        """As `Statistic.condensed`."""
-        return self.statistic().condensed(sums)
-
-    def why_no_interval(self, totals: Totals) -> str | None:
-        """A reason, if resampling these rows would mislead. They then get no p-value either."""
-        return None
 
     def conventions(self) -> Mapping[str, Any]:
         """Everything that can change the value, for the signature."""

@@ -7,13 +7,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.corpus_pass import CorpusPass
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.infra.errors import InputError
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.captions.frequencies import DocumentFrequencies
 from saiten.metrics.captions.saved import SavedFrequencies
 from saiten.metrics.captions.vectors import ORDER, cosines, ngrams
@@ -33,9 +30,12 @@ class TfidfSimilarity(TextStatistic):
         return f"tfidf/{self.version}/{self.corpus_pass.identity()}"
 
     def measure(self, batch: Batch) -> Rows:
-        pairs, found = self.pairs(batch), batch.corpus_pass(self.corpus_pass)
-        assert found is not None  # only a corpus without rows has no frequencies
-        frequencies, sizes = found.repeated.of_partition(batch.partition), found.corpus_sizes(batch)
+        pairs, counted = self.pairs(batch), batch.corpus_pass(self.corpus_pass)
+        assert counted is not None  # only a corpus without rows has no frequencies
+        frequencies, sizes = (
+            counted.repeated.of_partition(batch.partition),
+            counted.corpus_sizes(batch),
+        )
         clipped, plain = sums = np.zeros((2, len(pairs.reference_lengths)))
         for grams in ngrams(pairs, self.corpus_pass.salts(batch)):
             weights = np.repeat(np.log(sizes), grams.per_row) - frequencies.logarithms(grams.keys)
@@ -44,7 +44,7 @@ class TfidfSimilarity(TextStatistic):
         excess = pairs.spread(bigrams[: len(pairs)]) - bigrams[len(pairs) :]
         by_reference = {"d": clipped * np.exp(-(excess**2) / (2 * _SIGMA**2)), "plain": plain}
         scale = _SCALE / ORDER / np.diff(pairs.references)
-        scale[found.are_weightless(batch)] = np.nan
+        scale[counted.are_weightless(batch)] = np.nan
         return Rows(
             {name: scale * pairs.reduce(np.add, each) for name, each in by_reference.items()}
         )
@@ -60,6 +60,7 @@ class Cider(Metric):
 
     name = "cider"
     equals = "pycocoevalcap"
+    is_fraction = False
 
     variant: Literal["d", "plain"] = Field(
         "d", description="CIDEr-D, which papers report, clips counts and penalises length."

@@ -7,19 +7,17 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.infra.errors import InputError
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.captions.alignment import Alignment
 from saiten.metrics.captions.meteor15.statistic import WeightedMatches, meteor_parts, meteor_score
 from saiten.metrics.text.porter import stem
 from saiten.metrics.text.statistic import TextStatistic
 from saiten.metrics.text.tokenizers import FOR_LANGUAGE, Tokenizer
 from saiten.metrics.text.tokens import Pairs, Tokens
-from saiten.metrics.wordnet import wordnet
+from saiten.metrics.wordnet.lexicon import wordnet
 
 _ALPHA, _BETA, _GAMMA = 0.9, 3, 0.5
 _NLTK_ONLY = {"synonyms", "stages"}

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
-from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.metric import Context
+from saiten.infra.buffers import Array, to_numpy
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion
 from saiten.metrics.classification.labels import DecisionMetric

@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.cells import constant
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.structure import CalibrationBins
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array, to_numpy
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.sums import constant
+from saiten.metrics.base.uncertainty import CalibrationBins, Uncertainty
 from saiten.metrics.classification.kinds import places_in
 from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 
@@ -61,7 +60,7 @@ class Reliability(ProbabilityStatistic):
         return Rows({**columns, "observed": observed}, keys, facts=self.facts(batch))
 
 
-class ExpectedCalibrationError(ProbabilityMetric):
+class ExpectedCalibrationError(ProbabilityMetric, Uncertainty):
     """Expected calibration error: the mean, by rows, of each bin's |mean probability − outcome|.
 
     Bins have equal widths and are closed below. The probability is the positive class's or, with
@@ -102,6 +101,7 @@ class Calibration(ProbabilityMetric):
 
     name = "calibration"
     equals = "its definition"
+    is_fraction = False
     best_value = 1.0
 
     def statistic(self) -> Statistic:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     is_text,
@@ -16,8 +16,8 @@ from saiten.metrics.base.buffers import (
     plain,
     to_numpy,
 )
-from saiten.metrics.base.kinds import NUMBER, Column, Kind, as_floats
-from saiten.metrics.base.problems import Invalid
+from saiten.infra.parsing import as_floats
+from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind
 from saiten.metrics.classification.names import (
     DIGITS,
     MISSING,

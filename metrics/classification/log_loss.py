@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.classification.kinds import places_in
 from saiten.metrics.classification.probabilities import ProbabilityMetric, ProbabilityStatistic
 
@@ -34,6 +33,7 @@ class LogLoss(ProbabilityMetric):
 
     name = "log_loss"
     equals = "scikit-learn's log_loss"
+    is_fraction = False
     higher_is_better = False
     unbounded = True
 

@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.totals import Totals
+from saiten.infra.errors import InputError
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.judge.access import require_plain, require_variable_name
 from saiten.metrics.judge.requests import Connection
 from saiten.metrics.judge.rubrics import WITH_QUESTION, Rubric, placeholders, read_rubric
@@ -80,9 +79,9 @@ class JudgedMetric(MeanOfRatings):
         return low, high
 
     def conventions(self) -> Mapping[str, Any]:
-        own = f"custom-{hashlib.sha256(self.rubric.encode()).hexdigest()[:12]}"
+        custom = f"custom-{hashlib.sha256(self.rubric.encode()).hexdigest()[:12]}"
         options = {**super().conventions()}
-        options["rubric"] = self.rubric if self.rubric in self.rubrics else own
+        options["rubric"] = self.rubric if self.rubric in self.rubrics else custom
         # Stored signatures have these last, and are compared as text.
         last = {name: options.pop(name) for name in ("max_tokens", "human") if name in options}
         return options | last

@@ -10,10 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import to_numpy
-from saiten.metrics.base.errors import InputError, suggest
-from saiten.metrics.base.kinds import TEXT, TEXTS, Anything, Column, Kind
-from saiten.metrics.base.problems import Invalid
+from saiten.infra.buffers import to_numpy
+from saiten.infra.errors import InputError, suggest
+from saiten.metrics.base.kinds import TEXT, TEXTS, Anything, Column, Invalid, Kind
 from saiten.metrics.judge.scales import RatingScale, WinnerScale
 
 RATING_RUBRICS = {
@@ -141,7 +140,7 @@ class QuotedOrNull(Quoted):
 
 
 def _spelled(cells: list[Any]) -> pa.Array:
-    def spell(cell: Any) -> str:
+    def as_text(cell: Any) -> str:
         return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
 
-    return pa.array(map(spell, cells), pa.large_string())
+    return pa.array(map(as_text, cells), pa.large_string())

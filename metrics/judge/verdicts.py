@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
-from saiten.metrics.base.executor import Store
-from saiten.metrics.judge.completions import may_be_cut
+from saiten.infra.executor import Store
+from saiten.metrics.judge.responses import may_be_cut
 
 Request: TypeAlias = dict[str, Any]
 """The body of a chat completion request."""

@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from pydantic import Field
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, is_text, to_numpy
-from saiten.metrics.base.kinds import Column, Kind, Number
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array, is_text, to_numpy
+from saiten.metrics.base.kinds import Column, Invalid, Kind, Number
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.means.ppi import PredictionPowered, label_columns
 
 MIN_LABELS = 30
@@ -65,7 +63,7 @@ class Ratings(Statistic):
         return Rows(columns, unweighted=frozenset(["label_count"]))
 
 
-class MeanOfRatings(Metric):
+class MeanOfRatings(Metric, Uncertainty):
     """The mean `score` of a `Ratings` statistic or, with labels, its PPI++ estimate."""
 
     human: str | None = Field(

@@ -2,11 +2,9 @@
 
 from typing import Self
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.metric import Context
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Context, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
 
@@ -34,7 +32,7 @@ class EmbeddingSimilarity(EncoderMetric):
 
 class Cosines(EncoderStatistic):
     def measure(self, batch: Batch) -> Rows:
+        from saiten.metrics.models.comparing import cosine
         from saiten.metrics.models.encoders import SentenceEncoder, load
-        from saiten.metrics.models.matching import cosine
 
         return self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine, ["cosine"])

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.structure import ClassShares
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 from saiten.metrics.classification.counts import class_counts, describe, labels_in
 from saiten.metrics.classification.options import slashed
 from saiten.metrics.classification.scored import ScoreMetric
@@ -14,7 +14,7 @@ from saiten.metrics.ranks.one_vs_rest import too_rare
 from saiten.metrics.ranks.thresholds import TunedDecisions
 
 
-class BestF1(ScoreMetric):
+class BestF1(ScoreMetric, Uncertainty):
     """The highest F1 that thresholds on the scores give.
 
     The search is exact for two classes (the F1 of the second, or of `positive=`) and for lists
@@ -49,12 +49,15 @@ class BestF1(ScoreMetric):
         figures = describe(totals, facts.pop("labels"))
         if "positive" not in totals.keys:
             return {**facts, "apply": f"f1:{option}", **figures}
-        [(positive, own)], [threshold] = figures["per_class"].items(), facts.pop("thresholds")
+        [(positive, of_positive)], [threshold] = (
+            figures["per_class"].items(),
+            facts.pop("thresholds"),
+        )
         return {
             "threshold": threshold,
             "positive": positive,
             "apply": f"f1:positive={positive},{option}",
-            **{name: own[name] for name in ("precision", "recall")},
+            **{name: of_positive[name] for name in ("precision", "recall")},
             **facts,
         }
 

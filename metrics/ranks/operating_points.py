@@ -8,15 +8,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.ordered import Ordering, Records, Reduced
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.sorted_range import SortedRange
-from saiten.metrics.base.statistic import Rows
+from saiten.infra.buffers import Array, to_numpy
+from saiten.infra.errors import InputError
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.ordered import Ordering, Records, Reduced, ScoredRows, SortedRange
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.ranks import grid
 from saiten.metrics.ranks.one_vs_rest import OneVsRest, class_sizes, too_rare
@@ -25,7 +23,7 @@ Rate = Literal["recall", "precision", "fpr"]
 _ROUNDING = 1e-12
 
 
-class OperatingPoint(ScoreMetric):
+class OperatingPoint(ScoreMetric, Uncertainty):
     bounded: ClassVar[Rate]
     is_share = True
 
@@ -151,17 +149,19 @@ class Thresholds(OneVsRest):
     def _best(self, order: Ordering) -> Array:
         """For each series: the best value, its highest threshold, rows claimed and hits."""
         best = np.full((4, order.totals.shape[-1]), -np.inf)
-        places = order.by_range(np.arange(best.shape[1]))
-        for series, own in zip(places, order.map("Tuning", self._best_in_range), strict=True):
-            best[:, series] = np.where(own[0] >= best[0, series] - _ROUNDING, own, best[:, series])
+        indices = order.by_range(np.arange(best.shape[1]))
+        for series, in_range in zip(indices, order.map("Tuning", self._best_in_range), strict=True):
+            best[:, series] = np.where(
+                in_range[0] >= best[0, series] - _ROUNDING, in_range, best[:, series]
+            )
         return best
 
     def _best_in_range(self, runs: SortedRange) -> Array:
         claimed, hits = runs.reached
         values = self.objective(claimed, hits, *runs.totals[:, 0, runs.series])
         highest = np.maximum.reduceat(values, runs.bounds[:-1])[runs.series]
-        places = np.where(values >= highest - _ROUNDING, np.arange(len(values)), 0)
-        last = np.maximum.reduceat(places, runs.bounds[:-1])
+        indices = np.where(values >= highest - _ROUNDING, np.arange(len(values)), 0)
+        last = np.maximum.reduceat(indices, runs.bounds[:-1])
         return np.stack([values, runs.at_runs(runs.entries.scores) + 0.0, claimed, hits])[:, last]
 
 

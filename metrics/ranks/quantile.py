@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced
-from saiten.metrics.base.score_table import ScoredRows
-from saiten.metrics.base.statistic import Rows, Statistic
+from saiten.metrics.base.metric import Totals
+from saiten.metrics.base.ordered import OrderStatistic, Records, Reduced, ScoredRows
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.sums import Sums
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.means.direction import ColumnSummary, flag_facts
 from saiten.metrics.means.human import NumberOrBoolean
 from saiten.metrics.ranks import grid
@@ -23,7 +22,7 @@ _TAIL_ROWS = 5
 """With fewer rows beyond the quantile, the sample may well not reach the true one."""
 
 
-class Quantile(ColumnSummary):
+class Quantile(ColumnSummary, Uncertainty):
     """The least value of a column that has a share `q` of the rows at or below it.
 
     It is exact, and always one of the values: the median of 1, 2, 3 and 4 is 2.
@@ -31,6 +30,7 @@ class Quantile(ColumnSummary):
 
     name = "quantile"
     equals = 'NumPy\'s quantile with method="inverted_cdf"'
+    is_fraction = False
 
     of: str = Field("prediction", description="The column: numbers, or true and false.")
     q: float = Field(0.5, ge=0, le=1)
@@ -42,8 +42,8 @@ class Quantile(ColumnSummary):
         up_to = np.cumsum(totals["count"], axis=-1)
         total = up_to[..., -1:]
         # Fractional weights add up with rounding errors, which must not decide a tie.
-        whole = (np.round(up_to) == up_to).all(axis=-1, keepdims=True)
-        reached = (up_to >= self.q * total * np.where(whole, 1, 1 - 1e-12)) & (up_to > 0)
+        integral = (np.round(up_to) == up_to).all(axis=-1, keepdims=True)
+        reached = (up_to >= self.q * total * np.where(integral, 1, 1 - 1e-12)) & (up_to > 0)
         values = to_numpy(totals.keys["up_to"])[reached.argmax(axis=-1)]
         return np.where(reached.any(axis=-1), values, np.nan)
 

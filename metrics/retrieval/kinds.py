@@ -5,11 +5,11 @@ one query only.
 """
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base import lazy_polars as pl
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     is_number,
@@ -20,16 +20,16 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.hashing import hash_rows
-from saiten.metrics.base.kinds import Column, Kind, as_floats, as_lists
-from saiten.metrics.base.problems import Invalid
+from saiten.infra.hashing import hash_rows
+from saiten.infra.parsing import as_floats
+from saiten.metrics.base.kinds import Column, Invalid, Kind, as_lists
 
 # Polars and pandas show an Arrow map as a list of keys and values.
 _GRADED_FIELDS = (("id", "grade"), ("key", "value"))
 
 
 class Ranking(Kind):
-    """A list of hashed ids, best first. Null is read as empty, and a null id keeps its place."""
+    """A list of hashed ids, best first. Null is read as empty, and a null id keeps its rank."""
 
     description = "a list of ids, or ids separated by spaces"
     plural = True
@@ -173,7 +173,7 @@ def _may_be_floats(ids: pa.Array) -> bool:
 
 
 def _fractions(name: str, ids: pa.Array, offsets: Array) -> list[Invalid]:
-    """Floats are ids only while they are whole, and small enough not to have been rounded."""
+    """Floats are ids only while they are integers, and small enough not to have been rounded."""
     if not pa.types.is_floating(ids.type):
         return []
     numbers = to_numpy(ids)

@@ -7,15 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
+from saiten.infra.buffers import Array
 from saiten.metrics.base.facts import Fact
-from saiten.metrics.base.kinds import Kind
-from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.step import Options
-from saiten.metrics.base.totals import Totals
+from saiten.metrics.base.kinds import Invalid, Kind
+from saiten.metrics.base.metric import Metric, Totals
+from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
 from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING
 from saiten.metrics.retrieval.matching import Queries, Ranked, match
 
@@ -38,7 +34,7 @@ class QueryMean(Metric):
 
     def hits(self, queries: Queries) -> Ranked:
         """The relevant documents in the top K."""
-        return queries.found.top(self.k).at_least(self.min_grade)
+        return queries.retrieved.top(self.k).at_least(self.min_grade)
 
     def relevant(self, queries: Queries) -> Array:
         """How many relevant documents each query has."""
@@ -79,7 +75,7 @@ class QueryScores(Statistic):
             ("option", warning): len(batch) for warning in self.metric.warnings()
         }
         facts["unjudged"] = int(np.count_nonzero(queries.unjudged))
-        facts["no_match"] = int(np.count_nonzero(queries.found.count() == 0))
+        facts["no_match"] = int(np.count_nonzero(queries.retrieved.count() == 0))
         skips = self.metric.no_relevant == "skip"
         skipped = self.metric.relevant(queries) == 0 if skips else queries.unjudged
         return Rows({"score": scores}, skipped=skipped, facts=facts)

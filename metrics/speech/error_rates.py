@@ -6,11 +6,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.errors import InputError
-from saiten.metrics.base.metric import Context
+from saiten.infra.buffers import Array
+from saiten.infra.errors import InputError
+from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.totals import Totals
 from saiten.metrics.speech.edits import EDITS, Edits, NormalizedEdits
 from saiten.metrics.speech.whisper import TranscriptNormalizer
 from saiten.metrics.text.cleaning import VerbatimMetric, literal_option
@@ -77,6 +76,7 @@ class WordErrorRate(ErrorRate):
 
     name = "wer"
     equals = "jiwer"
+    is_fraction = True
 
     tokenize: Literal["none", "zh", "ja-mecab"] = Field(
         "none", description="none splits at white space. --language ja and zh choose their own."
@@ -100,6 +100,7 @@ class CharacterErrorRate(ErrorRate):
 
     name = "cer"
     equals = "jiwer"
+    is_fraction = True
 
     ignore_spaces: bool | Literal["auto"] = Field(
         "auto",

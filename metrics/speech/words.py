@@ -10,13 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, offsets_of, text_buffers, to_numpy
-from saiten.metrics.base.jit import inlined, kernel
-from saiten.metrics.text.bits import ONE, count_ones
+from saiten.infra.buffers import Array, offsets_of, text_buffers, to_numpy
+from saiten.infra.jit import inlined, kernel
+from saiten.metrics.text.bits import ONE, count_ones, octet_at, uncounted
 from saiten.metrics.text.cleaning import respaced
-from saiten.metrics.text.memory import octet_at, uncounted
-from saiten.metrics.text.numbering import number_words
-from saiten.metrics.text.tokens import Pairs, copy_spans
+from saiten.metrics.text.tokens import Pairs, copy_spans, number_words
 from saiten.metrics.text.unicode import WHITE_SPACE, rewrite
 
 _SPACE = ord(" ")

@@ -7,14 +7,11 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.step import Extra
-from saiten.metrics.spice.graph import Proposition, SceneGraph
-from saiten.metrics.spice.matching import match
+from saiten.infra.buffers import Array
+from saiten.infra.platforms import Extra
+from saiten.metrics.base.kinds import TEXT, TEXTS, Invalid, Kind
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.spice.graph import Proposition, SceneGraph, match
 from saiten.metrics.spice.notation import Fact, read_graph, write_fact
 from saiten.metrics.spice.parser import SPACY, Parser
 from saiten.metrics.spice.vocabulary import COLORS, COUNTS, SIZES
@@ -54,9 +51,9 @@ class _Overlap:
         pairs = match(self.predicted, self.true)
         hits = set(pairs.values())
         shown = {
-            "matched": [parts for place, parts in enumerate(self.predicted) if place in hits],
-            "extra": [parts for place, parts in enumerate(self.predicted) if place not in hits],
-            "missed": [parts for place, parts in enumerate(self.true) if place not in pairs],
+            "matched": [parts for index, parts in enumerate(self.predicted) if index in hits],
+            "extra": [parts for index, parts in enumerate(self.predicted) if index not in hits],
+            "missed": [parts for index, parts in enumerate(self.true) if index not in pairs],
         }
         return {
             name: [write_fact(tuple(map(str, parts))) for parts in propositions]

@@ -8,11 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array
-from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.base.statistic import Rows, Statistic
-from saiten.metrics.base.totals import Totals
+from saiten.infra.buffers import Array
+from saiten.metrics.base.metric import Context, Metric, Totals
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.text.cleaning import respaced
 from saiten.metrics.text.shifts import EDITS, count_shifted_edits
 from saiten.metrics.text.statistic import TextStatistic, pair_up, reference_count
@@ -85,6 +83,7 @@ class TranslationEditRate(Metric):
 
     name = "ter"
     equals = "sacreBLEU / 100"
+    is_fraction = True
     higher_is_better = False
     unbounded = True
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from saiten.infra.errors import InputError, explain
 from saiten.metrics import registry
-from saiten.metrics.base.errors import InputError, explain
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.step import Options
+from saiten.metrics.base.statistic import Options
 
 
 class CommonOptions(Options):

@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.per_value import PerValue
 from saiten.metrics.registry import format_options
+from saiten.tasks.per_value import PerValue
 
 _DESCRIPTIVE = {"nrefs", "dictionary", "revision", "windowed"}
 """These describe the data or what was there all along, so either side may lack them."""
@@ -74,16 +74,16 @@ class Signature:
 
         `optional` are those that either may lack.
         """
-        own, their = self.fields, theirs.fields
+        our_fields, their_fields = self.fields, theirs.fields
 
         def differs(field: str) -> bool:
             if field == "read":
                 return bool(self.rewrites_not_open_to(theirs) or theirs.rewrites_not_open_to(self))
-            if field in own and field in their:
-                return own[field] != their[field]
+            if field in our_fields and field in their_fields:
+                return our_fields[field] != their_fields[field]
             return field not in _DESCRIPTIVE and field not in optional
 
-        return [field for field in own | their if differs(field)]
+        return [field for field in our_fields | their_fields if differs(field)]
 
     def is_like(self, theirs: "Signature", optional: Collection[str]) -> bool:
         return self.name == theirs.name and not self.differences(theirs, optional)
@@ -96,7 +96,7 @@ class SignedMetric:
     label: str
     metric: Metric
     signature: Signature
-    found: Collection[str]
+    measured_fields: Collection[str]
     """The fields that measuring has added to the signature."""
     facts: Facts
 
@@ -114,7 +114,7 @@ class SignedMetric:
 
         def is_optional(field: str, value: str) -> bool:
             # A judge's `question` is signed by measuring, but it changes scores.
-            if field in self.found and field != "question":
+            if field in self.measured_fields and field != "question":
                 return True
             keys = field, f"{ours.name}:{field}"
             effects = (fact for key in keys for fact in _EFFECTS.get(key, ()))
@@ -158,7 +158,7 @@ class SignedMetric:
     def _meaning_of_absent(self, option: str) -> object:
         """The option's value in a signature that lacks it."""
         if option == "question":
-            return "question" not in self.found
+            return "question" not in self.measured_fields
         return next(self._unsigned_values(option), type(self._bare).model_fields[option].default)
 
     def _unsigned_values(self, option: str) -> Iterator[object]:
@@ -188,17 +188,17 @@ def match_metrics(
     """By this run's labels: the stored label of each metric that was measured alike, and the
     stored signature of each that was measured in another way. `stored` is by label."""
     matched: dict[str, str] = {}
-    for own in ours:
-        for label in sorted(stored, key=own.label.__ne__):
-            if own.matches(stored[label]):
-                matched.setdefault(own.label, label)
+    for metric in ours:
+        for label in sorted(stored, key=metric.label.__ne__):
+            if metric.matches(stored[label]):
+                matched.setdefault(metric.label, label)
     unused = {label: theirs for label, theirs in stored.items() if label not in matched.values()}
     by_name = {theirs.name: theirs for theirs in unused.values()}
     changed = {}
-    for own in ours:
-        theirs = unused.get(own.label, by_name.get(own.signature.name))
-        if theirs and own.label not in matched:
-            changed[own.label] = theirs
+    for metric in ours:
+        theirs = unused.get(metric.label, by_name.get(metric.signature.name))
+        if theirs and metric.label not in matched:
+            changed[metric.label] = theirs
     return matched, changed
 
 

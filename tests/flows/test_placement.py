@@ -5,11 +5,11 @@ from contextlib import contextmanager
 import pytest
 
 from saiten.flows import placement
-from saiten.flows.planning import plan_run
-from saiten.infra.executors import clusters
-from saiten.metrics.base.devices import TRUST_VARIABLE
-from saiten.tasks.settings.executing import Executing
+from saiten.flows.run import plan_run
+from saiten.infra import dask
+from saiten.infra.gpus import TRUST_VARIABLE
 from saiten.tasks.settings.run import Settings
+from saiten.tasks.settings.sections import Executing
 from support.stack import pretend_gpus
 
 CORES = 4
@@ -25,13 +25,13 @@ def place(tmp_path, monkeypatch):
     def local_cluster(gpus, preload):
         yield started.extend(gpus)
 
-    monkeypatch.setattr(clusters, "local_cluster", local_cluster)
+    monkeypatch.setattr(dask, "local_cluster", local_cluster)
     monkeypatch.setattr(placement, "usable_cores", lambda: CORES)
 
     def place(metric, light, **more):
         settings = Settings.parse({"input": tmp_path / "in.jsonl", "metrics": metric, **more})
         run = plan_run(settings)
-        monkeypatch.setattr(type(run.dataset), "is_light", lambda *_: light)
+        monkeypatch.setattr(placement, "is_light", lambda *_: light)
         with placement.executor_for(run, settings.only(Executing)) as executor:
             return started or executor.threads
 

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from saiten.metrics.base.batch import Batch
-from saiten.metrics.base.buffers import Array, offsets_of
-from saiten.metrics.base.problems import Invalid
-from saiten.metrics.base.statistic import Rows
-from saiten.metrics.base.step import Extra
+from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.platforms import Extra
+from saiten.metrics.base.kinds import Invalid
+from saiten.metrics.base.statistic import Batch, Rows
 from saiten.metrics.captions.meteor15 import search, word_lists
 from saiten.metrics.captions.meteor15.matching import EXACT, look_up
 from saiten.metrics.captions.meteor15.normalizing import normalized
@@ -42,22 +41,22 @@ class WeightedMatches(TextStatistic):
             [word in common for word in tokens.words()], _FUNCTION_WORD, _CONTENT_WORD
         )
         texts = tokens.ids, tokens.offsets, pairs.references
-        found = search.align_all(*texts, look_up(tokens), weights)[rows:].T
+        aligned = search.align_all(*texts, look_up(tokens), weights)[rows:].T
         full = search.STAGE_WEIGHTS[EXACT] * np.diff(
             offsets_of(weights[tokens.ids])[tokens.offsets]
         )
         # A text that is matched whole, in one chunk, is not fragmented at all.
-        whole = (
-            found[search.COVERED]
+        complete = (
+            aligned[search.COVERED]
             == pairs.spread(pairs.prediction_lengths) + pairs.reference_lengths
         )
         counts = {
-            "prediction_matched": found[search.OWN_CREDIT],
+            "prediction_matched": aligned[search.PREDICTED_CREDIT],
             "prediction_weight": pairs.spread(full[:rows]),
-            "reference_matched": found[search.CREDIT],
+            "reference_matched": aligned[search.CREDIT],
             "reference_weight": full[rows:],
-            "matched_words": found[search.COVERED],
-            "chunks": found[search.CHUNKS] * ~(whole & (found[search.CHUNKS] == 1)),
+            "matched_words": aligned[search.COVERED],
+            "chunks": aligned[search.CHUNKS] * ~(complete & (aligned[search.CHUNKS] == 1)),
         }
         best = pairs.best(meteor_score(counts))
         return Rows({name: column[best] for name, column in counts.items()})
@@ -78,8 +77,8 @@ def meteor_score(counts: Mapping[str, Array]) -> Array:
     return _ratio(precision * recall, _ALPHA * precision + (1 - _ALPHA) * recall) * (1 - penalty)
 
 
-def _ratio(part: Array, whole: Array) -> Array:
-    return part / np.where(whole, whole, 1)
+def _ratio(part: Array, total: Array) -> Array:
+    return part / np.where(total, total, 1)
 
 
 def _normalized_pairs(batch: Batch, tokenizer: Tokenizer) -> Pairs:

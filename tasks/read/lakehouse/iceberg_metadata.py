@@ -12,10 +12,10 @@ from pyiceberg.catalog import load_catalog
 from pyiceberg.io import PY_IO_IMPL
 from pyiceberg.table.metadata import TableMetadataUtil
 
+from saiten.infra.errors import InputError
 from saiten.infra.storage import files
-from saiten.metrics.base.errors import InputError
-from saiten.tasks.read.lakehouse.detection import CATALOG, ICEBERG_METADATA
-from saiten.tasks.read.lakehouse.live_files import found, url_of
+from saiten.tasks.read.lakehouse.live_files import existing_file, url_of
+from saiten.tasks.read.lakehouse.snapshots import CATALOG, ICEBERG_METADATA
 
 _RENAMED_INTO_PLACE = re.compile(r"v\d+\.")
 """Where the file system is the catalog, giving a file such a name is the commit."""
@@ -135,7 +135,7 @@ def _name(url: str) -> str:
 
 
 def _content(url: str) -> bytes:
-    with found(url).open() as stream:
+    with existing_file(url).open() as stream:
         return stream.read()
 
 

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from saiten.metrics.base.buffers import Array, is_list, is_text, to_numpy
-from saiten.metrics.base.errors import InputError
+from saiten.infra.buffers import Array, is_list, is_text, to_numpy
+from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.classes import usual_width
 from saiten.metrics.classification.kinds import (
@@ -22,8 +22,7 @@ from saiten.metrics.classification.kinds import (
     where,
 )
 from saiten.metrics.classification.names import MISSING, among, in_order, is_integer
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import listed_labels
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of

@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, to_numpy
-from saiten.metrics.base.errors import InputError
+from saiten.infra.buffers import Array, to_numpy
+from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.models.bertscore import BertScore
 from saiten.metrics.models.defaults import MULTILINGUAL, full_name
 from saiten.metrics.models.neural import EncoderMetric
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from saiten.metrics.base.errors import RunError
+from saiten.infra.errors import RunError
 from saiten.metrics.base.facts import Facts
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Ruling
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
 
 # What servers add to a model's name: a date, as in gpt-4.1-2025-04-14 and gpt-4-0613, or a tag.

@@ -6,10 +6,10 @@ from typing import Self
 
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import is_list, is_text, list_buffers
-from saiten.metrics.base.errors import InputError
+from saiten.infra.buffers import is_list, is_text, list_buffers
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import private, quote, such_as
 from saiten.metrics.base.facts import MAX_FACTS, Facts
-from saiten.metrics.base.quoting import private, quote, such_as
 from saiten.metrics.classification.kinds import Scores, encode, names_of
 from saiten.metrics.classification.labels import Averaged
 from saiten.metrics.classification.names import (
@@ -28,8 +28,7 @@ from saiten.metrics.classification.spellings import (
     marks_no_value,
     spelling_key,
 )
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import (
     count_labels,

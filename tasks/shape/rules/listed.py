@@ -6,14 +6,13 @@ from typing import Self
 
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import is_text
+from saiten.infra.buffers import is_text
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.classification.kinds import Labels
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.read.formats.lists import texts_in
-from saiten.tasks.read.tables.spelled_lists import RULE, count_predicted_lists, lists_are_answers
+from saiten.tasks.read.stage import count_predicted_lists, lists_are_answers
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.printed import PrintedColumn
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
@@ -83,7 +82,7 @@ class ListedReferences(Rule):
     A column of nothing but lists of one is left to `PrintedColumn`.
     """
 
-    name = RULE
+    name = "lists"
     prediction: Input
     reference: Input
 
@@ -102,14 +101,14 @@ class ListedReferences(Rule):
                 if (items := texts_in(cell)) is None:
                     return Facts({"plain": 1})
                 others += len(items) != 1
-        predicted = count_predicted_lists(partition.values(self.prediction))
+        predicted = Facts({**count_predicted_lists(partition.values(self.prediction))})
         return Facts.merge([predicted, Facts({"not of one": others})])
 
     def refuted(self, facts: Facts, unseen_rows: int) -> bool:
         return facts["plain"] > 0
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
-        if facts["not of one"] and not lists_are_answers(facts, self.reference.quoted):
+        if facts["not of one"] and not lists_are_answers(facts.counts, self.reference.quoted):
             yield Ruling(
                 f"Column {self.reference.quoted} spells lists, whose items were read as the "
                 "references.",

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from saiten.metrics.base.buffers import is_list, is_text
-from saiten.metrics.base.errors import InputError
+from saiten.infra.buffers import is_list, is_text
+from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.classes import count_widths, usual_width
 from saiten.metrics.classification.kinds import Scores
@@ -20,8 +20,7 @@ from saiten.metrics.classification.names import (
 )
 from saiten.metrics.classification.options import LabelMetric
 from saiten.metrics.classification.positive import positive_of, stray_labels
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import (
     count_labels,

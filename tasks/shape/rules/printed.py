@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import (
+from saiten.infra.buffers import (
     Array,
     is_list,
     is_text,
@@ -19,13 +19,12 @@ from saiten.metrics.base.buffers import (
     text_buffers,
     to_numpy,
 )
-from saiten.metrics.base.errors import InputError
+from saiten.infra.errors import InputError
+from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Text, Texts
-from saiten.metrics.base.quoting import such_as
 from saiten.metrics.classification.kinds import Label
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.rulings import Rewrite, Ruling
+from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.read.formats.lists import parse_cell
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of, leaves

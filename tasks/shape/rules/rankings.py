@@ -8,21 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.metrics.base.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
-from saiten.metrics.base.errors import InputError
+from saiten.infra.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
+from saiten.infra.errors import InputError
+from saiten.infra.hashing import hash_rows
+from saiten.infra.parsing import as_floats
+from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import Fact, Facts
-from saiten.metrics.base.hashing import hash_rows
-from saiten.metrics.base.kinds import as_floats
-from saiten.metrics.base.quoting import such_as
 from saiten.metrics.retrieval.kinds import JUDGEMENTS, RANKING, graded_lists, id_lists
 from saiten.metrics.retrieval.matching import match
 from saiten.metrics.retrieval.query_mean import QueryMean
 from saiten.metrics.retrieval.ranking import Hit
-from saiten.tasks.plan.binding import Binding, Input
-from saiten.tasks.plan.layout import ROLES
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.plan.plan import Binding, Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
+from saiten.tasks.table import ROLES
 
 _NEARLY_ALL = 0.99
 _HIGHEST_GRADE = 5
@@ -123,7 +122,7 @@ class RespelledIds(Rule):
             return Facts()
         names = [name or "" for name in batch.systems.dictionary.to_pylist()]
         systems, queries = to_numpy(batch.systems.indices), batch.shared(match)
-        matched = queries.found.count() > 0
+        matched = queries.retrieved.count() > 0
         sizes = np.bincount(systems[matched], minlength=len(names))
         # A system with many matches here has many in all, so its other rows decide nothing.
         open_rows = ~matched & (queries.judged.count() > 0) & (sizes <= _MANY_MATCHES)[systems]

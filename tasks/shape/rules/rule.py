@@ -8,15 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from saiten.metrics.base.buffers import Array, is_list, list_buffers
-from saiten.metrics.base.errors import SaitenError
+from saiten.infra.buffers import Array, is_list, list_buffers
+from saiten.infra.errors import SaitenError
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.base.per_value import PerValue
-from saiten.tasks.plan.binding import Input
-from saiten.tasks.plan.plan import Plan
-from saiten.tasks.plan.rulings import Ruling
+from saiten.tasks.per_value import PerValue
+from saiten.tasks.plan.plan import Input, Plan, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 
 
@@ -34,6 +32,12 @@ class BoundMetric:
         """With the defaults that the run and earlier rulings have filled in."""
         metric = self.plan.metrics[self.label]
         return metric.metric if isinstance(metric, PerValue) else metric
+
+    def involves(self, classes: Sequence[type]) -> bool:
+        """Whether the metric, its statistic or the kind of an input is of any of these classes."""
+        statistic = self.plan.binding(self.label).statistic
+        parts = [self.metric, statistic, *statistic.inputs().values()]
+        return any(isinstance(part, tuple(classes)) for part in parts)
 
     def is_set(self, option: str) -> bool:
         """Whether the user gave this option."""

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from saiten.metrics import InputError
-from saiten.tasks.read.formats.dialect import Dialect
+from saiten.tasks.read.formats.delimited import Dialect
 from saiten.tasks.read.formats.streams import _as_utf8
 
 ROW = {"id": 1, "prediction": 'a "b"', "references": ["c", None], "log": {"n": [1.5, {}]}}
@@ -70,7 +70,7 @@ def test_arrow_and_the_strict_csv_module_agree_on_the_rows_that_pass(escape):
     dialect, chance, compared = Dialect(",", escape), random.Random(0), 0
     for _ in range(400):
         text = "".join(chance.choices('"",,a \\\n', k=chance.randint(2, 9))) + "\n"
-        rows, _ = dialect.cut(text.encode())
+        rows, _ = dialect.split(text.encode())
         expected = list(csv.reader(io.StringIO(rows.decode()), strict=True))
         if len(widths := set(map(len, expected))) == 1 and 0 not in widths:
             table = dialect.table(rows, widths.pop())

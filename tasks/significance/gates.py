@@ -1,0 +1,201 @@
+"""Decides whether each gate holds, and says why."""
+
+import math
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+from typing import NamedTuple
+
+from saiten.tasks.plan.gates import Gate
+from saiten.tasks.plan.plan import Plan
+from saiten.tasks.result import Comparison, GateResult, Score
+from saiten.tasks.significance.baselines import START_AFRESH, Baseline
+from saiten.tasks.significance.comparisons import Compared
+from saiten.tasks.significance.differences import Difference, SkippedRows
+from saiten.tasks.significance.distributions import SIGNIFICANCE, Z_95, holm
+from saiten.tasks.significance.scores import Estimates, group_of
+from saiten.tasks.slices import SliceKey
+
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_COUNTS = ("rows", "skipped")
+_Z_POWER, _Z_ONE_SIDED = map(NormalDist().inv_cdf, [0.8, 1 - SIGNIFICANCE])
+
+
+class GateOutcome(NamedTuple):
+    passed: bool
+    reason: str
+    tested: bool = True
+    detectable: float | None = None
+
+
+def apply_gates(
+    plan: Plan,
+    scores: Sequence[Score],
+    estimates: Estimates,
+    compared: Sequence[Compared],
+    baseline: Baseline,
+    refusal: str | None,
+) -> list[GateResult]:
+    """A verdict for each gate, system and slice. A `refusal` says why the baseline is unusable."""
+    settings, verdicts = plan.settings, list[GateResult]()
+    too_few = "earlier days" if settings.baseline_days else "rows"
+    for gate in plan.gates:
+        gated = scores
+        if gate.needs_baseline and isinstance(baseline, str):
+            gated = [score for score in scores if score.system != baseline]
+        skipped = {
+            group: SkippedRows.of(plan.metrics[gate.metric], by_label[gate.metric])
+            for group, by_label in estimates.items()
+            if gate.metric in by_label and gate.covers(dict(group.slice))
+        }
+        uncompared = _uncompared(gate, settings.baseline == "", bool(compared), refusal)
+        verdicts += _apply_gate(gate, gated, compared, skipped, uncompared, too_few)
+    return verdicts
+
+
+def _uncompared(gate: Gate, afresh: bool, any_compared: bool, refusal: str | None) -> GateOutcome:
+    """A gate that needs evidence fails without a baseline, unless the series starts `afresh`."""
+    passes = gate.test == "no-regression" or afresh
+    reason = "the baseline has no score to compare with"
+    if refusal:
+        passes, reason = False, "the run cannot be compared with its baseline"
+    elif not passes and not any_compared:
+        reason += f". {START_AFRESH[:-1]}"
+    return GateOutcome(passes, reason, tested=False)
+
+
+def _apply_gate(
+    gate: Gate,
+    scores: Sequence[Score],
+    compared: Sequence[Compared],
+    skipped: Mapping[SliceKey, SkippedRows],
+    uncompared: GateOutcome,
+    too_few: str,
+) -> Iterator[GateResult]:
+    """A verdict for each system and slice of `scores` that the gate covers.
+
+    A score without a comparison gets `uncompared`. `too_few` says what a test may be short of.
+    """
+    gated = [score for score in scores if _covers(gate, score)]
+    by_group = {group_of(c.comparison): c for c in compared if _covers(gate, c.comparison)}
+    gains = {group: against.gain for group, against in by_group.items() if against.gain}
+    lowest_gains = {group: by_group[group].hidden_loss.taken_from(gains[group]) for group in gains}
+    gains, lowest_gains = _adjusted(gains), _adjusted(lowest_gains)
+    tests = sum(gain.p_value is not None for gain in gains.values())
+    for score in gated:
+        group = group_of(score)
+        if score.value is None and gate.field not in _COUNTS:
+            reason = f"the score is undefined: {score.details['reason']}"
+            verdict = GateOutcome(False, reason, gate.field == "value" and not gate.needs_baseline)
+        elif not gate.needs_baseline:
+            at_ends = [_meets(gate, end) for end in skipped[group].ends(score)]
+            verdict = _despite_skips(_meets(gate, score), at_ends, skipped[group].rows)
+        elif group in by_group and (why := by_group[group].comparison.unpaired):
+            verdict = GateOutcome(False, why, tested=False)
+        elif group not in gains:
+            verdict = uncompared
+        else:
+            against = by_group[group]
+            judge = partial(_judge, gate, score, against.second_night, tests, too_few)
+            at_worst = [judge(lowest_gains[group])] if against.hidden_loss.rows else []
+            verdict = _despite_skips(judge(gains[group]), at_worst, against.hidden_loss.rows)
+        yield _result(gate, group, verdict)
+    present = set(map(group_of, gated))
+    for system in dict.fromkeys(score.system for score in scores):
+        for choice in gate.slices:
+            if not isinstance(choice, Mapping):
+                continue
+            if (group := SliceKey(system, tuple(choice.items()))) not in present:
+                yield _result(
+                    gate, group, GateOutcome(False, "the slice has no rows", tested=False)
+                )
+
+
+def _adjusted(gains: Mapping[SliceKey, Difference]) -> dict[SliceKey, Difference]:
+    """Holm's correction over one gate's tests alone, so that reporting more changes no verdict."""
+    p_values = holm([gain.p_value for gain in gains.values()])
+    both = zip(gains.items(), p_values, strict=True)
+    return {group: replace(gain, p_value=p_value) for (group, gain), p_value in both}
+
+
+def _despite_skips(verdict: GateOutcome, at_ends: Sequence[GateOutcome], rows: int) -> GateOutcome:
+    """A gate that holds must also hold with the skipped rows at either end of the scale."""
+    failed = next((other for other in at_ends if not other.passed), None)
+    if failed is None or not verdict.passed:
+        return verdict
+    unscored = f"the {rows:,} rows" if rows > 1 else "the row"
+    reason = f"with {unscored} that could not be scored at the worst end of the scale"
+    return failed._replace(reason=f"{reason}, {failed.reason}")
+
+
+def _meets(gate: Gate, score: Score) -> GateOutcome:
+    """Decides a gate that has a fixed threshold."""
+    if (value := getattr(score, gate.field)) is None:
+        return GateOutcome(
+            False, f"there is no interval: {score.details['no_interval']}", tested=False
+        )
+    # The last digits of a sum depend on the partitioning, and a verdict must not.
+    value = gate.number if math.isclose(value, gate.number, rel_tol=1e-12) else value
+    passed = _OPERATORS[gate.test](value, gate.number)
+    exact = isinstance(value, int) or math.isclose(value, gate.number, rel_tol=1e-5)
+    shown = f"{'' if gate.field == 'value' else f'{gate.field} '}{value:.{13 if exact else 6}g}"
+    return GateOutcome(
+        passed, f"{shown} is {'' if passed else 'not '}{gate.test} {gate.number:.13g}"
+    )
+
+
+def _judge(
+    gate: Gate, score: Score, second_night: bool, tests: int, too_few: str, gain: Difference
+) -> GateOutcome:
+    """Decides a gate that compares with a baseline, where `tests` such decisions are made."""
+    tolerated = gate.tolerates(-gain.delta, score.value or 0)
+    size, p = abs(gain.delta), gain.p_value
+    change = f"{'worse' if gain.delta < 0 else 'better'} by {size:.4g}" if size else "no different"
+    untested = f"{change}, but there are too few {too_few} to test that"
+    if gate.test == "non-inferior":
+        if gain.interval is None:
+            return GateOutcome(False, untested, tested=False)
+        return _non_inferior(gate.number, gain.delta, gain.interval.below / Z_95, change)
+    if p is None or gain.least_p_value * tests >= SIGNIFICANCE:
+        passed = gate.test == "no-regression" and (tolerated or second_night)
+        if gate.test == "no-regression" and not passed:
+            untested += f", and the tolerated drop is {gate.number:g}"
+        return GateOutcome(passed, untested, tested=False)
+    critical = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2 / tests)
+    needed = max(critical * gain.error, gate.number) + _Z_POWER * gain.error
+    evidence = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    if gate.test == "improves":
+        passed = gain.delta > 0 and p < SIGNIFICANCE
+        reason = f"{change}{', which may be noise' * (gain.delta > 0 and not passed)} ({evidence})"
+    elif gain.delta >= 0:
+        passed, reason = True, f"no worse than the baseline ({change})"
+    elif p >= SIGNIFICANCE:
+        passed, reason = True, f"{change}, which may be noise ({evidence})"
+    elif tolerated:
+        passed, reason = True, f"{change}, within the tolerated {gate.number:g}"
+    else:
+        passed, reason = False, f"worse than the baseline by {size:.4g} ({evidence})"
+    return GateOutcome(passed, reason, detectable=max(needed, gain.resolution))
+
+
+def _non_inferior(margin: float, gain: float, error: float, change: str) -> GateOutcome:
+    """Every slice must pass by itself, so many tests need no correction (Berger, 1982)."""
+    worst = _Z_ONE_SIDED * error - gain
+    if worst >= margin:
+        reason = f"{change}, and a drop of up to {worst:.4g} cannot be ruled out"
+    else:
+        reason = f"{change}, and a drop of {margin:g} or more is ruled out"
+    return GateOutcome(
+        worst < margin, reason, detectable=max(0, margin - (_Z_ONE_SIDED - _Z_POWER) * error)
+    )
+
+
+def _covers(gate: Gate, row: Score | Comparison) -> bool:
+    return row.metric == gate.metric and gate.covers(row.slice)
+
+
+def _result(gate: Gate, group: SliceKey, verdict: GateOutcome) -> GateResult:
+    about = {"gate": gate.text, "metric": gate.metric, **verdict._asdict()}
+    return GateResult(system=group.system, slice=dict(group.slice), **about)
