@@ -228,10 +228,6 @@ def _numbers_in(text: str, start: int = 0) -> list[re.Match[str]]:
     return [number for number in _NUMBER.finditer(text, start) if not number["other"]]
 
 
-def _numbers_in(text: str, start: int = 0) -> list[re.Match[str]]:
-    return [number for number in _NUMBER.finditer(text, start) if not number["other"]]
-
-
 def _value(number: re.Match[str], decimal_comma: bool, chinese: bool) -> str | None:
     """None for a time of day, a ratio, a division by zero, or a part of a formula such as 2√3."""
     if number["clock"] or _is_in_formula(number):

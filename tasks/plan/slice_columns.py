@@ -15,7 +15,7 @@ from saiten.infra.buffers import is_number, is_text
 from saiten.infra.errors import InputError
 from saiten.infra.parsing import TextType, cleaned
 from saiten.infra.quoting import quote
-from saiten.tasks.read.text_types import text_type_of
+from saiten.tasks.read.tables.text_types import text_type_of
 from saiten.tasks.table import ColumnIndex, describe
 
 _PERIODS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}

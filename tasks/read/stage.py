@@ -66,7 +66,7 @@ def read(dataset: Dataset, request: Request, executor: Executor, copies: bool = 
     for side in dataset.sides:
         side.require(request.required)
     origins = {name: rows.origins(name) for name in wanted}
-    pruner = request.row_filter and Pruner.of(request.row_filter, dataset.schema, origins)
+    pruner = Pruner.of(request.row_filter, dataset.schema, origins) if request.row_filter else None
     split = partial(_split, dataset, request, pruner, executor, copies)
     parts, days = split(wanted)
     if texts := _lists_that_are_texts(dataset, request, parts, executor):

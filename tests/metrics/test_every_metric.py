@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from saiten.infra.executors import in_process
+from saiten.infra import threads
 from saiten.metrics import registry
 from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.tasks.shape import indexing
@@ -74,7 +74,7 @@ def test_no_partitioning_row_order_or_merge_order_changes_it_or_its_interval(cas
         whole = take(table, rows).append_column("id", [range(len(rows))])
         shuffled = whole.take(data.draw(st.permutations(range(len(rows)))))
         settings = {"ci": True, **case.settings}
-        with patch.object(in_process, "FAN_IN", data.draw(st.integers(2, 8))):
+        with patch.object(threads, "FAN_IN", data.draw(st.integers(2, 8))):
             partition_rows = data.draw(st.integers(5, len(rows)))
             [split] = scores(shuffled, case.metric, partition_rows=partition_rows, **settings)
         [expected] = scores(whole, case.metric, **settings)

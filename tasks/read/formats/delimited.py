@@ -147,7 +147,7 @@ class Delimited(Tabular, TextSource):
         try:
             for _, rows in self._well_formed_rows():
                 breaks = self._quoted_breaks_between_rows(rows)
-                has_quotation = has_quotation or breaks.any()
+                has_quotation = has_quotation or bool(breaks.any())
                 is_quoted = is_quoted or not breaks.all()
                 is_quoted = is_quoted or bool(b'""' in rows and doubled_quote.search(rows))
         except ReadAgain as misfit:

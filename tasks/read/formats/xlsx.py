@@ -89,8 +89,8 @@ class Xlsx(Tabular):
         from openpyxl.utils import column_index_from_string
 
         starts: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for letters, first, last in self._search(_MERGED, hint=b"mergeCell"):
-            starts[int(first)].append((column_index_from_string(letters.decode()) - 1, int(last)))
+        for letters, top, bottom in self._search(_MERGED, hint=b"mergeCell"):
+            starts[int(top)].append((column_index_from_string(letters.decode()) - 1, int(bottom)))
         held: dict[int, tuple[str, int]] = {}
         for position, cells in rows:
             if held and any(cells):  # a row with no cell of its own is part of the one above

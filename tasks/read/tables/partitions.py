@@ -29,7 +29,7 @@ from saiten.tasks.read.formats.source import POSITION, ReadAgain, Source, Wanted
 from saiten.tasks.read.lakehouse.live_files import LiveFile
 from saiten.tasks.read.tables.collection import Collection, Origin, TableFile, common_types, no_rows
 from saiten.tasks.read.tables.pruning import Pruner
-from saiten.tasks.read.text_types import Evidence, Examiner, settle_types
+from saiten.tasks.read.tables.text_types import Evidence, Examiner, settle_types
 
 PARTITION_BYTES = 48 * MIB
 TEXT_ROWS = 1 << 17

@@ -25,7 +25,7 @@ from saiten.tasks.read.lakehouse.live_files import LiveFile, has_bounds
 from saiten.tasks.read.sql_syntax import names_in, split_at
 from saiten.tasks.read.tables.collection import Origin, TableFile
 from saiten.tasks.read.tables.listing import Listing
-from saiten.tasks.read.text_types import text_type_of
+from saiten.tasks.read.tables.text_types import text_type_of
 from saiten.tasks.settings.sections import ColumnUses
 from saiten.tasks.table import ColumnIndex, normalize_name
 
@@ -65,8 +65,8 @@ class RowFilter:
             return True
         low, high = bounds[column]
         readings = [TextType()]
-        if isinstance(low, FolderValue):
-            low, high, readings = low.text, high.text, _possible_readings(low.text)
+        if isinstance(folder := bounds[column][0], FolderValue):
+            low, high, readings = folder.text, folder.text, _possible_readings(folder.text)
         elif isinstance(low, str) and self._may_parse(column, low, high):
             readings = _possible_readings(low)
             # The bounds of text say nothing about the numbers or times that it spells.

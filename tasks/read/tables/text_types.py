@@ -274,7 +274,7 @@ def settle_types(
 ) -> tuple[list[TableFile], dict[str, TextType]]:
     """Returns the pieces with their decimal marks, and the type of each `parsed` column.
 
-    `streamed` has each piece with its evidence, or None for one that lies in place and is still unread.
+    `streamed` has each piece with its evidence, or None for one that is still unread.
     """
     texts = {name: uses for name, uses in wanted.items() if is_text(types[name])}
     pieces = [piece for piece, _ in streamed]
