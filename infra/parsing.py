@@ -1,7 +1,7 @@
 """Parses text as numbers, booleans and times.
 
 A value cannot always show its decimal mark, or whether its day comes before its month. The read
-stage decides those from whole columns (`tasks/read/tables/text_types.py`), and gives each a `TextType`.
+stage decides those from whole columns, in `text_types.py`, and gives each a `TextType`.
 """
 
 import datetime as dt

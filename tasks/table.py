@@ -11,6 +11,7 @@ from saiten.infra.buffers import is_list, is_number, is_text, plain_type
 from saiten.infra.errors import InputError, suggest
 from saiten.infra.executor import Partition
 from saiten.infra.parsing import TextType
+from saiten.infra.quoting import private
 
 MAX_SYSTEMS = 1_000
 ROLES = {
@@ -115,8 +116,10 @@ class ColumnIndex:
         return column
 
     def listing(self) -> str:
+        """In a file without a header, the names are the first row's values, so they are private."""
         shown = ", ".join(map(repr, self.names[:30]))
-        return f"Its columns are {shown}{', ...' if len(self.names) > 30 else '.'}"
+        names = f"Its columns are {shown}{', ...' if len(self.names) > 30 else '.'}"
+        return private(names, f"The number of its columns is {len(self.names):,}.")
 
     def type_of(self, columns: Sequence[str]) -> pa.DataType:
         """The type of an input. Several columns are read as one list."""
@@ -136,5 +139,5 @@ def describe(dtype: pa.DataType) -> str:
     if is_list(dtype):
         return f"lists of {describe(dtype.value_type)}"
     if pa.types.is_struct(dtype):
-        return f"records with the fields {', '.join(field.name for field in dtype)}"
+        return "records" + private(f" with the fields {', '.join(field.name for field in dtype)}")
     return "text" if is_text(dtype) else f"numbers ({dtype})" if is_number(dtype) else str(dtype)

@@ -90,8 +90,8 @@ class Corrected:
             raise self._number_as_date(span)
         if _is_instant(dtype):
             self._replace_with(span, self._local_times(span))
-        is_call = [token.upper() for token in self.tokens[: span.start][-2:]] == ["DATE", "("]
-        if is_call and dtype.is_temporal():  # Polars' DATE() takes only text
+        # Polars' DATE() takes only text, and guesses its format from the first row.
+        if [token.upper() for token in self.tokens[: span.start][-2:]] == ["DATE", "("]:
             self.tokens[span.start - 2] = "CAST"
             self.tokens[span.stop] = "AS DATE)"
 

@@ -103,6 +103,8 @@ def _why_refused(function: str, arguments: Sequence[str]) -> str | None:
     for pattern, why in _REFUSED_CALLS.items():
         if re.fullmatch(pattern, function.upper()):
             return why
+    if function.upper() == "DATE":  # `Corrected` makes it a cast
+        return None
     # Polars can tell without a schema only if each argument is a literal or a plain column.
     parts = filter(None, split_at(arguments, ","))
     plain = [part[0] if len(part) == 1 and part[0][0] in "'.0123456789" else "x" for part in parts]

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from statistics import fmean, median
+from statistics import NormalDist, fmean, median
 
 import numpy as np
 import polars as pl
@@ -45,8 +45,9 @@ _WIDENING = 1.15
 With this factor, the benchmark of nights stays near 5% of false alarms."""
 _TREND_DAYS = 5
 """A line through fewer days shows no trend."""
-_TREND_SIGNIFICANCE = 0.002
-"""Small, because a trend is sought every night and from the best of many days."""
+_DRIFT_SIGNIFICANCE = 0.002
+"""Small, because a drift is sought every night and from the best of many days."""
+_DRIFT_ERRORS = NormalDist().inv_cdf(1 - _DRIFT_SIGNIFICANCE)
 
 
 @dataclass(frozen=True)
@@ -220,13 +221,17 @@ class Drift:
 
 
 def check_drift(
-    plan: Plan, scores: Sequence[Score], verdicts: Sequence[GateResult], history: ScoreHistory
+    plan: Plan,
+    scores: Sequence[Score],
+    compared: Sequence[Compared],
+    verdicts: Sequence[GateResult],
+    history: ScoreHistory,
 ) -> tuple[Sequence[GateResult], list[str]]:
     """The verdicts, and any note, after looking for a drift behind each gate that has passed.
 
     `last:N` is for a level that wanders, so there a drift is only noted. Otherwise it fails.
     """
-    drifts = _drifts(plan, scores, verdicts, history)
+    drifts = _drifts(plan, scores, compared, verdicts, history)
     if plan.settings.baseline_days:
         return verdicts, _note_on_drift(drifts)
     return [_failing_on_drift(verdict, drifts) for verdict in verdicts], []
@@ -235,12 +240,18 @@ def check_drift(
 def _drifts(
     plan: Plan,
     scores: Sequence[Score],
+    compared: Sequence[Compared],
     verdicts: Sequence[GateResult],
     history: ScoreHistory,
 ) -> dict[tuple[str, SliceKey], Drift]:
     """By the gate's text and the group, for the checks against a fall that have passed."""
     gates = {gate.text: gate for gate in plan.gates if gate.guards_against_falls}
     by_slice = {(score.metric, group_of(score)): score for score in scores}
+    paired_errors = {
+        (each.comparison.metric, group_of(each.comparison)): each.gain.error
+        for each in compared
+        if each.gain and plan.settings.pairs_rows
+    }
     latest = DRIFT_DAYS if plan.settings.baseline_days else None
     drifts, skipped = {}, history.superseded
     for verdict in verdicts:
@@ -249,18 +260,19 @@ def _drifts(
         label, group = verdict.metric, group_of(verdict)
         days = [day for day in history.of(group, label, latest) if day.run_id not in skipped]
         score, gate, metric = by_slice[label, group], gates[verdict.gate], plan.metrics[label]
-        if drift := _find_drift(days, score, gate, metric, plan.settings.pairs_rows):
+        if drift := _find_drift(days, score, gate, metric, paired_errors.get((label, group))):
             drifts[verdict.gate, group] = drift
     return drifts
 
 
 def _find_drift(
-    days: Sequence[DayScore], score: Score, gate: Gate, metric: Metric, paired: bool
+    days: Sequence[DayScore], score: Score, gate: Gate, metric: Metric, paired_error: float | None
 ) -> Drift | None:
     """The fall from the best of the earlier `days`, if it is beyond the gate's margin.
 
-    It must be a significant trend, unless a margin was set and that day scored the same rows,
-    where nothing but the predictions has changed.
+    It must be a significant trend, unless a margin was set and that day scored the same rows.
+    Then it only has to stand out from the noise of a system that samples its answers, which the
+    standard error of tonight's paired comparison shows.
     """
     if score.value is None or not days:
         return None
@@ -269,8 +281,9 @@ def _find_drift(
     drop = float(merits[best] - merits[-1])
     if len(days) - best < 2 or gate.tolerates(drop, score.value):
         return None
-    same_rows = paired and days[best].rows + days[best].skipped == score.rows + score.skipped
-    if (same_rows and gate.number) or _trend(merits[best:]) < _TREND_SIGNIFICANCE:
+    same_size = days[best].rows + days[best].skipped == score.rows + score.skipped
+    beyond_noise = paired_error is not None and drop > _DRIFT_ERRORS * paired_error
+    if (same_size and beyond_noise and gate.number) or _trend(merits[best:]) < _DRIFT_SIGNIFICANCE:
         return Drift(days[best], score.value, drop)
     return None
 

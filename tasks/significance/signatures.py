@@ -22,7 +22,7 @@ _EFFECTS = {
 """Options whose default changes few rows or none, with the facts that count those rows. Without
 such rows, the score is that of a signature which lacks the option. `METRIC:option` holds for that
 metric alone."""
-_RULES = {"labels": "spellings", "empty": "spellings"}
+_RULES = {"labels": "spellings", "empty": "spellings", "booleans": "spellings"}
 """The name for `--as-is` of each rewrite whose rule has another name than its own."""
 _READINGS = {
     "copies": ("ids", "counts a row and its copies once"),

@@ -92,7 +92,7 @@ def _decide(
         plan, scores, estimates, compared, baseline, refusal
     )
     if history:
-        verdicts, drift_notes = check_drift(plan, scores, verdicts, history)
+        verdicts, drift_notes = check_drift(plan, scores, compared, verdicts, history)
         notes += drift_notes
     undirected = undirected_metrics(plan, measured)
     directed = [label for label in plan.metrics if label not in undirected]

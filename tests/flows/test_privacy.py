@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from saiten.flows.api import score
+from saiten.infra.quoting import redacted
 from saiten.metrics import NUMBER, InputError, RowMean, RunError
 from saiten.metrics import score as score_frame
 from support.processes import wait_until
@@ -65,6 +66,21 @@ def prefect_database(prefect_api, prefect_server):
         return stored().decode(errors="replace")
 
     return complete
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("headless.csv", f"{MARK}-a,{MARK}-b\nc,d\n"),
+        ("keyed.jsonl", json.dumps({"target": 1, "prediction": {f"{MARK}-a": 1}})),
+    ],
+    ids=["no header", "values as keys"],
+)
+def test_values_that_were_taken_for_names_are_private(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=MARK) as caught:
+        score(tmp_path / name, "mae")
+    assert MARK not in redacted(caught.value.message)
 
 
 def test_ids_reach_neither_the_webhook_nor_stored_files(tmp_path, unmatched, webhook, capsys):

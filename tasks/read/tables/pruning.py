@@ -73,6 +73,8 @@ class RowFilter:
             spelled = text_type_of([low, high])
             if low != high and not (spelled.kind == "date" and spelled.iso):
                 return True
+        if any(reading.kind in ("date", "time") and not reading.iso for reading in readings):
+            return True  # these rows may be the ones that show the order of day and month
         composed = isinstance(low, str) and self.expression.composes_text
         if composed and not (low == high and low.isascii()):
             return True  # composing changes the order of text
@@ -106,8 +108,6 @@ class RowFilter:
 def _possible_readings(text: str) -> list[TextType]:
     """Every way in which a column that holds this text may yet be parsed."""
     spelled = text_type_of([text])
-    if spelled.kind in ("date", "time") and not spelled.iso:
-        return [TextType(), *(replace(spelled, day_first=order) for order in (True, False))]
     if spelled.kind in ("integer", "float"):
         return [TextType(), spelled, *(TextType("float", mark) for mark in ".,")]
     return [TextType(), spelled]

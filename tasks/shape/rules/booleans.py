@@ -11,7 +11,7 @@ from typing import Self
 import polars as pl
 import pyarrow as pa
 
-from saiten.infra.buffers import is_text
+from saiten.infra.buffers import is_list, is_text
 from saiten.infra.parsing import BOOLEANS, TextType, cleaned
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import Number
@@ -51,9 +51,8 @@ class BooleanText(Rule):
         yield from (cls(text, None) for text in texts if isinstance(text.kind, Number | Scores))
         sides = metric.input("reference", Label), metric.input("prediction", Label)
         for source, other in (sides, sides[::-1]):
-            if source in texts and source and other:
-                if not pa.types.is_nested(metric.type_of(other)):
-                    yield cls(source, other)
+            if source and other and source in texts and not is_list(metric.type_of(other)):
+                yield cls(source, other)
 
     def count(self, partition: LoadedPartition) -> Facts:
         values = partition.values(self.source)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from saiten.infra.errors import InputError
 from saiten.metrics.answers.exact_match import ExactMatches
-from saiten.metrics.base.kinds import Kind, Text, Texts
+from saiten.metrics.base.kinds import Kind, Number, Text, Texts
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.captions.meteor import Meteor
 from saiten.metrics.classification.kinds import Label, Scores
@@ -17,6 +17,7 @@ from saiten.metrics.speech.error_rates import ErrorRate
 from saiten.metrics.spice.metric import Spice
 from saiten.metrics.text.rouge import RougeLsum
 from saiten.tasks.shape.rules.answers import FloatsAsText
+from saiten.tasks.shape.rules.booleans import BooleanText
 from saiten.tasks.shape.rules.class_scores import ClassOrder, OwnConfidence
 from saiten.tasks.shape.rules.decomposed import DecomposedSide
 from saiten.tasks.shape.rules.default_models import OtherScript, UntunedLayer
@@ -41,7 +42,7 @@ It is asked only about the metrics that involve one of them."""
 
 BEFORE_MEASURING: list[Rules] = [
     {PrintedColumn: [Kind], ListedLabels: [Label], ListedReferences: [Texts]},
-    {DecomposedSide: [Text, Texts]},
+    {DecomposedSide: [Text, Texts], BooleanText: [Number, Scores, Label]},
     {
         TokenLabels: [Label],
         EnglishCaptions: [Spice, Meteor],

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from saiten.flows.api import score
 from saiten.flows.run import run_evaluation
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
@@ -118,6 +119,16 @@ def test_small_falls_that_add_up_fail_until_they_are_accepted(night, gate):
     assert f"drifted from 1 on 2026-01-01 (run {first.run_id}) to 1.16" in reason
     night(1.16, gate=gate, **CREEPING | {"baseline": ""})
     assert [night(level, gate=gate, **CREEPING).passed for level in (1.24, 1.32)] == [True, False]
+
+
+def test_the_luckiest_night_of_a_system_that_samples_sets_no_bar(tmp_path):
+    def passes(day, wrong):
+        answers = np.random.default_rng(day).permutation(np.arange(500) >= wrong).astype(int)
+        rows = {"id": np.arange(500), "label": np.ones(500, int), "prediction": answers}
+        settings = {"gate": "accuracy:no-regression=0.01", "date": date(2026, 1, day)}
+        return score(rows, "accuracy", out=tmp_path, baseline="last", **settings).passed
+
+    assert all(passes(day, wrong) for day, wrong in enumerate([90, 102, 98, 104, 100], 1))
 
 
 def test_small_falls_within_one_day_add_up_too(night):
