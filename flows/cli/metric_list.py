@@ -14,7 +14,7 @@ from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.means.direction import ColumnSummary
 from saiten.metrics.registry import format_options
 from saiten.tasks.plan.plan import extras
-from saiten.tasks.settings.choices import CommonOptions
+from saiten.tasks.settings.choices import COMMON_OPTIONS
 
 
 def overview() -> Table:
@@ -31,13 +31,12 @@ def overview() -> Table:
 def describe(name: str) -> str:
     names = registry.names()
     kind = registry.find(f"{name}@K" if name not in names and f"{name}@K" in names else name)
-    common = (field.alias or key for key, field in CommonOptions.model_fields.items())
     higher_is_better = None if issubclass(kind, ColumnSummary) else kind.higher_is_better
     facts = {
         "Better": str(Goal(higher_is_better, kind.best_value)).removesuffix(" is better"),
         **_needs(kind),
         "Options": "\n         ".join(_option(*item) for item in kind.model_fields.items()),
-        "Also": " ".join(f"{option}=" for option in common if option not in kind.model_fields),
+        "Also": " ".join(f"{key}=" for key in COMMON_OPTIONS if key not in kind.model_fields),
         "Equals": kind.equals,
     }
     lines = [f"{heading + ':':9}{fact}" for heading, fact in facts.items() if fact]

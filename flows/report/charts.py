@@ -19,8 +19,7 @@ import polars as pl
 from markupsafe import Markup, escape
 
 from saiten.flows.report.formatting import number
-from saiten.flows.report.overview import Entry, Overview
-from saiten.flows.report.same_measure import SameMeasure
+from saiten.flows.report.overview import Entry, Overview, SameMeasure
 from saiten.tasks.store.runs import RunStore, latest_runs
 
 if TYPE_CHECKING:

@@ -6,15 +6,18 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from saiten.flows.report.formatting import plain_number
 from saiten.infra.errors import InputError
 from saiten.metrics import registry
 from saiten.tasks.result import Comparison, GateResult, Result, Score, SystemRank
+from saiten.tasks.significance.baselines import StoredSettings
 from saiten.tasks.significance.distributions import SIGNIFICANCE
 from saiten.tasks.significance.scores import NO_DIRECTION
+from saiten.tasks.significance.signatures import Signature
 from saiten.tasks.slices import name_slice
+from saiten.tasks.store.runs import RunStore
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -198,3 +201,22 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 def _score_key(record: Score | Comparison | GateResult | SystemRank) -> Hashable:
     return record.metric, record.system, frozenset(record.slice.items())
+
+
+@dataclass(frozen=True)
+class SameMeasure:
+    """Tells which scores of earlier runs were measured as the reported run's."""
+
+    manifest: Mapping[str, Any]
+    earlier: StoredSettings
+
+    @classmethod
+    def of(cls, store: RunStore, run_id: str, earlier: Sequence[str]) -> Self:
+        return cls(store.manifest(run_id), store.settings(earlier))
+
+    def holds(self, score: Score, run_id: str, signature: str) -> bool:
+        """Of one of the reported run's scores, and a signature in the earlier run."""
+        ours = Signature(score.signature, self.manifest["settings"])
+        theirs = Signature(signature, self.earlier.get(run_id, {}))
+        optional = self.manifest.get("optional_fields", {}).get(score.metric, ())
+        return signature == score.signature or ours.is_like(theirs, optional)

@@ -20,8 +20,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from saiten.flows.report.differences import Line
-from saiten.flows.report.overview import Entry, Goal, Overview
-from saiten.flows.report.same_measure import SameMeasure
+from saiten.flows.report.overview import Entry, Goal, Overview, SameMeasure
 from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.executor import Store
 from saiten.infra.shuffle import RoutedBlob, by_hash, shards_of, write_routed

@@ -12,8 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from saiten.infra.errors import InputError, RunError
-from saiten.infra.storage.filesystems import Refused, Unavailable, absolute, is_local
-from saiten.infra.storage.local import FileInfo, LocalPath
+from saiten.infra.storage.filesystems import (
+    FileInfo,
+    LocalPath,
+    Refused,
+    Unavailable,
+    absolute,
+    is_local,
+)
 from saiten.infra.threads import stop_if_interrupted
 
 if TYPE_CHECKING:

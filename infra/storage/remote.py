@@ -17,8 +17,15 @@ import tenacity
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from saiten.infra.errors import InputError, RunError, SaitenError
-from saiten.infra.storage.filesystems import Refused, Unavailable, access_hint, connect, provider
-from saiten.infra.storage.local import FileInfo, draft_name
+from saiten.infra.storage.filesystems import (
+    FileInfo,
+    Refused,
+    Unavailable,
+    access_hint,
+    connect,
+    draft_name,
+    provider,
+)
 from saiten.infra.threads import stop_if_interrupted
 
 Value = TypeVar("Value")

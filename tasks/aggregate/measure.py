@@ -31,9 +31,8 @@ from saiten.tasks.aggregate.per_value import (
 from saiten.tasks.aggregate.summing import measure_rows, sum_partition
 from saiten.tasks.per_value import VALUE
 from saiten.tasks.plan.plan import Binding, Plan
-from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
-from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.loaded import Grouping, LoadedPartition
 from saiten.tasks.shape.rules.applying import (
     Counted,
     count_facts,

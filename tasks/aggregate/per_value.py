@@ -30,9 +30,8 @@ from saiten.tasks.aggregate.partial_sums import RESERVED, PartialSums, unescaped
 from saiten.tasks.aggregate.summing import with_rows
 from saiten.tasks.per_value import ROWS, VALUE, PerValue
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedTable
-from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.loaded import Grouping, LoadedPartition
 from saiten.tasks.slices import as_text
 
 SHARD_ENTRIES = 1 << 19

@@ -15,8 +15,7 @@ from saiten.metrics.base.sums import ORIGIN, Sums, moments_by_cell
 from saiten.tasks.aggregate.partial_sums import PartialSums, escaped
 from saiten.tasks.per_value import ROWS, VALUE
 from saiten.tasks.plan.plan import Binding
-from saiten.tasks.shape.grouping import Grouping
-from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.loaded import Grouping, LoadedPartition
 
 
 def measure_rows(statistic: Statistic, batch: Batch, size: int) -> Rows:

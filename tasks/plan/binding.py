@@ -69,14 +69,17 @@ def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool
     plan = replace(plan, row_ids=layout.ids)
     if gathering:
         plan = _with_groups(plan, gathering)
-    references = {"reference": r} if (r := plan.layout.inputs.get("reference")) else {}
-    fingerprints = Binding.of(RowFingerprints(with_references=bool(references)), references)
     return replace(
         plan,
-        fingerprints=fingerprints if paired else None,
+        fingerprints=_fingerprints(plan.layout) if paired else None,
         gates=tuple(parse_gate(gate, metrics, settings) for gate in settings.gate),
         searched={name: index.key(name, "--find-slices") for name in settings.find_slices or ()},
     )
+
+
+def _fingerprints(layout: Layout) -> Binding:
+    references = {"reference": columns} if (columns := layout.inputs.get("reference")) else {}
+    return Binding.of(RowFingerprints(with_references=bool(references)), references)
 
 
 def bind(plan: Plan, table: Table) -> Plan:
@@ -230,7 +233,7 @@ def _bind_metric(
     roles = _roles_of_metric(label, choice, roles, index)
     metric = _with_defaults(choice.metric, roles, index, context, rulings)
     statistic = metric.statistic()
-    per = index.key(choice.options.per, f"per= of {label}") if choice.options.per else None
+    per = index.key(choice.per, f"per= of {label}") if choice.per else None
     if gathered := gathering and _gather(gathering, label, statistic, roles, index):
         read, inputs = gathered
     elif statistic.ranking_depth() and "score" in roles and "prediction" not in roles:
@@ -242,7 +245,7 @@ def _bind_metric(
     else:
         read = inputs = _find_inputs(label, statistic, roles, index)
     _refuse_unused_roles(label, choice, read)
-    by_rows = choice.options.per_weight == "rows"
+    by_rows = choice.per_weight == "rows"
     if per:
         metric = PerValue(metric=metric, column=per, by_rows=by_rows)
     elif gathering and not gathered:
@@ -260,7 +263,7 @@ def _roles_of_metric(label: str, choice: Choice, roles: Inputs, index: ColumnInd
     roles = dict(roles)
     typed = [getattr(choice.metric, option) for option in choice.metric.model_fields_set]
     for role in ROLES:
-        if name := getattr(choice.options, role):
+        if name := getattr(choice, role):
             roles[role] = (index.require(name, f"{role}= of {label}"),)
         elif role in typed and (column := index.find(role)):
             roles[role] = (column,)  # as in mean:of=score, where the column itself is meant
@@ -300,7 +303,7 @@ def _find_inputs(
 def _weight_column(
     label: str, choice: Choice, default: str | None, index: ColumnIndex
 ) -> str | None:
-    option = choice.options.weight
+    option = choice.weight
     if not (name := default if option is None else option):
         return None
     column = index.require(name, "--weight" if option is None else f"weight= of {label}")
@@ -311,7 +314,7 @@ def _weight_column(
 def _refuse_unused_roles(label: str, choice: Choice, inputs: Inputs) -> None:
     """A column that was named and is not read would leave the user believing that it is."""
     for role in ROLES:
-        if getattr(choice.options, role) and role not in inputs:
+        if getattr(choice, role) and role not in inputs:
             raise InputError(
                 f"{label} reads no {role}, so {role}= would change nothing. "
                 f"It reads {' and '.join(inputs)}."

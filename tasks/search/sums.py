@@ -21,9 +21,8 @@ from saiten.tasks.aggregate.summing import sum_partition
 from saiten.tasks.plan.plan import Binding, Plan
 from saiten.tasks.search.dense import SEARCH_BUCKETS, DenseSums, SearchedStatistic, distinct_keys
 from saiten.tasks.search.grid import SliceGrid, in_sample, lay_out_slices
-from saiten.tasks.shape.grouping import Grouping
 from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
-from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.loaded import Grouping, LoadedPartition
 from saiten.tasks.slices import Slice
 
 REST = ("<rest>", None)

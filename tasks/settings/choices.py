@@ -1,10 +1,9 @@
 """A metric as it was asked for: its label, its own options, and those that every metric has."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, InstanceOf, ValidationError
 
 from saiten.infra.errors import InputError, explain
 from saiten.metrics import registry
@@ -12,9 +11,10 @@ from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Options
 
 
-class CommonOptions(Options):
-    """A metric's own option of the same name wins."""
+class Choice(Options):
+    """A metric's own option wins over one of these with the same name."""
 
+    metric: InstanceOf[Metric]
     prediction: str | None = None
     reference: str | None = None
     score: str | None = None
@@ -26,23 +26,15 @@ class CommonOptions(Options):
     per_weight: Literal["equal", "rows"] = "equal"
 
 
-_COMMON = {field.alias or name for name, field in CommonOptions.model_fields.items()}
-
-
-@dataclass(frozen=True)
-class Choice:
-    metric: Metric
-    options: CommonOptions
+COMMON_OPTIONS = [f.alias or name for name, f in Choice.model_fields.items() if name != "metric"]
 
 
 def choose(given: Iterable[str | Metric | Mapping[str, Any]]) -> dict[str, Choice]:
     """By label: `as=`, or else the text that was typed, or that would give the same metric."""
     choices: dict[str, Choice] = {}
     for text, choice in map(_parse, given):
-        label = choice.options.label or text
-        if choices.setdefault(label, choice) != choice and (
-            choice.options.label or choices[label].options.label
-        ):
+        label = choice.label or text
+        if choices.setdefault(label, choice) != choice and (choice.label or choices[label].label):
             raise InputError(f"Two metrics are named {label!r}. Give each its own as=NAME.")
         choices[label] = choice
     return choices
@@ -67,17 +59,16 @@ def _parse(given: str | Metric | Mapping[str, Any]) -> tuple[str, Choice]:
         )
     else:
         raise InputError(f"{given!r} names no metric. Write it as {{metric: ndcg@10, as: top}}.")
-    for option in options.keys() & more.keys():
-        raise InputError(f"In {text!r}, the option {option!r} is given twice. Keep one.")
+    if twice := options.keys() & more.keys():
+        raise InputError(f"In {text!r}, the option {min(twice)!r} is given twice. Keep one.")
     options |= more
-    common = {
-        name: options.pop(name) for name in _COMMON - set(kind.model_fields) if name in options
-    }
+    shared = (name for name in COMMON_OPTIONS if name in options and name not in kind.model_fields)
+    common = {name: options.pop(name) for name in shared}
     if isinstance(named, Metric) and options:
         raise InputError(f"In {text!r}, give {next(iter(options))!r} to the instance itself.")
     metric = named if isinstance(named, Metric) else registry.build(kind, options, text)
     try:
-        return text, Choice(metric, CommonOptions.model_validate(common))
+        return text, Choice.model_validate({"metric": metric, **common})
     except ValidationError as error:
         raise InputError(f"In {text!r}, {explain(error)}") from None
 

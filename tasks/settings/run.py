@@ -165,11 +165,7 @@ class Scoring(ColumnUses, MissingPredictions):
 
     @property
     def metric_options(self) -> list[str]:
-        given = (
-            options
-            for choice in self.choices.values()
-            for options in (choice.metric, choice.options)
-        )
+        given = (options for choice in self.choices.values() for options in (choice.metric, choice))
         return [
             value for options in given for value in vars(options).values() if isinstance(value, str)
         ]

@@ -28,7 +28,6 @@ from pydantic import (
 )
 
 from saiten.infra.errors import InputError, explain, suggest
-from saiten.infra.parsing import parse_date
 
 Part = TypeVar("Part", bound="Section")
 _PATH = re.compile(r"[^\W\d]\w*(?:\.-?\w+)+")
@@ -387,6 +386,8 @@ class DateRange(NamedTuple):
 
 def _date_or_range(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
     def day(text: str) -> Any:
+        from saiten.infra.parsing import parse_date  # --help must not wait for Polars
+
         text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text.strip())
         return parse(parse_date(text) or text)
 

@@ -10,7 +10,6 @@ from saiten.infra.errors import InputError
 from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import GateResult, Result
-from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.baselines import (
     Baseline,
     match_run,
@@ -49,7 +48,7 @@ def compute_scores(
     run_id: str, plan: Plan, measured: Measurements, baseline: Baseline, warnings: Sequence[str]
 ) -> Result:
     """`warnings` are those of the stages before measuring."""
-    settings, undirected = plan.settings.only(Deciding), undirected_metrics(plan, measured)
+    settings, undirected = plan.settings, undirected_metrics(plan, measured)
     notes = [*warnings, *measured.warnings, *require_directions(plan, undirected)]
     signatures = {
         label: plan.signature(label, measured.sums[label].conventions) for label in plan.metrics
@@ -69,7 +68,7 @@ def _decide(
     result: Result, plan: Plan, measured: Measurements, estimates: Estimates, baseline: Baseline
 ) -> Result:
     """Adds the comparisons, the gates' verdicts and the ranks to a result that has its scores."""
-    settings, scores, notes = plan.settings.only(Deciding), result.score_list, [*result.warnings]
+    settings, scores, notes = plan.settings, result.score_list, [*result.warnings]
     ours = Side(estimates, measured, settings)
     comparer = Comparer(plan.metrics, settings, ours, has_ids=bool(plan.layout.ids))
     compared: list[Compared] = []

@@ -187,7 +187,7 @@ def test_a_deployment_judges_a_week_of_changing_rows_with_a_late_rerun_and_a_bad
         assert flow_run("2025-12-03") == "COMPLETED"
         assert flow_run("2025-12-08") == "FAILED"
     assert [post["passed"] for post in posts] == [True] * 7 + [False]
-    assert [post["gates"][0]["tested"] for post in posts[4:6]] == [False, True]
+    assert [post["gates"][0]["tested"] for post in posts[1:3]] == [False, True]
     assert history(f"{folder}/out")["value"].to_list() == pytest.approx(
         [*(errors | {3: 1}).values()]
     )

@@ -12,8 +12,7 @@ from urllib.parse import unquote
 from saiten.infra.errors import InputError
 from saiten.infra.storage import files
 from saiten.infra.storage.files import File
-from saiten.infra.storage.filesystems import absolute, is_local
-from saiten.infra.storage.local import BROKEN_LINK
+from saiten.infra.storage.filesystems import BROKEN_LINK, absolute, is_local
 from saiten.infra.threads import map_waiting
 from saiten.tasks.read.formats.paths import with_paths
 from saiten.tasks.read.formats.registry import Opener

@@ -15,8 +15,8 @@ from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.spice.notation import read_graph
 from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.language import Group, first_texts
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
-from saiten.tasks.shape.rules.writing_counts import Group, first_texts
 from saiten.tasks.slices import SliceKey
 
 _NOT_LATIN = r"[^\PL\p{Latin}]"

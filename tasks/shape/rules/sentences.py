@@ -13,8 +13,8 @@ from saiten.metrics.base.kinds import Text, Texts
 from saiten.metrics.text.sentences import line_breaks
 from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.language import first_texts
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
-from saiten.tasks.shape.rules.writing_counts import first_texts
 
 _FACTS = "lines", "runs_on"
 _STRAY = 0.1

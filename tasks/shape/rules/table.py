@@ -19,17 +19,20 @@ from saiten.metrics.text.rouge import RougeLsum
 from saiten.tasks.shape.rules.answers import FloatsAsText
 from saiten.tasks.shape.rules.booleans import BooleanText
 from saiten.tasks.shape.rules.class_scores import ClassOrder, OwnConfidence
-from saiten.tasks.shape.rules.decomposed import DecomposedSide
 from saiten.tasks.shape.rules.default_models import OtherScript, UntunedLayer
 from saiten.tasks.shape.rules.english_captions import EnglishCaptions
 from saiten.tasks.shape.rules.judges import AnsweringModels, FailedVerdicts
 from saiten.tasks.shape.rules.label_counts import NotLabels
 from saiten.tasks.shape.rules.label_spellings import LabelSpellings
 from saiten.tasks.shape.rules.language import InferredLanguage, SuitableTokenizer
-from saiten.tasks.shape.rules.listed import ListedLabels, ListedReferences
-from saiten.tasks.shape.rules.names import UntidyNames
+from saiten.tasks.shape.rules.lookalikes import DecomposedSide, UntidyNames
 from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass
-from saiten.tasks.shape.rules.printed import PrintedAgainstProse, PrintedColumn
+from saiten.tasks.shape.rules.printed import (
+    ListedLabels,
+    ListedReferences,
+    PrintedAgainstProse,
+    PrintedColumn,
+)
 from saiten.tasks.shape.rules.rankings import LongTable, RespelledIds
 from saiten.tasks.shape.rules.rule import Rule, Tally
 from saiten.tasks.shape.rules.sentences import RunningText

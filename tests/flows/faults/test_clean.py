@@ -72,10 +72,8 @@ def test_clean_does_not_disturb_a_run_that_is_going(real):
 def test_clean_empties_the_checkpoints_on_s3(real):
     real.run()
     real.cues.measured()
-    assert remove_leftovers(real.results, 0) == (
-        30,
-        0,
-    )  # two statistics and the checks, for each file
+    # Each of ten files has two statistics and its rules' facts, and the ids are checked once.
+    assert remove_leftovers(real.results, 0) == (31, 0)
     real.run()
     assert real.cues.measured() == EVERY_PART
     assert real.whole_runs() == 2

@@ -1,4 +1,7 @@
-"""Text that was saved decomposed (NFD), as macOS does, beside text that was not."""
+"""Texts and names that look alike and are not equal.
+
+macOS saves text decomposed (NFD), and a system's or a slice's name may also have outer spaces.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from saiten.infra.buffers import is_text, to_numpy
 from saiten.metrics.base.facts import Fact, Facts
@@ -14,6 +18,7 @@ from saiten.metrics.text.unicode import normalized, unicode_forms
 from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, leaves
+from saiten.tasks.slices import tidied
 
 
 class Composed(Rewrite):
@@ -75,3 +80,33 @@ class DecomposedSide(Rule):
             "not, so both were composed (NFC).",
             rewrites=dict.fromkeys([decomposed.name, other.name], Composed()),
         )
+
+
+@dataclass(frozen=True)
+class UntidyNames(Rule):
+    """Says which columns' names were tidied. `Layout.names` does that wherever rows are grouped."""
+
+    name = "names"
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        return [cls()] if metric.plan.layout.group_columns else []
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        layout = partition.layout
+        systems = [{layout.system: layout.system}] if layout.system else []
+        counts: dict[Fact, int] = {}
+        for slicing in [*systems, *layout.slicings]:
+            _, stored = partition.as_stored(slicing.values())
+            for name, texts in zip(slicing, stored, strict=True):
+                if (names := tidied(texts)) is not texts:
+                    changed = pc.not_equal(names.dictionary_decode(), texts.dictionary_decode())
+                    counts["untidy", name] = changed.true_count
+        return Facts(counts)
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        for (column,) in facts.named("untidy"):
+            yield Ruling(
+                f"The names in column {column!r} were read without their outer spaces, and in "
+                "composed Unicode."
+            )
