@@ -71,14 +71,16 @@ def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool
         plan = _with_groups(plan, gathering)
     return replace(
         plan,
-        fingerprints=_fingerprints(plan.layout) if paired else None,
+        fingerprints=_fingerprints(plan) if paired else None,
         gates=tuple(parse_gate(gate, metrics, settings) for gate in settings.gate),
         searched={name: index.key(name, "--find-slices") for name in settings.find_slices or ()},
     )
 
 
-def _fingerprints(layout: Layout) -> Binding:
-    references = {"reference": columns} if (columns := layout.inputs.get("reference")) else {}
+def _fingerprints(plan: Plan) -> Binding:
+    """A group's references are left out, as they depend on what its system ranked or sampled."""
+    columns = None if plan.gathering else plan.layout.inputs.get("reference")
+    references = {"reference": columns} if columns else {}
     return Binding.of(RowFingerprints(with_references=bool(references)), references)
 
 

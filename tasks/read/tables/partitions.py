@@ -238,6 +238,8 @@ def split_collection(
     store = partial(_store, wanted, parsed, size, executor.scratch)
     converted = iter(_read_pieces(store, streamed, executor))
     read = [(piece, (None, None)) if in_place else next(converted) for piece, in_place in pieces]
+    if all(stored == [] for _, (stored, _) in read):
+        raise no_rows(collection.name)
     types = common_types(_schemas([(piece, stored) for piece, (stored, _) in read], wanted))
     evidence = [(piece, seen) for piece, (_, seen) in read]
     marked, text_types = settle_types(evidence, wanted, parsed, types, executor)
@@ -245,8 +247,6 @@ def split_collection(
     partitions = [
         part for piece, stored in blobs for part in _partitions(piece, stored, wanted, types)
     ]
-    if not partitions:
-        raise no_rows(collection.name)
     estimated_bytes = sum(
         piece.estimated_bytes(wanted) if stored is None else sum(b.size for b in stored)
         for piece, stored in blobs

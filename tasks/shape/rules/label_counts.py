@@ -39,7 +39,8 @@ def label_input(metric: BoundMetric, name: str) -> Input | None:
     metrics that count its labels share the work."""
     if not (source := metric.input(name, Label)):
         return None
-    plural = isinstance(source.kind, Tokens) or is_list(metric.type_of(source))
+    has_lists = source.kind.plural and is_list(metric.type_of(source))
+    plural = has_lists or isinstance(source.kind, Tokens)
     return replace(source, kind=Tokens() if plural else Label())
 
 

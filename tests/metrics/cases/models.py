@@ -39,5 +39,5 @@ CASES = [
         slice_reference=f_with_idf,
         **CHEAPLY,
     ),
-    Case("embedding_similarity", pairs(), cosine, **CHEAPLY),
+    Case(f"embedding_similarity:model={MINI}", pairs(), cosine, **CHEAPLY),
 ]

@@ -40,7 +40,7 @@ def to_kaggle_at_2(grades):
 
 
 CASES = [
-    Case(metric, QUERIES, reference, examples=10)
+    Case(metric, QUERIES, reference, examples=10, settings={"as_is": "id-spelling"})
     for metric, reference in {
         "recall@3": trec_eval("recall.3"),
         "precision@5:min_grade=2": trec_eval("P.5", level=2),

@@ -12,7 +12,7 @@ from sacrebleu import BLEU
 from saiten.infra.errors import InputError
 from saiten.metrics import registry
 from saiten.metrics.base.metric import Totals
-from saiten.metrics.text import tokenizers
+from saiten.metrics.text import statistic
 from support.data import real
 from support.harness import scores, value
 from support.texts import sentences
@@ -118,7 +118,7 @@ def test_a_missing_mecab_is_explained(monkeypatch):
 
 
 def test_metrics_with_one_tokenizer_read_the_text_once():
-    with patch.object(tokenizers, "number_words", wraps=tokenizers.number_words) as reading:
+    with patch.object(statistic, "split_on_spaces", wraps=statistic.split_on_spaces) as reading:
         scores(row("a b", "a c"), ["rouge1", "rouge2", "rougeL", "rougeL:measure=recall"])
     assert reading.call_count == 1
 

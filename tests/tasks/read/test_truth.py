@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from saiten.infra.errors import InputError
+
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
 TRUTH = "id,reference,domain\na,1,news\nb,2,talk\nc,3,talk\n"
@@ -50,7 +52,7 @@ def test_an_integer_id_meets_its_usual_spelling_only(value, refusal, write):
     [
         ("a,1\n", TRUTH, "no prediction: 2 ('b', 'c'). The first is at t.csv, line 3"),
         ("a,1\nb,1\nc,1\nz,1\n", TRUTH, "t.csv lacks: 1 ('z'). The first is at p.csv, line 5"),
-        ("a,1\nb,1\na,1\nc,1\n", TRUTH, "in p.csv: 1 ('a'). The first is at p.csv, line 4"),
+        ("a,1\nb,1\na,2\nc,1\n", TRUTH, "in p.csv: 1 ('a'). The first is at p.csv, line 4"),
         ("a,1\nb,1\nc,1\n", TRUTH + "b,5,x\n", "in t.csv: 1 ('b'). The first is at t.csv, line 5"),
         ("a,1\n,1\n", TRUTH, "p.csv, line 3: column 'id' is empty"),
         ("".join(f"{n},1\n" for n in range(20)), TRUTH, "20 ('0', '1', '2', '3', '4', ...)"),
@@ -71,7 +73,7 @@ def test_missing_predictions_can_be_empty_or_left_out(missing, expected, files, 
     truth = "id,reference\n" + "".join(f"{n},a\n" for n in range(9))
     result = run(metrics="exact_match", missing=missing, **files(predictions, truth))
     assert {score.system: (score.value, score.rows) for score in result.score_list} == expected
-    assert "no prediction: 8 ('0' of y, " in result.warnings[0]
+    assert "no prediction: 8. The first is at t.csv, line 2." in result.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -162,20 +164,20 @@ def test_predictions_without_truth_can_be_skipped_or_kept(files, run, value, ref
     assert "--unlabelled skip" in refusal(metrics="mae", **sides)
     result = run(metrics="mae", unlabelled="skip", **sides)
     assert [(s.value, s.rows, s.skipped) for s in result.score_list] == [(1 / 3, 3, 1)]
-    assert "lacks: 1 ('late')" in result.warnings[0]
+    assert "lacks: 1. The first is at p.csv, line 3." in result.warnings[0]
     filled = {"column": "truth=COALESCE(reference, 0)", "reference": "truth"}
     assert value(metric="mae", unlabelled="keep", **filled, **sides) == 2
 
 
-def test_a_column_that_differs_between_the_files_gets_a_warning(files, run):
-    def sliced(name, ours="a,news,1\nb,other,1\nc,talk,1\n"):
+def test_a_column_that_differs_between_the_files_is_refused(files, run):
+    def slices(name, ours="a,news,1\nb,other,1\nc,talk,1\n"):
         result = run(metrics="mae", slice=name, **files("id,Domain,prediction\n" + ours))
-        return len(result.score_list) - 1, [w for w in result.warnings if "differs" in w]
+        return len(result.score_list) - 1
 
-    count, [warning] = sliced("domain")
-    assert count == 2 and "1 ('b')" in warning and "input.domain or truth.domain" in warning
-    assert (sliced("input.domain"), sliced("truth.domain")) == ((3, []), (2, []))
-    assert sliced("domain", "a,news,1\nb,talk,1\nc,talk,1\n") == (2, [])
+    with pytest.raises(InputError, match=r"1 \('b'\).*input.domain or truth.domain"):
+        slices("domain")
+    assert (slices("input.domain"), slices("truth.domain")) == (3, 2)
+    assert slices("domain", "a,news,1\nb,talk,1\nc,talk,1\n") == 2
 
 
 def test_the_hint_for_a_column_of_the_truth_leads_to_it(files, refusal, value):

@@ -63,4 +63,4 @@ def test_values_that_are_spelled_alike_are_one_slice():
 
 def test_uuids_are_shown_in_hexadecimal():
     table = {**TABLE, "user": pa.array([bytes([255] * 16)] * 4, pa.uuid())}
-    assert scores(table, "mae", slice="user", id="user", ci=True)[1]["slice"] == {"user": "f" * 32}
+    assert scores(table, "mae", slice="user", cluster_by="user")[1]["slice"] == {"user": "f" * 32}

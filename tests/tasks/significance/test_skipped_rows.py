@@ -5,6 +5,7 @@ import pytest
 
 from saiten.flows.api import score
 from saiten.metrics import NUMBER, Metric, Rows, Statistic
+from saiten.metrics.base.uncertainty import Uncertainty
 from support.systems import with_errors
 
 FAILED = -1.0
@@ -19,7 +20,7 @@ class Grades(Statistic):
         return Rows({"score": grades}, skipped=grades == FAILED)
 
 
-class Grade(Metric):
+class Grade(Metric, Uncertainty):
     """Like a judge with a scale from 0 to 1."""
 
     def statistic(self):

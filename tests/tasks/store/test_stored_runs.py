@@ -99,12 +99,11 @@ def test_what_cannot_be_paired_is_refused_and_stored_as_not_passed(
     assert history(tmp_path / "out", all_runs=True)["passed"].to_list() == [True, False]
 
 
-def test_new_references_metrics_and_slices_are_pointed_out(run):
+def test_new_metrics_and_slices_are_pointed_out(run):
     run(night(0.5))
-    changed = night(0.5).with_columns(target=pl.col("target").reverse())
-    result = run(changed, ["mae", "mse"], slice="kind", baseline="last")
+    result = run(night(0.5), ["mae", "mse"], slice="kind", baseline="last")
     assert len(result.comparisons) == 1
-    for expected in ("has no mse", "other references", "kind=a; kind=b"):
+    for expected in ("the baseline lacks them: mse", "kind=a; kind=b"):
         assert expected in " ".join(result.warnings)
 
 
@@ -116,10 +115,12 @@ def test_an_empty_baseline_starts_afresh_without_touching_the_gates(run):
     assert again.passed and again.comparisons["baseline"].to_list() == [fresh.run_id]
 
 
-def test_a_baseline_that_met_no_gate_is_pointed_out(run):
-    unchecked = run(night(2))
-    [warning] = run(night(2), baseline="last", gate="mae:no-regression").warnings
-    assert f"run {unchecked.run_id}, had no gates" in warning
+def test_a_run_without_gates_is_a_baseline_only_until_there_is_a_gated_one(run):
+    gated = {"baseline": "last", "gate": "mae:no-regression"}
+    first, second = run(night(0.5)), run(night(0.5), **gated)
+    run(night(2))
+    baselines = [result.comparisons["baseline"][0] for result in (second, run(night(2), **gated))]
+    assert baselines == [first.run_id, second.run_id]
 
 
 def test_another_version_of_saiten_reads_the_files_again(tmp_path, monkeypatch):
@@ -136,7 +137,7 @@ def test_systems_that_come_and_go_are_pointed_out(run):
 
     run(systems("a", "b"))
     new, gone = run(systems("a", "c"), baseline="last").warnings
-    assert "has no system 'c'" in new and gone.startswith("System 'b' of run")
+    assert new.endswith("lacks them: system 'c'.") and gone.endswith("this run lacks: 'b'.")
 
 
 def test_raising_a_metrics_version_retires_its_checkpoints_and_its_signature(tmp_path, monkeypatch):
