@@ -269,7 +269,7 @@ class ListedReferences(Rule):
                 if (items := texts_in(cell)) is None:
                     return Facts({"plain": 1})
                 others += len(items) != 1
-        predicted = Facts({**count_predicted_lists(partition.values(self.prediction))})
+        predicted = Facts(dict(count_predicted_lists(partition.values(self.prediction)).items()))
         return Facts.merge([predicted, Facts({"not of one": others})])
 
     def refuted(self, facts: Facts, unseen_rows: int) -> bool:
