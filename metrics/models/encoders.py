@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
 from threading import Lock
@@ -17,8 +17,7 @@ from typing import Any, TypeVar, cast
 import torch
 from cachetools import LRUCache
 from sentence_transformers import SentenceTransformer
-from torch import Tensor, nn
-from torch.backends import cpu
+from torch import Tensor
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 from transformers import (
@@ -117,7 +116,6 @@ class TokenEncoder(Encoder):
             module = _load_encoder(weights.model, commit, weights.layer, dtype)
         self.module = module.to(self.device).eval()
         self._may_pad = module.config.model_type not in _SEE_PADDING
-        _speed_up_linear_layers(self.module)
 
     def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
         texts = [self.tokenizer.windows(tokens) for tokens in batch]
@@ -154,7 +152,6 @@ class SentenceEncoder(Encoder):
                 revision=pinned(weights.model, weights.revision),
                 model_kwargs={"dtype": getattr(torch, weights.dtype)},
             )
-        _speed_up_linear_layers(self.module)
         backend = deepcopy(self.module.tokenizer)  # it runs while the module uses its own
         if not isinstance(backend, PreTrainedTokenizerBase):  # static embeddings
             backend = PreTrainedTokenizerFast(tokenizer_object=backend)
@@ -230,27 +227,3 @@ def _ending_at(layer: int, config: PreTrainedConfig, model: str) -> dict[str, An
             f"Choose one from {lowest} to {highest} with layer=."
         )
     return {depth: layer, **{name: getattr(config, name)[:layer] for name in lists}}
-
-
-def _speed_up_linear_layers(model: nn.Module) -> None:
-    """Run the linear layers, which are nearly all of a model's work, on the faster library.
-
-    Torch hands float32 products to Intel's MKL. On AMD's processors with AVX-512 that is half as
-    fast as oneDNN, the other library that torch ships. Elsewhere MKL is the faster of the two.
-    """
-    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    if not (has_both and "AMD" in _processor() and cpu.get_cpu_capability() == "AVX512"):
-        return
-    for layer in model.modules():
-        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-            layer.forward = partial(_linear, layer)
-
-
-def _processor() -> str:
-    if not hasattr(torch.cpu, "get_capabilities"):  # in older versions
-        return ""
-    return torch.cpu.get_capabilities().get("cpu_name", "")
-
-
-def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
-    return nn.functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
