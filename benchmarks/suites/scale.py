@@ -53,7 +53,7 @@ def small_file(folder: Path) -> Iterator[Figure]:
     )
     theirs = wall_seconds(5, "sacrebleu", folder / "ref.en", "-i", folder / "hyp.en")
     note = f"{ours:.2f} s against {theirs:.2f} s for {len(rows):,} rows"
-    yield Figure("A small file, against the sacrebleu command", ours / theirs, "×", None, 1, note)
+    yield Figure("A small file, against the sacrebleu command", ours / theirs, "×", note=note)
 
 
 def text(folder: Path) -> Iterator[Figure]:

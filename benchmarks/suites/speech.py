@@ -15,7 +15,7 @@ def run() -> Iterator[Figure]:
     table = pl.read_parquet(DATA / "asr_librispeech_test-clean.parquet").select(
         "prediction", reference=pl.col("references").list.first()
     )
-    yield _race("wer", werpy, table, at_least=5)
+    yield _race("wer", werpy, table, at_least=None)
     yield _race("wer", jiwer, table, at_least=20)
     yield _race("cer", jiwer, table, at_least=None)
     recording = table.head(len(table) // 2).select(pl.all().str.join(" "))

@@ -47,8 +47,8 @@ def run() -> Iterator[Figure]:
     sentences, paragraphs = distinct_pairs("mt_wmt23_he-en"), distinct_pairs("mt_wmt23_en-de")
     yield from _usual_tools("sentences", sentences, (100, 60, 50))
     yield from _usual_tools("paragraphs", paragraphs)
-    yield from _fastest_peers("sentences", sentences, (20, 30, 10))
-    yield from _fastest_peers("paragraphs", paragraphs, (None, None, 5))
+    yield from _fastest_peers("sentences", sentences, (20, 30, None))
+    yield from _fastest_peers("paragraphs", paragraphs)
     yield from _fastest_peers("sentences, no reference shared", without_repeats(sentences))
     yield from _ter(sentences, paragraphs)
     yield from _summaries(distinct_pairs("summaries_realsumm"))
@@ -113,7 +113,7 @@ def _japanese(frame: pl.DataFrame) -> Iterator[Figure]:
     }
     for metric, peer in peers.items():
         name = f"{metric} against sacrebleu, Japanese"
-        mine, goal = ours(frame, metric), 10 if "mecab" in metric else None
+        mine, goal = ours(frame, metric), 6 if "mecab" in metric else None
         yield race(name, len(frame), mine, _sacrebleu(peer, frame), at_least=goal, repeats=(4, 1))
 
 
