@@ -15,17 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_text, to_numpy
-from saiten.infra.executor import Executor, Job, Store
+from saiten.infra.executor import Executor, Job
 from saiten.infra.hashing import hash_rows
-from saiten.infra.shuffle import (
-    Routed,
-    RoutedBlob,
-    Shard,
-    by_hash,
-    shards_of,
-    shuffle,
-    write_segments,
-)
+from saiten.infra.shuffle import Routed, Shard, by_hash, shuffle
 
 Item = TypeVar("Item")
 
@@ -70,7 +62,10 @@ def names_a_row(ids: pa.Array) -> Array:
     """A mask of the plain values that are ids. Empty text is none, nor is a mark such as NA."""
     if not is_text(ids.type):
         return to_numpy(ids.is_valid())
-    return ~to_numpy(pc.is_in(ids, pa.array([None, *_NO_ID], ids.type)))
+    named = to_numpy(pc.binary_length(ids).fill_null(0)) > max(map(len, _NO_ID))
+    short = ids.filter(~named)
+    named[~named] = ~to_numpy(pc.is_in(short, pa.array([None, *_NO_ID], ids.type)))
+    return named
 
 
 def repeated_rows(keys: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
@@ -92,9 +87,9 @@ def find_repeats(
     if rows <= SHARD_HASHES:  # so few need no scratch storage, which a cluster may lack
         return Repeats.among(np.concatenate(executor.map("Checking ids", hashes_of, items)))
     count, executor = -(-rows // SHARD_HASHES), executor.with_scratch()
-    write = partial(_write_sorted, hashes_of, count, executor.scratch)
-    blobs = executor.map("Checking ids", write, list(enumerate(items)))
-    shards = list(filter(None, shards_of(executor.scratch, blobs, count)))
+    route = partial(_route_hashes, hashes_of, count)
+    every, _ = shuffle("Checking ids", route, items, count, "repeats/hashes", executor)
+    shards = list(filter(None, every))
     repeats = Repeats.among(np.empty(0, np.uint64))
     if shards:
         [repeats] = executor.run(Job("Checking ids", _repeats_in, shards, Repeats.merge))
@@ -120,16 +115,9 @@ def gather_repeats(
     return list(filter(None, shards))
 
 
-def _write_sorted(
-    hashes_of: Callable[[Item], Array], shards: int, store: Store, numbered: tuple[int, Item]
-) -> RoutedBlob:
-    """Sorting is the fastest way that NumPy has to bring each shard's hashes together."""
-    number, item = numbered
-    hashes = np.sort(hashes_of(item))
-    edges = np.arange(1, shards, dtype=np.uint64) * np.uint64(2**64 // shards)
-    pieces = np.split(hashes, np.searchsorted(hashes, edges))
-    tables = [pa.table({KEY: piece}) if len(piece) else None for piece in pieces]
-    return write_segments(store, f"repeats/hashes/{number}", tables)
+def _route_hashes(hashes_of: Callable[[Item], Array], shards: int, item: Item) -> Routed:
+    hashes = hashes_of(item)
+    return Routed(pa.table({KEY: hashes}), by_hash(hashes, shards))
 
 
 def _repeats_in(shard: Shard) -> Repeats:

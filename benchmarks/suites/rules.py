@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import saiten
 from benchmarks import corpora
 from benchmarks.measuring import DATA, SCALE, Figure, cpu_seconds, run_score
-from saiten.metrics import score
 from saiten.tasks.aggregate import measure
 from saiten.tasks.shape.rules import applying
 
@@ -40,7 +40,7 @@ REAL_RUNS = {
 def run() -> Iterator[Figure]:
     for name, metrics in REAL_RUNS.items():
         yield cost_of_rules(name, pq.read_table(DATA / f"{name}.parquet"), metrics)
-    label, other = np.random.default_rng(0).integers(10, size=(2, round(4_000_000 * SCALE)))
+    label, other = np.random.default_rng(0).integers(10, size=(2, round(1_000_000 * SCALE)))
     integers = pa.table({"label": label, "prediction": np.maximum(label, other)})
     yield cost_of_rules(f"{len(integers):,} integers", integers, ["f1"])
     for kind in IDS:
@@ -48,18 +48,32 @@ def run() -> Iterator[Figure]:
 
 
 def cost_of_rules(name: str, table: pa.Table, metrics: list[str]) -> Figure:
-    """A run in memory, which has no start-up or reading to hide the rules behind."""
+    """A default run of a Parquet file, in a process that has no start-up to hide the rules behind.
+
+    The rows come ten times over. A small table adds the fixed cost, which the note has.
+    """
     language = "ja" if name.endswith("ja") else None  # both sides must use the same tokenizer
-    work = partial(score, table, metrics, language=language, as_is="ids")
-    work()
-    with_rules, without = [], []
-    for _ in range(5):
-        with_rules.append(cpu_seconds(work, 2)[0])
-        with patch.object(applying, "rules_for", _none), patch.object(measure, "rules_for", _none):
-            without.append(cpu_seconds(work, 2)[0])
+
+    def seconds(rows: pa.Table) -> tuple[float, float]:
+        with TemporaryDirectory() as folder:
+            pq.write_table(rows, file := Path(folder, "rows.parquet"), row_group_size=1 << 16)
+            work = partial(saiten.score, file, metrics, language=language, as_is="ids")
+            work()
+            turns = []
+            for _ in range(5):
+                with_rules = cpu_seconds(work, 1)[0]
+                with (
+                    patch.object(applying, "rules_for", _none),
+                    patch.object(measure, "rules_for", _none),
+                ):
+                    turns.append((with_rules, cpu_seconds(work, 1)[0]))
+        with_rules, without = map(min, zip(*turns, strict=True))
+        return with_rules, with_rules / without
+
+    (small, of_small), (large, of_large) = seconds(table), seconds(pa.concat_tables([table] * 10))
     title = f"{', '.join(metrics)} of {name}, with and without the rules"
-    note = f"{1000 * min(with_rules):.0f} ms"
-    return Figure(title, min(with_rules) / min(without), "×", at_most=1.1, note=note)
+    note = f"{large:.2f} s; of a tenth, {of_small:.2f} × and {1000 * small:.0f} ms"
+    return Figure(title, of_large, "×", at_most=1.1, note=note)
 
 
 def _none(*_: object) -> dict[object, object]:

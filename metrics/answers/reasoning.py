@@ -35,15 +35,16 @@ def after_reasoning(texts: pa.LargeStringArray) -> Answered:
     if not any(holds_between(data, bracket, bracket) for bracket in b"<["):
         none = np.zeros(len(texts), np.bool_)
         return Answered(texts, none, none)
-    closed = _holding(texts, _CLOSING)
+    bracketed = holding_bytes(texts, b"<[")  # a pattern costs too much to try on every text
+    closed = _holding(texts, bracketed, _CLOSING)
     texts = rewrite(texts, closed, _after_last_closing)
-    unclosed = _holding(texts, _OPENING)
+    unclosed = _holding(texts, bracketed, _OPENING)
     return Answered(rewrite(texts, unclosed, _before_first_opening), closed, unclosed)
 
 
-def _holding(texts: pa.Array, tag: str) -> Array:
-    found = holding_bytes(texts, b"<[")  # a pattern costs too much to try on every text
-    found[found] = to_numpy(pc.match_substring_regex(texts.filter(found), tag).fill_null(False))
+def _holding(texts: pa.Array, candidates: Array, tag: str) -> Array:
+    found, rows = np.zeros_like(candidates), np.flatnonzero(candidates)
+    found[rows] = to_numpy(pc.match_substring_regex(texts.take(rows), tag).fill_null(False))
     return found
 
 

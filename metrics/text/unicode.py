@@ -200,14 +200,12 @@ def _characters_in(data: Array, offsets: Array, classes: Array) -> Array:
     """For each text in UTF-8, the union of its characters' classes."""
     found = np.zeros(len(offsets) - 1, np.uint8)
     for row in range(len(found)):
-        text = data[offsets[row] : offsets[row + 1]]
-        bits = 0
-        for at in range(len(text)):  # this loop is vectorised, and rules out ASCII
-            bits |= text[at]
-        for at in range(len(text) - 1 if bits & 0x80 else 0):
-            if 0xC0 <= text[at] < 0xE0:
-                found[row] |= classes[(text[at] & 0x1F) << 6 | text[at + 1] & 0x3F]
-            elif 0xE0 <= text[at] < 0xEE and at + 2 < len(text):
-                code = (text[at] & 0xF) << 12 | (text[at + 1] & 0x3F) << 6 | text[at + 2] & 0x3F
-                found[row] |= classes[code]
+        start, end = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
+        bits = np.uint8(0)
+        for at in range(start, end):  # this loop is vectorised, and rules out ASCII
+            bits |= data[at]
+        for at in range(start, end if bits & 0x80 else start):
+            if data[at] >= 0xC0:
+                code, _ = decode(data, int(np.int64(at)), offsets[row + 1])
+                found[row] |= classes[code] if code < len(classes) else 0
     return found

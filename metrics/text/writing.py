@@ -64,7 +64,9 @@ def writing_of(texts: pa.LargeStringArray) -> tuple[Array, Array]:
     [('SPACED', 'UNCLEAR'), ('JAPANESE', 'UNSPLIT'), ('CHINESE', 'SPLIT')]
     """
     scripts, spacings = np.zeros((2, len(texts)), np.int8)
-    _classify(*text_buffers(texts), _classes(), scripts, spacings)
+    data, offsets = text_buffers(texts)
+    asian = np.flatnonzero(_classify_spaced(data, offsets, _classes(), scripts))
+    _classify(data, offsets, asian, _classes(), scripts, spacings)
     return scripts, spacings
 
 
@@ -93,17 +95,41 @@ def _classes() -> Array:
 
 
 @kernel
-def _classify(data: Array, offsets: Array, classes: Array, scripts: Array, spacings: Array) -> None:
-    counts = np.zeros(_KANA + 1, np.int64)
+def _classify_spaced(data: Array, offsets: Array, classes: Array, scripts: Array) -> Array:
+    """Most texts show their script in their first words. Returns a mask of the others."""
+    asian = np.zeros(len(scripts), np.bool_)
+    any_asian = _may_be_asian(data, offsets[0], offsets[-1])
     for text in range(len(scripts)):
         position, end = offsets[text], offsets[text + 1]
-        only_spaced = not _may_be_asian(data, position, end)
+        if any_asian and _may_be_asian(data, position, end):
+            asian[text] = True
+            continue
+        words, in_word = 0, False
+        while position < end and words < _SENTENCE:
+            code, position = int(np.int64(data[np.uint64(position)])), position + 1
+            if code >= 0x80:
+                code, position = decode(data, position - 1, end)
+            kind = classes[np.uint64(code)]
+            words += (kind == _LETTER) & (not in_word)
+            in_word = (in_word | (kind == _LETTER)) & (kind != _SPACE)
+        few = Script.TERM if words else Script.NO_LETTERS
+        scripts[text] = Script.SPACED if words == _SENTENCE else few
+    return asian
+
+
+@kernel
+def _classify(
+    data: Array, offsets: Array, texts: Array, classes: Array, scripts: Array, spacings: Array
+) -> None:
+    counts = np.zeros(_KANA + 1, np.int64)
+    for text in texts:
+        position, end = offsets[text], offsets[text + 1]
         counts[:] = 0
         # Of the stretches between spaces, `words` have letters of a spaced script and `runs` have
         # those of an unspaced one. `gaps` counts the spaces between two of the latter letters.
         words = runs = gaps = 0
         in_word = in_run = after_unspaced = False
-        while position < end and not (only_spaced and words == _SENTENCE):
+        while position < end:
             code, position = decode(data, position, end)
             kind = classes[np.uint64(code)]
             counts[kind] += 1

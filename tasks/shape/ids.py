@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from saiten.infra.buffers import Array, to_numpy
+from saiten.infra.buffers import Array, is_text, to_numpy
 from saiten.infra.errors import InputError
-from saiten.infra.executor import Checkpoints, Executor, Job
+from saiten.infra.executor import Checkpoints, Executor, Job, Store
 from saiten.infra.hashing import digest, hash_rows
 from saiten.infra.quoting import such_as
 from saiten.infra.shuffle import Shard
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.plan.plan import Layout, Plan
 from saiten.tasks.read.tables.copies import copies_note
-from saiten.tasks.repeats import KEY, find_repeats, gather_repeats
+from saiten.tasks.repeats import KEY, SHARD_HASHES, find_repeats, gather_repeats
 from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.slices import as_text
@@ -48,7 +49,7 @@ def check_ids(
         return table
     # A pair is found by its id alone, whatever its day.
     compared = [replace(part, day=0) for part in table.parts] if pairs else table.parts
-    facts = _count_ids(plan, compared, checkpoints, executor)
+    facts, hashes_in = _count_ids(plan, compared, checkpoints, executor)
     notes = []
     if with_copies:
         copies = sum(with_copies.rows.values()) - facts.rows
@@ -63,7 +64,8 @@ def check_ids(
         _require_unique(facts, len(table.rows))
     # One null id in each system is an id like any other.
     null_ids = checks and facts["null"] > len(table.rows)
-    parts = [replace(part, null_ids=True) for part in table.parts] if null_ids else table.parts
+    hashes_in = None if null_ids else hashes_in
+    parts = [replace(part, null_ids=null_ids, id_hashes_in=hashes_in) for part in table.parts]
     return replace(table, parts=parts, warnings=[*table.warnings, *notes])
 
 
@@ -124,7 +126,7 @@ def _count_ids(
     parts: Sequence[IndexedPartition],
     checkpoints: Checkpoints | None,
     executor: Executor,
-) -> Facts:
+) -> tuple[Facts, Store | None]:
     """The facts about `plan.row_ids`, for which every id is compared within its system and day.
 
     - `null`: rows without an id. The other facts leave them out.
@@ -132,14 +134,17 @@ def _count_ids(
     - `other_references`: repeated ids whose rows differ in the reference.
     - `clashes`: rows that share an id, a reference and their slices, but not the prediction.
     - `alike`: rows that equal an earlier one in all of those, and so may be copies of it.
+
+    With them comes the store in which the ids' hashes were left for measuring, if they were.
     """
     reader = _IdReader.of(plan)
     key = digest(reader, [(part.partition.key, part.day) for part in parts])
     if checkpoints and (blobs := checkpoints.load(key)):
-        return Facts.from_bytes(blobs[0])
+        return Facts.from_bytes(blobs[0]), None
     rows, facts = sum(part.partition.rows for part in parts), Facts()
+    store = executor.scratch if _is_worth_keeping(plan, rows, executor) else None
     if not _are_rising(reader, parts, executor):
-        repeats = find_repeats(reader.keys, parts, rows, executor)
+        repeats = find_repeats(partial(reader.keys, store), parts, rows, executor)
         facts = Facts({"null": rows - repeats.keys})
         if repeats.rows:
             executor = executor.with_scratch()
@@ -149,7 +154,14 @@ def _count_ids(
     facts = replace(facts, rows=rows)
     if checkpoints:
         checkpoints.save(key, [facts.to_bytes()])
-    return facts
+    return facts, store
+
+
+def _is_worth_keeping(plan: Plan, rows: int, executor: Executor) -> bool:
+    """Reading and hashing many ids of text takes longer than measuring a cheap metric does."""
+    are_bucketed = plan.layout.bucketed and not plan.long and plan.layout.ids == plan.row_ids
+    are_many_texts = rows > SHARD_HASHES and any(is_text(plan.types[n]) for n in plan.row_ids)
+    return are_bucketed and are_many_texts and executor.with_scratch() is executor
 
 
 @dataclass(frozen=True)
@@ -176,11 +188,13 @@ class _IdReader:
         layout = replace(bare, ids=table.row_ids, bucketed=False)
         return _IdReader(layout, sorted(references), sorted(others - references), sorted(slices))
 
-    def keys(self, part: IndexedPartition) -> Array:
+    def keys(self, store: Store | None, part: IndexedPartition) -> Array:
         """A hash of the system, the day and the id of each row that has an id."""
         partition = LoadedPartition(part, self.layout, self.layout.ids)
-        keys = hash_rows(partition.ids)
-        keys += _offsets(partition, part.day)
+        hashes = hash_rows(partition.ids)
+        if store:
+            store.write(part.id_hashes_name, hashes.data.cast("B"))
+        keys = hashes + _offsets(partition, part.day)
         return keys if (has_id := partition.has_id) is None else keys[has_id]
 
     def rows(self, part: IndexedPartition) -> pa.Table:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from saiten.infra.buffers import plain, to_numpy
 from saiten.infra.errors import InputError, suggest
-from saiten.infra.executor import Executor, Job, Partition, concatenate
+from saiten.infra.executor import Executor, Job, Partition, Store, concatenate
 from saiten.metrics.base.sums import find_cells
 from saiten.tasks.per_value import FEW, PerValue
 from saiten.tasks.plan.plan import Layout, Plan
@@ -38,6 +39,12 @@ class IndexedPartition:
     """Under `--window`, the index of its day. An id may repeat from day to day."""
     null_ids: bool = False
     """Whether the run has rows without an id, which then go by their position."""
+    id_hashes_in: Store | None = None
+    """Where the check of the ids has left their hashes, so that they need not be read again."""
+
+    @property
+    def id_hashes_name(self) -> str:
+        return f"id-hashes/{self.partition.key}-{self.index}"
 
     def __str__(self) -> str:
         return str(self.partition)
@@ -59,6 +66,31 @@ class IndexedTable(Table):
     """Whether some rows are alike in their id and in all that was read of them."""
 
 
+class _Remembered:
+    """A table's only partition, which several stages read. A process reads each column once."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition, self.rows, self.key = partition, partition.rows, partition.key
+        self._columns: dict[str, pa.ChunkedArray] = {}
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        if not columns:
+            return self._partition.read(columns)
+        if unread := [name for name in columns if name not in self._columns]:
+            table = self._partition.read(unread)
+            self._columns |= {name: table[name] for name in unread}
+        return pa.table({name: self._columns[name] for name in columns})
+
+    def locate(self, row: int) -> str:
+        return self._partition.locate(row)
+
+    def __str__(self) -> str:
+        return str(self._partition)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Remembered, (self._partition,)
+
+
 @dataclass(frozen=True)
 class _Count:
     """The rows of each system in each partition, and the distinct slices of each slicing."""
@@ -69,6 +101,8 @@ class _Count:
 
 def index_table(plan: Plan, table: Table, executor: Executor) -> IndexedTable:
     layout, partitions = plan.layout, table.partitions
+    if len(partitions) == 1:
+        partitions = [_Remembered(partitions[0])]
     counted = _Count([{None: partition.rows} for partition in partitions], [])
     if layout.group_columns:
         job = Job("Counting", partial(_count, layout), partitions, partial(_merge, layout))

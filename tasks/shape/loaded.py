@@ -133,12 +133,19 @@ class LoadedPartition:
         names = [
             *columns,
             *layout.group_columns,
-            *layout.bucket_columns,
+            *(replace(layout, ids=()) if part.id_hashes_in else layout).bucket_columns,
             *[UNLABELLED] * layout.unlabelled,
         ]
         self._table = part.partition.read(list(dict.fromkeys(names)))
         self._batch_fields = batch_fields
         self._made: dict[Hashable, Any] = {}
+
+    def head(self, rows: int) -> "LoadedPartition":
+        """Its first rows, for which nothing is made yet."""
+        head = object.__new__(LoadedPartition)
+        head.part, head.layout, head.size = self.part, self.layout, rows
+        head._table, head._batch_fields, head._made = self._table[:rows], self._batch_fields, {}
+        return head
 
     def column(self, name: str) -> pa.Array:
         return self._once(("column", name), lambda: plain(self._table[name]))
@@ -179,6 +186,8 @@ class LoadedPartition:
     def id_hashes(self) -> Array | None:
         if not self.layout.bucketed:
             return None
+        if store := self.part.id_hashes_in:
+            return np.frombuffer(store.read(self.part.id_hashes_name), np.uint64, self.size).copy()
         hashes = hash_rows(self.ids)
         if self.part.null_ids and self.has_id is not None:
             by_position = hash_rows([pa.array(hashes), pa.array(self._positions())])

@@ -6,7 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, is_list, is_text, list_buffers, plain, to_numpy
+from saiten.infra.buffers import (
+    Array,
+    is_list,
+    is_text,
+    list_buffers,
+    plain,
+    text_buffers,
+    to_numpy,
+)
 from saiten.infra.errors import InputError
 from saiten.tasks.read.formats.source import Wanted, lists_of_text
 
@@ -69,7 +77,8 @@ def check_cells(table: pa.Table, wanted: Wanted, locate: Callable[[int], str]) -
 def _check_encoding(name: str, column: pa.ChunkedArray, locate: Callable[[int], str]) -> None:
     """The readers of Parquet and Arrow files take the writer's word that text is UTF-8."""
     try:
-        column.validate(full=True)
+        for chunk in column.chunks:
+            _in_one_piece(chunk).validate(full=True)
     except pa.ArrowInvalid:
         for row, cell in enumerate(column):
             try:
@@ -79,6 +88,17 @@ def _check_encoding(name: str, column: pa.ChunkedArray, locate: Callable[[int], 
                     f"{locate(row)}: column {name!r} holds bytes that are not UTF-8. "
                     "Write the file again, with the text decoded."
                 ) from None
+
+
+def _in_one_piece(values: pa.Array) -> pa.Array:
+    """Texts as a single text, if no character spans two. Arrow checks that many times faster."""
+    texts = values.flatten() if is_list(values.type) else values
+    if texts.type not in (pa.string(), pa.large_string()) or texts.null_count:
+        return values
+    data, offsets = text_buffers(plain(texts))
+    if not len(data) or (data.take(offsets[:-1], mode="clip") & 0xC0 == 0x80).any():
+        return values
+    return pa.LargeStringArray.from_buffers(1, *map(pa.py_buffer, (offsets[[0, -1]], data)))
 
 
 def _bytes_of(values: pa.Array) -> Array:

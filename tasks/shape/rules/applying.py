@@ -22,6 +22,8 @@ StoredLabels: TypeAlias = Mapping[str, frozenset[str]]
 
 _SECOND_WAVE = 1 / 8
 """The share of the rows after which the rules are asked again whether they are refuted."""
+_SMALLEST_HEAD = 256
+"""The first partition's head is tried before the rest of it, if it has so many rows."""
 
 
 def apply_rules(
@@ -60,12 +62,22 @@ class Survey:
         self._checkpoints, self._executor = checkpoints, executor
         self._counted: dict[Rule, Facts | None] = {}
         """None for a rule that was refuted."""
+        self._plan: Plan | None = None
+        self._rules: dict[int, dict[Rule, list[BoundMetric]]] = {}
+        """By round, those that `_plan` needs."""
 
     def rulings(self, plan: Plan, round_number: int) -> list[Ruling]:
-        rounds = BEFORE_MEASURING[round_number:]
-        now, *later = (rules_for(plan, classes, self._stored_labels) for classes in rounds)
+        if plan is not self._plan:
+            rounds = dict(enumerate(BEFORE_MEASURING[round_number:], round_number))
+            self._plan = plan
+            self._rules = {
+                n: rules_for(plan, own, self._stored_labels) for n, own in rounds.items()
+            }
+        now = self._rules[round_number]
         if any(rule not in self._counted for rule in now):
-            wanted = [rule for rules in (now, *later) for rule in rules]
+            wanted = [
+                rule for n, rules in self._rules.items() if n >= round_number for rule in rules
+            ]
             self._count([rule for rule in wanted if rule not in self._counted], plan.layout)
         standing = {rule: facts for rule in now if (facts := self._counted[rule]) is not None}
         return list(_decide(now, standing))
@@ -73,15 +85,15 @@ class Survey:
     def _count(self, rules: Sequence[Rule], layout: Layout) -> None:
         """Clean data refutes most rules in its first rows, so the partitions are read in waves."""
         self._counted |= dict.fromkeys(rules)
-        unseen = sum(part.partition.rows for part in self._parts)
+        unseen = rows = sum(part.partition.rows for part in self._parts)
         counted: Counted = dict.fromkeys(rules, Facts())
         for wave in _waves(self._parts):
             if not counted:
                 return
-            task = partial(_count_alone, list(counted), layout, self._checkpoints)
+            task = partial(_count_alone, list(counted), layout, self._checkpoints, rows)
             [of_wave] = self._executor.run(Job("Surveying", task, wave, merge_facts))
             unseen -= sum(part.partition.rows for part in wave)
-            counted = merge_facts([counted, of_wave])
+            counted = merge_facts([of_wave, counted])
             counted = {r: facts for r, facts in counted.items() if not r.refuted(facts, unseen)}
         self._counted |= counted
 
@@ -144,11 +156,20 @@ def _decide(rules: Mapping[Rule, Sequence[BoundMetric]], counted: Counted) -> It
 
 
 def _count_alone(
-    rules: Sequence[Rule], layout: Layout, checkpoints: Checkpoints | None, part: IndexedPartition
+    rules: Sequence[Rule],
+    layout: Layout,
+    checkpoints: Checkpoints | None,
+    corpus_rows: int,
+    part: IndexedPartition,
 ) -> Counted:
+    """The first partition leaves out the rules that its first rows refute."""
     columns = [column for rule in rules for column in rule.columns()]
     unbucketed = replace(layout, bucketed=False)
     load = cache(partial(LoadedPartition, part, unbucketed, columns))
+    first = min(int(_SECOND_WAVE * corpus_rows), part.partition.rows // 4)
+    if part.index == 0 and first >= _SMALLEST_HEAD:
+        head, unseen = load().head(first), corpus_rows - first
+        rules = [r for r in rules if not r.refuted(replace(r.count(head), rows=first), unseen)]
     return count_facts(rules, part, unbucketed, load, checkpoints)
 
 

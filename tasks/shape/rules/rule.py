@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -35,9 +36,17 @@ class BoundMetric:
 
     def involves(self, classes: Sequence[type]) -> bool:
         """Whether the metric, its statistic or the kind of an input is of any of these classes."""
+        return any(isinstance(part, tuple(classes)) for part in self._parts)
+
+    @cached_property
+    def _parts(self) -> list[object]:
         statistic = self.plan.binding(self.label).statistic
-        parts = [self.metric, statistic, *statistic.inputs().values()]
-        return any(isinstance(part, tuple(classes)) for part in parts)
+        return [self.metric, statistic, *statistic.inputs().values()]
+
+    @cached_property
+    def _inputs(self) -> dict[str, Input]:
+        binding, kinds = self.plan.binding(self.label), self.metric.statistic().inputs()
+        return {name: binding.input(name, kind) for name, kind in kinds.items()}
 
     def is_set(self, option: str) -> bool:
         """Whether the user gave this option."""
@@ -45,14 +54,11 @@ class BoundMetric:
 
     def input(self, name: str, *kinds: type[Kind]) -> Input | None:
         """The statistic's input of this name, if it has one that is of any of these kinds."""
-        kind = self.metric.statistic().inputs().get(name)
-        if kind is None or not isinstance(kind, kinds or Kind):
-            return None
-        return self.plan.binding(self.label).input(name, kind)
+        source = self._inputs.get(name)
+        return source if source and isinstance(source.kind, kinds or Kind) else None
 
     def inputs(self) -> list[Input]:
-        binding = self.plan.binding(self.label)
-        return [binding.input(*pair) for pair in self.metric.statistic().inputs().items()]
+        return list(self._inputs.values())
 
     def type_of(self, source: Input) -> pa.DataType:
         """The plain type of an input's values, after its rewrites."""

@@ -7,6 +7,7 @@ import pytest
 import saiten
 from saiten.metrics import InputError
 from saiten.tasks import repeats
+from saiten.tasks.shape import ids as id_rules
 
 ROWS = pl.DataFrame({"id": [1, 2, 3, 4], "target": [1, 2, 3, 4], "prediction": [1, 2, 7, 6]})
 
@@ -20,8 +21,40 @@ def mae(data, **settings):
 def _any_size(request, monkeypatch):
     """With `many`, a few rows take the way through scratch storage that billions do."""
     if request.param == "many":
-        for name, size in {"SHARD_HASHES": 3, "SHARD_ROWS": 3, "MOST_LISTED": 0}.items():
-            monkeypatch.setattr(repeats, name, size)
+        as_if_many(monkeypatch)
+
+
+def as_if_many(monkeypatch):
+    for name, size in {"SHARD_HASHES": 3, "SHARD_ROWS": 3, "MOST_LISTED": 0}.items():
+        monkeypatch.setattr(repeats, name, size)
+    monkeypatch.setattr(id_rules, "SHARD_HASHES", 3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"baseline": "a"}, {"cluster_by": "user"}, {"slice": "user"}, {"per_row": True}],
+    ids=str,
+)
+def test_the_hashes_kept_from_many_ids_of_text_give_the_same_run(settings, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({
+        "id": [f"row {n % 200}" for n in range(400)],
+        "system": ["a"] * 200 + ["b"] * 200,
+        "user": np.arange(400) % 40,
+        "target": np.arange(400) % 200,
+        "prediction": random.normal(100, 50, 400),
+    })  # fmt: skip
+    rows.write_parquet(file := tmp_path / "rows.parquet", row_group_size=70)
+
+    def run(out):
+        result = saiten.score(file, "mae", partition_rows=70, out=tmp_path / out, **settings)
+        per_row = [pl.read_parquet(f)["id"].to_list() for f in tmp_path.glob(f"{out}/rows/**/*.*")]
+        return [(s.value, s.ci_low, s.ci_high) for s in result.score_list], per_row
+
+    few = run("few")
+    as_if_many(monkeypatch)
+    assert run("many") == few
+    assert bool(few[1]) == ("per_row" in settings)
 
 
 @pytest.mark.usefixtures("_any_size")
