@@ -212,7 +212,7 @@ def catch_up(
     """Evaluates the days that were due since the latest stored one, and warns of any that fail."""
     if not (settings.out and settings.reads_by_date):
         return []
-    dates = RunStore.at(settings.out).history(settings.name)["date"]
+    dates = RunStore.at(settings.out).runs(settings.name)["date"]
     if not (earlier := dates.filter(dates <= today).to_list()):
         return []
     zone = ZoneInfo(settings.timezone)

@@ -3,33 +3,23 @@
 import logging
 import signal
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
 
 from saiten.flows.pipeline import Run
-from saiten.infra.errors import InputError, RunError, SaitenError
+from saiten.infra.briefing import MARKER
+from saiten.infra.errors import RunError, SaitenError
 from saiten.infra.executor import Executor
 from saiten.infra.gpus import usable_gpus, visible_gpus
-from saiten.infra.platforms import version
 from saiten.infra.storage.files import Folder
-from saiten.infra.storage.filesystems import absolute
+from saiten.infra.storage.filesystems import absolute, is_local
 from saiten.infra.threads import InProcessExecutor, usable_cores
 from saiten.tasks.aggregate.measure import check_devices
 from saiten.tasks.plan.plan import Plan, extras
 from saiten.tasks.read.stage import is_light
 from saiten.tasks.settings.sections import Executing
 
-if TYPE_CHECKING:  # a run on threads must not wait for Dask to load
-    from distributed import Client
-
 log = logging.getLogger("saiten")
-_MARKER = "started"
-"""A file in each scratch folder, by which a worker shows that it can see the folder."""
-_BACKLOG = 64
-"""Tasks that may wait on an existing cluster, so that an adaptive one sees a reason to grow."""
 
 
 @contextmanager
@@ -44,36 +34,27 @@ def executor_for(run: Run, settings: Executing) -> Iterator[Executor]:
         scratch = stack.enter_context(_scratch(run.run_id, under_out, settings))
         cache = store.cache(run.run_id) if store and settings.cache else None
         if settings.scheduler is None and not (workers := _local_workers(run, settings.workers)):
-            yield InProcessExecutor(scratch, cache, _threads_for(run.plan))
+            yield InProcessExecutor(scratch, cache, _threads_for(run))
             return
-        from saiten.infra.dask import DaskExecutor, existing_cluster, local_cluster
+        # A run on threads must not wait for Dask to load.
+        from saiten.flows.vetting import vetted_executor
+        from saiten.infra.cluster import Cluster, existing_cluster, local_cluster
+        from saiten.infra.dask import DaskExecutor
 
         if settings.scheduler is None:
             client = stack.enter_context(local_cluster(workers, preload="saiten.flows.preload"))
-            yield DaskExecutor(client, scratch, cache)
+            yield DaskExecutor(Cluster(client), scratch, cache)
             return
         given = getattr(settings.scheduler, "client", None)
         client = stack.enter_context(existing_cluster(settings.scheduler, given))
-        executor = DaskExecutor(client, scratch, cache, _BACKLOG)
-        check_devices(run.plan, executor)
-        _check_installs(client, run.plan)
-        for folder in {scratch, under_out or scratch}:
-            if workers_see(client, folder, _MARKER):
-                continue
-            if store or settings.scratch:
-                raise InputError(
-                    f"Some workers cannot see {folder.url}. --out and --scratch must be URLs "
-                    "that they can reach, or folders that they all share."
-                )
-            driver = InProcessExecutor(scratch, threads=usable_cores())
-            executor = replace(executor, scratch=_NoScratch(), driver=driver)
-        yield executor
+        named = [*filter(None, {settings.scratch and scratch, under_out})]
+        yield stack.enter_context(vetted_executor(client, run, scratch, cache, named))
 
 
 @contextmanager
 def executor_in_memory(run: Run) -> Iterator[Executor]:
     """This process, whatever the metrics are, with its scratch files in memory."""
-    yield InProcessExecutor(threads=_threads_for(run.plan))
+    yield InProcessExecutor(threads=_threads_for(run))
 
 
 def check_this_machine(plan: Plan) -> None:
@@ -82,17 +63,19 @@ def check_this_machine(plan: Plan) -> None:
     check_devices(plan, InProcessExecutor())
 
 
-def _threads_for(plan: Plan) -> int:
-    """How many of the plan's tasks this process may run at once."""
-    return 1 if _needs_processes(plan) else usable_cores()
+def _threads_for(run: Run) -> int:
+    """How many tasks this process may run at once. Those that read from a store mostly wait."""
+    if _needs_processes(run.plan):
+        return 1
+    waits = not all(is_local(member.source.file.url) for member in run.dataset.sides[0].members)
+    return usable_cores() * (2 if waits else 1)
 
 
 def _needs_processes(plan: Plan) -> bool:
     """A plugin may not be thread-safe. Optional libraries and slow rows hold the GIL."""
-    authors = [*plan.metrics.values(), *(statistic.author() for statistic in plan.statistics)]
     parallel = [statistic for statistic in plan.statistics if not statistic.placement().serial]
     slow = any(statistic.partition_rows or extras(statistic) for statistic in parallel)
-    return slow or not all(map(_is_built_in, authors))
+    return slow or not all(map(_is_built_in, plan.authors()))
 
 
 def _is_built_in(author: object) -> bool:
@@ -128,11 +111,11 @@ def _scratch(run_id: str, under_out: Folder | None, settings: Executing) -> Iter
 
 @contextmanager
 def _temporary(folder: Folder) -> Iterator[Folder]:
-    folder.write(_MARKER, b"")
+    folder.write(MARKER, b"")
     try:
         yield folder
     except FileNotFoundError as error:
-        if folder.exists(_MARKER):
+        if folder.exists(MARKER):
             raise
         raise RunError(f"{folder.url} was removed during the run. Run again.") from error
     finally:
@@ -140,76 +123,3 @@ def _temporary(folder: Folder) -> Iterator[Folder]:
             folder.delete("")
         except SaitenError as error:
             log.warning("Temporary files are left. %s", error)
-
-
-# What is asked of a cluster that somebody else has started, before any work
-
-
-def _check_installs(client: "Client", plan: Plan) -> None:
-    """Every member must have this version of Saiten, and the extras of the tasks it may get."""
-    from saiten.infra.dask import WorkerPool, asking_scheduler
-    from saiten.infra.workers import other_version
-
-    wanted = [
-        (label, extra, metric.statistic().placement().gpu != "no")
-        for label, metric in plan.metrics.items()
-        for extra in extras(metric.statistic())
-    ]
-    probe = _probe([extra.module for _, extra, _ in wanted])
-    answers = _ask_workers(client, probe)
-    with asking_scheduler():
-        pool, versions = WorkerPool.of(client), {"The scheduler": client.run_on_scheduler(probe)[0]}
-    versions |= {f"The worker at {address}": answer[0] for address, answer in answers.items()}
-    for who, installed in versions.items():
-        if installed != version():
-            raise RunError(other_version(who, installed, version()))
-    for label, extra, likes_gpu in wanted:
-        for address, (_, absent) in answers.items():
-            if extra.module in absent and not (likes_gpu and pool.gpu and address not in pool.gpu):
-                raise RunError(
-                    f"{label} needs the {extra.name!r} extra, which the worker at {address} "
-                    f"lacks. {extra.remedy}"
-                )
-
-
-def workers_see(client: "Client", folder: Folder, name: str) -> bool:
-    """Whether every worker finds a file that the driver has written."""
-    return all(_ask_workers(client, partial(folder.exists, name)).values())
-
-
-class _NoScratch:
-    """The scratch store of workers that share no folder. Many runs never use it."""
-
-    def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise InputError(
-            "This run passes data between workers, and they share no folder with this machine. "
-            "Give --out or --scratch: an s3:// URL, or a folder that they all have."
-        )
-
-    write = read = delete = _refuse
-
-
-def _ask_workers(client: "Client", question: Callable[[], Any]) -> dict[str, Any]:
-    """Each worker's answer, by its address. One that dies meanwhile is left out."""
-    from saiten.infra.dask import asking_scheduler
-
-    with asking_scheduler():
-        answers = client.run(question, on_error="return")
-    for address, answer in answers.items():
-        if isinstance(answer, SaitenError):
-            raise type(answer)(f"On the worker at {address}: {answer.message}")
-        if isinstance(answer, Exception) and not isinstance(answer, OSError):
-            raise answer
-    return {key: answer for key, answer in answers.items() if not isinstance(answer, OSError)}
-
-
-def _probe(modules: list[str]) -> Callable[[], tuple[str | None, list[str]]]:
-    # A nested function is pickled by value, so it also runs where Saiten is not installed.
-    def probe() -> tuple[str | None, list[str]]:
-        from importlib import metadata, util
-
-        saiten = next(iter(metadata.distributions(name="saiten")), None)
-        absent = [module for module in modules if util.find_spec(module) is None]
-        return saiten.version if saiten else None, absent
-
-    return probe

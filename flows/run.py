@@ -172,7 +172,7 @@ def _latest_run_ids(settings: Settings) -> dict[Any, str]:
     """Maps each date to its latest stored run."""
     if not (settings.out and settings.cache):
         return {}
-    return dict(RunStore.at(settings.out).history(settings.name)["date", "run_id"].rows())
+    return dict(RunStore.at(settings.out).runs(settings.name)["date", "run_id"].rows())
 
 
 def _reusable_result(day: Settings, run_id: str) -> PrintableResult | None:

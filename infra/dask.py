@@ -1,44 +1,30 @@
-"""Runs jobs on a Dask cluster: one that exists, or one that is started on loopback.
+"""Runs jobs on a Dask cluster.
 
 Each batch of a job's items is a future, and their outcomes are merged on the workers.
 """
 
-import logging
+import pickle
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
-import dask
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError, FutureCancelledError
 
-from saiten.infra.errors import InputError, RunError
+from saiten.infra.briefing import Briefing
+from saiten.infra.cluster import Cluster, SchedulerLost, WorkerPool
+from saiten.infra.errors import RunError
 from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store, report_progress
 from saiten.infra.platforms import version
 from saiten.infra.quoting import private
 from saiten.infra.threads import InProcessExecutor
-from saiten.infra.workers import (
-    CLUSTER_TIMEOUT_VARIABLE,
-    GPU,
-    LEAN_DASK,
-    LOOPBACK,
-    NO_WEB_PAGES,
-    Workers,
-    cluster_timeout,
-    new_pem,
-    run_task,
-    security_from,
-)
+from saiten.infra.workers import GPU, cluster_timeout, run_task
 
-_LOCAL_START_SECONDS = 120
-_GOODBYE_SECONDS = 5
 _WATCH_SECONDS = 1.0
 _BATCH_SIZES = (FAN_IN**2, FAN_IN)
 """Powers of the fan-in, so that a batch is a whole branch of the tree of merges."""
@@ -46,150 +32,24 @@ _LEAST_BATCHES, _BATCHES_PER_THREAD = 64, 8
 """Enough for the workers to finish together, and for an adaptive cluster to grow."""
 
 
-class SchedulerLost(RunError):
-    @property
-    def message(self) -> str:
-        return "The connection to the Dask scheduler was lost. Run again once it is back."
-
-
-@contextmanager
-def asking_scheduler() -> Iterator[None]:
-    """Report a network error within the block as the loss of the scheduler."""
-    try:
-        yield
-    except OSError as error:
-        raise SchedulerLost from error
-
-
-@dataclass(frozen=True)
-class WorkerPool:
-    """The addresses of the workers that a scheduler has now."""
-
-    cpu: Sequence[str]
-    gpu: Sequence[str]
-    threads: int
-
-    @staticmethod
-    def of(client: Client) -> "WorkerPool":
-        """Dask's own `scheduler_info` would wait for ever, or answer from memory."""
-        if client.status != "running":
-            raise SchedulerLost
-        with asking_scheduler():
-            ask = client.scheduler.identity
-            workers = client.sync(ask, n_workers=-1, callback_timeout=cluster_timeout())["workers"]
-        gpu = [address for address, worker in workers.items() if worker["resources"].get(GPU)]
-        cpu = [address for address in workers if address not in gpu]
-        return WorkerPool(cpu, gpu, sum(worker["nthreads"] for worker in workers.values()))
-
-
-class _Client(Client):
-    def __del__(self) -> None:
-        """After a failed connection, Dask's would hold up the exit for a minute."""
-
-
-@contextmanager
-def existing_cluster(address: str, client: Client | None = None) -> Iterator[Client]:
-    """A client whose scheduler has a worker. One that the caller gives is left open."""
-    with nullcontext(client) if client else _closing(_connect(address)) as connected:
-        WorkerPool.of(connected)
-        # An adaptive cluster has no workers until it has a task, and keeps the one with its result.
-        first_task = connected.submit(int, pure=False)
-        try:
-            if not _await_workers(connected, 1, cluster_timeout()):
-                raise RunError(
-                    f"The scheduler at {address} has had no workers for {cluster_timeout():g} s. "
-                    f"Start some with `saiten worker {address}`, or give a cluster that scales "
-                    f"up more seconds with {CLUSTER_TIMEOUT_VARIABLE}."
-                )
-            yield connected
-        finally:
-            first_task.release()
-
-
-def _connect(address: str) -> Client:
-    """A `tls://` address is secured by Dask's own `distributed.comm.tls` settings."""
-    try:
-        with dask.config.set(LEAN_DASK):
-            return _Client(address, timeout=cluster_timeout(), set_as_default=False)
-    except (OSError, TimeoutError) as error:
-        also = "accepts this TLS certificate" if address.startswith("tls") else "is running"
-        raise RunError(
-            f"No Dask scheduler answered at {address} within {cluster_timeout():g} s "
-            f"({error.__cause__ or error}). Check --scheduler, and that it {also}."
-        ) from error
-    except (ValueError, TypeError, AssertionError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot connect to {address}: {error}. Give --scheduler as tcp://HOST:PORT, or as "
-            "tls://HOST:PORT with Dask's TLS settings."
-        ) from error
-
-
-@contextmanager
-def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
-    """A scheduler in this process, and a worker process for each entry of `gpus`.
-
-    Other users can reach loopback, so they talk over TLS with a key that is made for this run.
-    All of them import the module `preload` while they wait for each other.
-    """
-    pem = new_pem()
-    with ExitStack() as stack:
-        stack.enter_context(dask.config.set(LEAN_DASK | NO_WEB_PAGES))
-        cluster = LocalCluster(
-            n_workers=0,
-            host=LOOPBACK,
-            protocol="tls://",
-            security=security_from(pem),
-            scheduler_port=0,
-            dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-        stack.enter_context(cluster)
-        workers = Workers(cluster.scheduler_address, gpus, quiet=True, preload=preload, pem=pem)
-        stack.enter_context(workers.running())
-        import_module(preload)
-        client = stack.enter_context(_closing(Client(cluster, set_as_default=False)))
-        if not _await_workers(client, len(gpus), _LOCAL_START_SECONDS):
-            raise RunError(f"The local workers did not start within {_LOCAL_START_SECONDS} s.")
-        yield client
-
-
-@contextmanager
-def _closing(client: Client) -> Iterator[Client]:
-    # Unlike `with client`, this leaves the user's own default client as it is.
-    try:
-        yield client
-    finally:
-        with suppress(TimeoutError):  # a scheduler that hangs says no goodbye
-            client.close(timeout=_GOODBYE_SECONDS)
-
-
-def _await_workers(client: Client, count: int, seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while WorkerPool.of(client).threads < count:
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.02)
-    return True
-
-
 @dataclass
 class DaskExecutor(Executor):
     """Runs the jobs of one call side by side, each as a `_Tree` of futures."""
 
-    client: Client
+    cluster: Cluster
     scratch: Store
     cache: Store | None = None
     backlog: int = 0
     """How many tasks may wait beyond two for each worker. An adaptive cluster grows to fit them."""
     driver: Executor | None = None
     """Stands in where tasks need scratch storage, if the workers share none."""
+    briefing: Briefing | None = None
 
     def with_scratch(self) -> Executor:
         return self.driver or self
 
     def has_gpu(self) -> bool:
-        return bool(WorkerPool.of(self.client).gpu)
+        return bool(self.cluster.pool().gpu)
 
     def run(self, *jobs: Job[Any, Any]) -> list[Any]:
         return self._run(jobs, batched=True)
@@ -197,34 +57,36 @@ class DaskExecutor(Executor):
     def _run(self, jobs: Sequence[Job[Any, Any]], batched: bool) -> list[Any]:
         """Only a few tasks for each worker exist at a time, so memory does not grow with items."""
         finished: SimpleQueue[tuple[_Tree, int, int]] = SimpleQueue()
-        watch = _Watch(self.client)
-        trees = [
-            _Tree(
-                job,
-                _batch_size(job, watch.pool) if batched else 1,
-                job.placement.gpu != "no" and bool(watch.pool.gpu),
-                self.client,
-                finished,
-            )
-            for job in jobs
-        ]
+        watch, briefing = _Watch(self.cluster), pickle.dumps(self.briefing)
+
+        def plant(job: Job[Any, Any]) -> _Tree:
+            size = _batch_size(job, watch.pool) if batched else 1
+            on_gpu = job.placement.gpu != "no" and bool(watch.pool.gpu)
+            return _Tree(job, size, on_gpu, briefing, self.cluster.client, finished)
+
+        trees = list(map(plant, jobs))
         try:
-            while unfinished := [tree for tree in trees if not tree.complete]:
-                watch.check(needs_gpu := any(tree.on_gpu for tree in unfinished))
-                for tree in unfinished:
+            while not all(tree.complete for tree in trees):
+                watch.check(needs_gpu := any(t.on_gpu and not t.complete for t in trees))
+                for index, tree in enumerate(trees):
+                    if tree.is_stuck(watch):
+                        tree.release()
+                        trees[index] = plant(tree.job)
+                for tree in (tree for tree in trees if not tree.complete):
                     tree.submit(watch.pool, self.backlog, spare_gpus=needs_gpu)
                     report_progress(tree.job.label, tree.done * tree.size, len(tree.job.items))
                 try:
                     tree, level, index = finished.get(timeout=_WATCH_SECONDS)
                 except Empty:
                     continue
-                tree.advance(level, index)
+                if tree in trees:
+                    tree.advance(level, index)
             report_progress("", 0, 0)
             return [tree.outcome for tree in trees]
         except (ClosedClientError, FutureCancelledError) as error:
             raise SchedulerLost from error
         except KilledWorker as error:
-            WorkerPool.of(self.client)  # by the time of its answer, every failure has been reported
+            self.cluster.pool()  # by the time of its answer, every failure has been reported
             suspects = [job for tree in trees for job in tree.suspects(error)]
             deaths = error.allowed_failures + 1
         finally:
@@ -256,7 +118,7 @@ def _run_batch(job: Job[Any, Any], items: Sequence[Any]) -> Any:
     return InProcessExecutor().run(replace(job, items=items))[0]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Tree:
     """One job in flight. Level 0 holds the batches' futures, and each level above their merges."""
 
@@ -264,6 +126,7 @@ class _Tree:
     size: int
     """How many items a batch has."""
     on_gpu: bool
+    briefing: bytes
     client: Client
     finished: "SimpleQueue[tuple[_Tree, int, int]]"
     submitted: int = 0
@@ -272,6 +135,10 @@ class _Tree:
     outcome: Any = None
     _futures: dict[tuple[int, int], Future] = field(default_factory=dict)
     _ready: set[tuple[int, int]] = field(default_factory=set)
+    _only: dict[str, Any] = field(default_factory=dict)
+    """While some workers are avoided, what holds a task to the others."""
+    _allowed: set[frozenset[str]] = field(default_factory=set)
+    """Each set of workers that a task has been held to."""
 
     def __post_init__(self) -> None:
         self._name = f"{self.job.label.lower().replace(' ', '_')}-{uuid.uuid4().hex}"
@@ -286,10 +153,21 @@ class _Tree:
             where = {"resources": {GPU: 1}}
         elif spare_gpus and pool.cpu:
             where = {"workers": pool.cpu, "allow_other_workers": True}
+        if pool.avoided or self._only:
+            if not (allowed := pool.gpu if self.on_gpu else [*pool.cpu, *pool.gpu]):
+                return
+            self._allowed.add(frozenset(allowed))
+            self._only = {"workers": allowed, "allow_other_workers": False}
         while self.submitted < min(self._batches, self.done + window):
             batch = cloudpickle.dumps(self._batch(self.submitted))
             self._start(0, self.submitted, self._task, batch, **where)
             self.submitted += 1
+
+    def is_stuck(self, watch: "_Watch") -> bool:
+        """Whether it waits for a silent worker, or for workers that have all gone."""
+        present = {*watch.pool.cpu, *watch.pool.gpu}
+        is_held_up = self._name in watch.held_up or any(map(present.isdisjoint, self._allowed))
+        return is_held_up and not self.complete
 
     def advance(self, level: int, index: int) -> None:
         """Take note of a finished future, and start the merge that was waiting for it."""
@@ -333,10 +211,11 @@ class _Tree:
         self._futures[level, index] = self.client.submit(
             run_task,
             version(),
+            self.briefing,
             function,
             argument,
             key=(self._name, level, index),
-            **how,
+            **how | self._only,
         )
         self._await(level, index)
 
@@ -347,7 +226,7 @@ class _Tree:
 
     def _collect(self, future: Future, level: int, index: int) -> None:
         try:
-            self.outcome = future.result(timeout=cluster_timeout())
+            self.outcome = pickle.loads(future.result(timeout=cluster_timeout()))
             self.complete = True
         except OSError as error:
             if future.status == "error":  # the task's own
@@ -360,14 +239,18 @@ class _Tree:
 class _Watch:
     """Notices a scheduler or workers that have gone, where Dask would wait for ever."""
 
-    def __init__(self, client: Client) -> None:
-        self._client, self.pool = client, WorkerPool.of(client)
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self.pool = cluster, cluster.pool()
+        self.held_up: set[str] = set()
+        """The names of the trees that have a task or an outcome on a silent worker."""
         self._checked = self._had_workers = time.monotonic()
 
     def check(self, needs_gpu: bool) -> None:
         if (now := time.monotonic()) - self._checked < _WATCH_SECONDS:
             return
-        self.pool, self._checked = WorkerPool.of(self._client), now
+        self.pool, self._checked = self._cluster.pool(), now
+        keys = self._cluster.keys_on(self.pool.avoided) if self.pool.avoided else ()
+        self.held_up = {key[0] for key in keys}
         if self.pool.gpu if needs_gpu else self.pool.threads:
             self._had_workers = now
         elif now - self._had_workers > cluster_timeout():

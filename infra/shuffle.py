@@ -3,13 +3,20 @@
 Each task of the first round writes one blob, with a segment for each shard. Each task of the second
 reads its shard's segments by byte range. So no task holds more than a partition or a shard, and a
 worker that dies loses nothing. Everything that moves rows between tasks uses this shuffle.
+
+That takes a read for each pair of a blob and a shard, and on an object store each is a request. So
+there a round in between merges the blobs, as Riffle does for Spark (Zhang et al., 2018).
 """
 
+import math
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from itertools import groupby, pairwise
+from operator import itemgetter, methodcaller
+from pathlib import Path
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +25,14 @@ import pyarrow.compute as pc
 from saiten.infra.buffers import Array, offsets_of, read_only
 from saiten.infra.executor import Executor, Store
 from saiten.infra.jit import kernel
+from saiten.infra.storage.files import Folder
+from saiten.infra.storage.ranges import coalesced
 from saiten.infra.threads import MemoryStore
 
 Item = TypeVar("Item")
+
+BAND_BYTES = 2 << 30
+"""About how much one task merges on its worker's disk."""
 
 
 class Routed(NamedTuple):
@@ -57,7 +69,16 @@ class Shard:
         return sum(end - start for _, start, end in self.segments)
 
     def tables(self) -> Iterator[pa.Table]:
-        return (read_table(self.store, *segment) for segment in self.segments)
+        """Segments that follow each other in a blob are fetched by one request."""
+        if not _is_remote(self.store):
+            yield from (read_table(self.store, *segment) for segment in self.segments)
+            return
+        for name, segments in groupby(self.segments, itemgetter(0)):
+            for spans in coalesced([(start, end) for _, start, end in segments]):
+                first = spans[0][0]
+                data = pa.py_buffer(self.store.read(name, first, spans[-1][1]))
+                for start, end in spans:
+                    yield pa.ipc.open_stream(data[start - first : end - first]).read_all()
 
     def read(self) -> pa.Table:
         return pa.concat_tables(self.tables())
@@ -78,7 +99,7 @@ def shuffle(
     named = [_NamedItem(f"{folder}/{number}", item) for number, item in enumerate(items)]
     done = executor.map(label, partial(_write, executor.scratch, route, int(shards)), named)
     blobs, summaries = [blob for blob, _ in done], [summary for _, summary in done]
-    return shards_of(executor.scratch, blobs, shards), summaries
+    return shards_of(executor, blobs, shards), summaries
 
 
 def write_routed(
@@ -95,15 +116,73 @@ def write_routed(
     return write_segments(store, name, [table[a:b] if a < b else None for a, b in spans])
 
 
-def shards_of(store: Store, blobs: Sequence[RoutedBlob], shards: int) -> list[Shard]:
-    """The second half of `shuffle`: finds each shard's segments in the blobs."""
+def shards_of(executor: Executor, blobs: Sequence[RoutedBlob], shards: int) -> list[Shard]:
+    """The second half of `shuffle`: finds each shard's segments in the scratch storage's blobs."""
+    if _is_remote(executor.scratch) and blobs:
+        sizes = np.diff([blob.offsets for blob in blobs])
+        bands = max(2, math.ceil(sizes.sum() / BAND_BYTES))
+        if np.count_nonzero(sizes) > bands * len(blobs) + bands + shards:
+            return _merged_in_bands(executor, blobs, sizes, bands)
 
     def segments(shard: int) -> Iterator[tuple[str, int, int]]:
         for name, offsets in blobs:
             if offsets[shard + 1] > offsets[shard]:
                 yield name, int(offsets[shard]), int(offsets[shard + 1])
 
-    return [Shard(store, list(segments(shard))) for shard in range(shards)]
+    return [Shard(executor.scratch, list(segments(shard))) for shard in range(shards)]
+
+
+def _is_remote(store: Store) -> TypeGuard[Folder]:
+    return isinstance(store, Folder) and not store.is_local
+
+
+@dataclass(frozen=True)
+class _Band:
+    """Some neighbouring shards, whose segments one task merges into one blob, shard by shard."""
+
+    name: str
+    sources: Sequence[RoutedBlob]
+    """Each has the offsets of these shards alone."""
+
+    def bounds(self) -> tuple[Array, Array]:
+        """Where each segment starts and ends in the merged blob, by source and shard."""
+        sizes = np.diff([source.offsets for source in self.sources])
+        ends = np.cumsum(sizes.T).reshape(sizes.T.shape).T
+        return ends - sizes, ends
+
+    def merge(self, store: Folder) -> None:
+        """Takes one request for each source. A file on the worker's disk holds the band."""
+        with tempfile.NamedTemporaryFile(prefix="saiten-") as merged:
+            for (name, offsets), targets in zip(self.sources, self.bounds()[0], strict=True):
+                first, last = int(offsets[0]), int(offsets[-1])
+                data = memoryview(store.read(name, first, last) if first < last else b"")
+                for (start, end), target in zip(pairwise(offsets - first), targets, strict=True):
+                    merged.seek(target)
+                    merged.write(data[start:end])
+            merged.flush()
+            store.write(self.name, Path(merged.name))
+
+    def shards(self, store: Store) -> Iterator[Shard]:
+        for starts, ends in zip(*(side.T.tolist() for side in self.bounds()), strict=True):
+            spans = zip(starts, ends, strict=True)
+            yield Shard(store, [(self.name, start, end) for start, end in spans if start < end])
+
+    def __str__(self) -> str:
+        return "a part of a shuffle"
+
+
+def _merged_in_bands(
+    executor: Executor, blobs: Sequence[RoutedBlob], sizes: Array, count: int
+) -> list[Shard]:
+    """The merged blobs lie beside the first, so that they are deleted with it."""
+    store, before = executor.scratch, offsets_of(sizes.sum(axis=0))
+    cuts = np.searchsorted(before, before[-1] * np.arange(1, count) / count)
+    bands = [
+        _Band(f"{blobs[0].name}-band{a}", [RoutedBlob(name, at[a : b + 1]) for name, at in blobs])
+        for a, b in pairwise(np.unique([0, *cuts, sizes.shape[1]]).tolist())
+    ]
+    executor.map("Merging", methodcaller("merge", store), bands)
+    return [shard for band in bands for shard in band.shards(store)]
 
 
 def by_hash(hashes: Array, shards: int) -> Array:

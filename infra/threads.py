@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _AHEAD = 4
 """How many outcomes for each thread may wait behind a slow task."""
-_WAITING = 16
+WAITING = 32
 """How many threads wait for storage at once."""
 _interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", default=None)
 """In a task's thread, the flag that Ctrl-C sets."""
@@ -66,7 +66,7 @@ def map_on_threads(
 
 def map_waiting(task: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """For tasks that mostly wait for storage, and so gain from more threads than cores."""
-    return list(map_on_threads(task, items, _WAITING if len(items) > 1 else 1))
+    return list(map_on_threads(task, items, WAITING if len(items) > 1 else 1))
 
 
 def stop_if_interrupted() -> None:

@@ -17,13 +17,15 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urlsplit
+
+import cloudpickle
 
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.platforms import keep_freed_memory, require_posix, version
@@ -135,15 +137,21 @@ def _is_loopback(address: str) -> bool:
         return host == "localhost"
 
 
-def run_task(driver_version: str, function: bytes, argument: Any) -> Any:
-    """What Dask runs. `argument` is a pickled batch of items, or a list of outcomes to merge.
+def run_task(
+    driver_version: str, briefing: bytes, function: bytes, argument: bytes | list[bytes]
+) -> bytes:
+    """What Dask runs. `argument` is a batch of items, or a list of outcomes to merge.
 
-    Work travels as bytes, so that it is pickled once for a whole job, and the scheduler needs
-    neither the metrics' libraries nor a user's package.
+    Work and outcomes travel pickled. So a function is pickled once for a whole job, and nobody
+    needs the metrics' libraries or a user's package just to pass them on.
     """
     if driver_version != version():
         raise RunError(other_version("A worker", version(), driver_version))
-    return _load(function)(pickle.loads(argument) if isinstance(argument, bytes) else argument)
+    with told.followed() if (told := pickle.loads(briefing)) else nullcontext():
+        task = _load(briefing, function)
+        if isinstance(argument, list):
+            return cloudpickle.dumps(task(list(map(pickle.loads, argument))))
+        return cloudpickle.dumps(task(pickle.loads(argument)))
 
 
 def other_version(who: str, theirs: str | None, ours: str) -> str:
@@ -152,7 +160,8 @@ def other_version(who: str, theirs: str | None, ours: str) -> str:
 
 
 @lru_cache(maxsize=8)
-def _load(function: bytes) -> Any:
+def _load(briefing: bytes, function: bytes) -> Any:
+    """Under another briefing, the same bytes may name the classes of other files."""
     try:
         return pickle.loads(function)
     except (ImportError, AttributeError) as error:

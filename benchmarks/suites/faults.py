@@ -7,7 +7,6 @@ import logging
 import multiprocessing
 import os
 import random
-import shutil
 import sys
 import tempfile
 import time
@@ -24,6 +23,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measuring import SCALE, Figure
+from benchmarks.slow_store import weed
 from saiten.flows.run import run_evaluation
 from saiten.infra.deploy import services
 from saiten.infra.storage.files import Folder
@@ -49,9 +49,7 @@ _IMPORTS = (
 
 class Stack(ExitStack):
     def start(self, folder: Path) -> None:
-        tools = Path(os.environ.get("SAITEN_TOOLS", ".tools")).absolute()
-        weed = shutil.which("weed", path=tools / "seaweedfs" / "bin") or "weed"
-        self.s3 = self.enter_context(services.s3(folder / "s3", weed, "bench", "bench-secret"))
+        self.s3 = self.enter_context(services.s3(folder / "s3", weed(), "bench", "bench-secret"))
         self.enter_context(patch.dict(os.environ, self.s3.environment))
         self.scheduler = self.enter_context(services.scheduler(folder / "scheduler", {}))
         self.address = self.scheduler.environment["SCHEDULER"]

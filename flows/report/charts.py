@@ -136,13 +136,13 @@ DAYS, FAILED_SLICES = 60, 4
 def trend(overview: Overview, manifest: Mapping[str, Any], store: RunStore) -> Iterator[Chart]:
     """A chart for each of the first slices that failed a gate, and then one for each metric."""
     failed = [entry for entry in overview.entries if entry.failed and entry.score.slice]
-    history = store.history(manifest["name"], slices=bool(failed))
+    runs = store.runs(manifest["name"], mend=True)
     earlier = pl.col("date") < dt.date.fromisoformat(manifest["date"])
-    history = latest_runs(history.filter(earlier | (pl.col("run_id") == manifest["run_id"])))
-    history = history.filter(pl.col("date").rank("dense", descending=True) <= DAYS)
-    if history["date"].n_unique() < 2:
+    days = latest_runs(runs.filter(earlier | (pl.col("run_id") == manifest["run_id"])))
+    if len(run_ids := days["run_id"].tail(DAYS).to_list()) < 2:
         return
-    same = SameMeasure.of(store, manifest["run_id"], history["run_id"].unique().to_list())
+    history = store.scores(run_ids, slices=bool(failed))
+    same = SameMeasure.of(store, manifest["run_id"], run_ids)
     for entry in sorted(failed, key=lambda each: each.concern)[:FAILED_SLICES]:
         yield _chart([entry], history, same, f" · {entry.label}")
     overall = {(each.score.metric, each.score.system): each for each in overview.overall}

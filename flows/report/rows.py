@@ -25,6 +25,7 @@ from saiten.infra.buffers import Array, offsets_of
 from saiten.infra.executor import Store
 from saiten.infra.shuffle import RoutedBlob, by_hash, shards_of, write_routed
 from saiten.infra.storage.files import Folder
+from saiten.infra.threads import InProcessExecutor
 from saiten.tasks.result import RUN_ID
 from saiten.tasks.store.runs import RunStore
 
@@ -217,7 +218,7 @@ class Collector:
 
     def by_shard(self) -> Iterator[pl.DataFrame]:
         assert self.store is not None
-        for shard in shards_of(self.store, self.blobs, self.shards):
+        for shard in shards_of(InProcessExecutor(self.store), self.blobs, self.shards):
             yield pl.DataFrame(shard.read() if shard else np.empty(0, _LINE))
 
 

@@ -3,13 +3,16 @@ that appears whole or not at all.
 """
 
 import glob
+import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from hashlib import md5
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Protocol, cast
+from weakref import WeakValueDictionary
 
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import (
@@ -20,10 +23,14 @@ from saiten.infra.storage.filesystems import (
     absolute,
     is_local,
 )
+from saiten.infra.storage.ranges import Prefetched, Range, fetch
 from saiten.infra.threads import stop_if_interrupted
 
 if TYPE_CHECKING:
     from saiten.infra.storage.remote import RemotePath
+
+SMALL_BYTES = 1 << 20
+"""A store sends this much in less time than it takes to answer a second request."""
 
 
 @dataclass(frozen=True)
@@ -35,21 +42,30 @@ class File:
     version: str
     """Changes whenever the content does: an ETag, or a local file's times."""
 
-    @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        """A seekable stream. Behind a URL every read is one request, so buffer small ones.
+    def open(self, ahead: Sequence[Range] = ()) -> AbstractContextManager[BinaryIO]:
+        """A seekable stream. What was read counts only once the block has ended.
 
-        What was read counts only once the block has ended, which checks the file's version.
+        Behind a URL, a small file is fetched whole. Of a large one, the ranges that are named
+        `ahead` are fetched at once, and any other read is one request, so buffer small ones.
         """
-        try:
-            with path_at(self.url).open(self.size) as stream:
+        stand_in = stand_ins.get(self)
+        return stand_in.open() if stand_in else self.open_itself(ahead)
+
+    @contextmanager
+    def open_itself(self, ahead: Sequence[Range] = ()) -> Iterator[BinaryIO]:
+        """As `open`, but never through a stand-in."""
+        if is_local(self.url):
+            with self._blamed_if_changed(), path_at(self.url).open(self.size) as stream:
                 yield stream
-        except Unavailable:
-            raise
-        except Exception:
             self.verify()
-            raise
-        self.verify()
+        elif self.size <= SMALL_BYTES:
+            yield io.BytesIO(self._fetch([(0, self.size)])[0, self.size] if self.size else b"")
+        else:
+            fetched = self._fetch(ahead)
+            with self._blamed_if_changed(), path_at(self.url).open(self.size) as stream:
+                yield cast(BinaryIO, prefetched := Prefetched(stream, fetched))
+            if prefetched.missed:
+                self.verify()
 
     def verify(self) -> None:
         """Raise unless the file is still the one that was found."""
@@ -59,7 +75,45 @@ class File:
                 "Keep input where every worker can read it, and run again."
             )
         if now != self:
-            raise RunError(f"{self.url} changed during the run. Run again once it is complete.")
+            raise RunError(
+                f"{self.url} changed during the run, or a worker has another file by that name. "
+                "Run again once it is complete."
+            )
+
+    def _fetch(self, ranges: Sequence[Range]) -> dict[Range, bytes]:
+        def read(start: int, end: int) -> bytes:
+            with self._blamed_if_changed(), path_at(self.url).open(self.size) as stream:
+                stream.seek(start)
+                return stream.read(end - start)
+
+        def check(fetched: Mapping[Range, bytes]) -> None:
+            # The ETag of a small object on S3 is usually its MD5, which then spares a request.
+            whole = fetched.get((0, self.size), b"")
+            if md5(whole, usedforsecurity=False).hexdigest() != self.version:
+                self.verify()
+
+        return fetch(self, ranges, read, check)
+
+    @contextmanager
+    def _blamed_if_changed(self) -> Iterator[None]:
+        """A file that changes while it is read looks damaged, and the change is what to report."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except Exception:
+            self.verify()
+            raise
+
+
+class StandIn(Protocol):
+    """Gives a worker the content of a file on the driver's disk."""
+
+    def open(self) -> AbstractContextManager[BinaryIO]: ...
+
+
+stand_ins: MutableMapping[File, StandIn] = WeakValueDictionary()
+"""Each lasts while its run's `Briefing` does."""
 
 
 def path_at(url: str) -> "LocalPath | RemotePath":
@@ -75,6 +129,11 @@ def stat(url: str) -> File | None:
     """The file at an absolute location, or None if there is none."""
     entry = path_at(url).stat()
     return None if entry is None else File(url, entry.size, entry.version)
+
+
+def sizes_and_versions(urls: Sequence[str]) -> list[tuple[int | None, str | None]]:
+    """In types that Dask can send as they are. A file that is absent has neither."""
+    return [(file.size, file.version) if file else (None, None) for file in map(stat, urls)]
 
 
 def find(location: str | os.PathLike[str]) -> list[File]:
@@ -138,12 +197,12 @@ class Folder:
         return path_at(self.locate(name)).stat() is not None
 
     def names(self, folder: str) -> list[str]:
-        return list(self.modified(folder))
+        return list(self.listing(folder))
 
-    def modified(self, folder: str) -> dict[str, float]:
-        """When each file under `folder` was written, in seconds since 1970, sorted by name."""
+    def listing(self, folder: str) -> dict[str, FileInfo]:
+        """The files under `folder`, sorted by name."""
         entries = sorted(path_at(self.locate(folder)).under().items())
-        return {url.removeprefix(f"{self.url}/"): entry.modified for url, entry in entries}
+        return {url.removeprefix(f"{self.url}/"): entry for url, entry in entries}
 
     def delete(self, name: str) -> None:
         path_at(self.locate(name)).delete()

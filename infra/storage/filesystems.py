@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.platforms import require_posix
+from saiten.infra.threads import WAITING
 
 
 class Unavailable(RunError):
@@ -35,12 +36,15 @@ class Provider:
     """Whether it is known that a file appears only when it is whole."""
     fresh: Mapping[str, bool] = field(default_factory=dict)
     """What `info` must be told to give a file's present version."""
+    at_once: Mapping[str, int] = field(default_factory=dict)
+    """What `cat_file` must be told not to ask for the file's size first."""
 
 
 _PROVIDERS = {
     "s3": Provider(
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (or AWS_PROFILE), that AWS_SESSION_TOKEN "
-        "has not expired, and AWS_ENDPOINT_URL (a public bucket needs FSSPEC_S3_ANON=true)"
+        "has not expired, and AWS_ENDPOINT_URL (a public bucket needs FSSPEC_S3_ANON=true)",
+        at_once={"max_concurrency": 1},
     ),
     **dict.fromkeys(["gs", "gcs"], Provider("GOOGLE_APPLICATION_CREDENTIALS", "gcs")),
     **dict.fromkeys(["abfs", "abfss", "az"], Provider("the AZURE_STORAGE_* variables", "azure")),
@@ -100,7 +104,10 @@ def _connect(root: str, settings: str) -> Any:
     options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
     if root.startswith("s3:"):  # many S3-compatible stores refuse AWS's optional checksums
         names = "request_checksum_calculation", "response_checksum_validation"
-        ours = {name: os.environ.get(f"AWS_{name.upper()}", "when_required") for name in names}
+        ours: dict[str, Any] = {
+            n: os.environ.get(f"AWS_{n.upper()}", "when_required") for n in names
+        }
+        ours["max_pool_connections"] = 2 * WAITING
         options["config_kwargs"] = ours | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
     try:
         filesystem, _ = fsspec.url_to_fs(root, **options)

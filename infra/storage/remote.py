@@ -26,7 +26,7 @@ from saiten.infra.storage.filesystems import (
     draft_name,
     provider,
 )
-from saiten.infra.threads import stop_if_interrupted
+from saiten.infra.threads import WAITING, stop_if_interrupted
 
 Value = TypeVar("Value")
 log = logging.getLogger("saiten")
@@ -88,7 +88,8 @@ class RemotePath:
         return cast(BinaryIO, _RangeReader(self, size))
 
     def read(self, start: int | None, end: int | None) -> bytes:
-        return self._get(partial(self.filesystem.cat_file, self.path, start=start, end=end))
+        how = {"start": start, "end": end, **self._provider.at_once}
+        return self._get(partial(self.filesystem.cat_file, self.path, **how))
 
     def write(self, data: bytes | memoryview | Path, staging: str | None, durable: bool) -> None:
         """In one call, since fsspec's writable files publish what they have on a failure."""
@@ -120,7 +121,7 @@ class RemotePath:
             with suppress(FileNotFoundError):
                 attempt("delete", url, partial(self.filesystem.rm_file, connect(url)[1]))
 
-        with ThreadPoolExecutor(16 if self._provider.atomic else 1) as pool:
+        with ThreadPoolExecutor(WAITING if self._provider.atomic else 1) as pool:
             list(pool.map(remove, self.under() or ([self.url] if self.stat() else [])))
 
     def _get(self, request: Callable[[], Value]) -> Value:

@@ -98,7 +98,7 @@ def finish_many_values(
     """Scores each value in its shard, and returns the sums of those scores by metric label."""
     averaged = [metric for metric in metrics.values() if isinstance(metric, PerValue)]
     scorer = _ValueScorer(statistic, averaged, outcomes)
-    shards = list(filter(None, shards_of(executor.scratch, merged.records, shard_count)))
+    shards = list(filter(None, shards_of(executor, merged.records, shard_count)))
     is_giant = [isinstance(statistic, OrderStatistic) and s.size > GIANT_BYTES for s in shards]
     parts = [
         scorer.giant(shard, executor)

@@ -287,6 +287,10 @@ class Plan:
     def statistics(self) -> list[Statistic]:
         return list(dict.fromkeys(metric.statistic() for metric in self.metrics.values()))
 
+    def authors(self) -> list[object]:
+        """The metrics and statistics whose classes have the code that a run calls."""
+        return [*self.metrics.values(), *(statistic.author() for statistic in self.statistics)]
+
     @property
     def partition_rows(self) -> int | None:
         """The partition size that the user or a statistic asked for."""

@@ -55,9 +55,13 @@ class Dataset:
 
     def changes(self) -> list[str]:
         """Raises if the files have changed since they were found, and warns of new ones."""
-        map_waiting(File.verify, self.files)
-        again = (list_files(listing.locations) for listing in self.listings if listing.files)
+        try:
+            again = [list_files(listing.locations) for listing in self.listings if listing.files]
+        except InputError:  # perhaps because the files have gone
+            map_waiting(File.verify, self.files)
+            raise
         listed = {file for listing in again for file in listing.files}
+        map_waiting(File.verify, [file for file in self.files if file not in listed])
         if not (new := sorted(shown(file) for file in listed.difference(self.files))):
             return []
         more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""

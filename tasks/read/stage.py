@@ -20,6 +20,7 @@ from saiten.tasks.read.formats.trec import Qrels
 from saiten.tasks.read.join.by_id import Join
 from saiten.tasks.read.tables.copies import day_of, split_without_copies
 from saiten.tasks.read.tables.decoding import has_stored_form
+from saiten.tasks.read.tables.packs import packed
 from saiten.tasks.read.tables.partitions import Parts, Size, split_collection
 from saiten.tasks.read.tables.pruning import Pruner, RowFilter
 from saiten.tasks.table import Table
@@ -135,7 +136,8 @@ def _split(
             rows, wanted, size, executor, pruner, request.parsed, request.ids, days
         )
     )
-    return parts, [day_of(part.member, days) for part in parts.partitions if days]
+    packs = packed(parts, size, days)
+    return packs, [day_of(part.member, days) for part in packs.partitions if days]
 
 
 def _lists_that_are_texts(

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 
 import polars as pl
 
 from saiten.infra.errors import InputError
 from saiten.tasks.settings.sections import Deciding
-from saiten.tasks.significance.baselines import (
-    DRIFT_DAYS,
-    Baseline,
-    Classes,
-    StoredBaseline,
-    StoredSettings,
-)
+from saiten.tasks.significance.baselines import DRIFT_DAYS, Baseline, Classes, StoredBaseline
 from saiten.tasks.store.runs import RunStore, latest_runs
-
-_MACRO = "|average=macro|"
 
 
 def find_baseline(
@@ -39,119 +32,93 @@ def find_baseline(
         if settings.unpaired:
             stored_date = dt.date.fromisoformat(store.manifest(wanted)["date"])
             _refuse_overlap(settings, window, date, stored_date)
-        return _named_run(store, wanted), []
+        return StoredBaseline(store.stored_run(wanted), classes=_classes(store, [wanted])), []
     notes: list[str] = []
-    history = store.history(name, slices=True, warn=notes.append).filter(pl.col("date") <= date)
-    stored = store.settings(history["run_id"].unique().to_list())
+    runs = store.runs(name, notes.append).filter(pl.col("date") <= date)
     if settings.gate:
-        history = _without_ungated(history, stored)
+        runs = _without_ungated(runs)
     if settings.baseline_days:
-        return _earlier_days(settings, store, history, stored, date, window), notes
-    run_id = _last_passed(history, date)
+        return _earlier_days(settings, store, runs, date, window), notes
+    run_id = _last_passed(runs, date)
     if settings.unpaired:
-        _refuse_overlap(settings, window, date, _date_of(history, run_id))
+        _refuse_overlap(settings, window, date, _date_of(runs, run_id))
     if run_id is None:
         none = f"There is no baseline yet: no run of {name!r} up to {date} has passed."
         return None, [*notes, none]
-    superseded = _superseded(history, stored, same_rows=settings.pairs_rows) - {run_id}
-    steps = _without(_steps_to(history, run_id, date), superseded)
+    superseded = _superseded(runs, same_rows=settings.pairs_rows) - {run_id}
+    steps = [step for step in _steps_to(runs, run_id, date)["run_id"] if step not in superseded]
     run, classes = store.stored_run(run_id), _classes(store, steps)
-    return StoredBaseline(run, steps if settings.gate else None, stored, classes=classes), notes
+    if not settings.gate:
+        return StoredBaseline(run, classes=classes), notes
+    history = store.scores(steps, slices=True)
+    return StoredBaseline(run, history, store.settings(steps), classes=classes), notes
 
 
 def _earlier_days(
-    settings: Deciding,
-    store: RunStore,
-    history: pl.DataFrame,
-    stored: StoredSettings,
-    date: dt.date,
-    window: int,
+    settings: Deciding, store: RunStore, runs: pl.DataFrame, date: dt.date, window: int
 ) -> StoredBaseline:
     """The baseline `last:N`."""
     # The score of a week varies less than that of a day, so neither can stand for the other.
-    unlike = [run_id for run_id, told in stored.items() if told["window"] != window]
-    alike = history.filter(pl.col("date") < date, ~pl.col("run_id").is_in(unlike))
-    scores = _passed_days(alike, max(settings.baseline_days or 0, DRIFT_DAYS), apart=window)
-    latest = scores["run_id"][-1] if len(scores) else None
-    _refuse_overlap(settings, window, date, _date_of(scores, latest))
+    alike = runs.filter(pl.col("date") < date, pl.col("window").fill_null(window) == window)
+    days = _passed_days(alike, max(settings.baseline_days or 0, DRIFT_DAYS), apart=window)
+    run_ids, superseded = days["run_id"].to_list(), _superseded(runs)
+    latest = run_ids[-1] if run_ids else None
+    _refuse_overlap(settings, window, date, _date_of(days, latest))
     searched = store.stored_run(latest) if settings.find_slices and latest else None
-    superseded = _superseded(history, stored)
-    classes = _classes(store, _without(scores, superseded))
-    return StoredBaseline(searched, scores, stored, superseded, classes)
+    classes = _classes(store, [run_id for run_id in run_ids if run_id not in superseded])
+    history = store.scores(run_ids, slices=True)
+    return StoredBaseline(searched, history, store.settings(run_ids), superseded, classes)
 
 
-def _classes(store: RunStore, series: pl.DataFrame) -> Classes:
-    """The classes of each macro average of the latest run.
+def _classes(store: RunStore, series: Sequence[str]) -> Classes:
+    """The classes of each macro average of the latest of these runs.
 
     That run may itself have lacked a class, so the runs before it are read too, until there are
     more classes than a binary average could have.
     """
-    macro = series.filter(pl.col("signature").str.contains(_MACRO, literal=True))
-    latest = macro.filter(run_id=series["run_id"][-1]) if len(macro) else macro
-    classes = {}
-    for label in latest["metric"].unique():
-        seen: set[str] = set()
-        for run_id in macro.filter(metric=label)["run_id"].unique(maintain_order=True).reverse():
-            seen |= store.classes(run_id, label)
-            if len(seen) > 2:
-                break
-        classes[label] = frozenset(seen)
-    return classes
+    classes = store.classes(series[-1]) if series else {}
+    for run_id in reversed(series[:-1]):
+        if not (few := [label for label, seen in classes.items() if len(seen) <= 2]):
+            break
+        earlier = store.classes(run_id)
+        for label in few:
+            classes[label] |= earlier.get(label, set())
+    return {label: frozenset(seen) for label, seen in classes.items()}
 
 
-def _named_run(store: RunStore, run_id: str) -> StoredBaseline:
-    run = store.stored_run(run_id)
-    macro = [label for label, signature in run.signatures.items() if _MACRO in signature.text]
-    classes = {label: frozenset(store.classes(run_id, label)) for label in macro}
-    return StoredBaseline(run, classes=classes)
-
-
-def _without(scores: pl.DataFrame, run_ids: frozenset[str]) -> pl.DataFrame:
-    return scores.filter(~pl.col("run_id").is_in(list(run_ids)))
-
-
-def _without_ungated(history: pl.DataFrame, stored: StoredSettings) -> pl.DataFrame:
+def _without_ungated(runs: pl.DataFrame) -> pl.DataFrame:
     """Drops the runs without gates, which have passed nothing and may be regressions.
 
     Those before the first gated run stay, as the series began from them, and so do those that
     were stored as a baseline with `--baseline ''`.
     """
-    ungated = [
-        run_id for run_id, told in stored.items() if not told["gate"] and told["baseline"] != ""
-    ]
-    is_ungated = pl.col("run_id").is_in(ungated)
-    gated_so_far = (~is_ungated).cum_sum() > 0
-    kept = history.filter(~(is_ungated & gated_so_far))
-    return kept if kept["passed"].any() else history
+    gated_so_far = (~pl.col("ungated")).cum_sum() > 0
+    kept = runs.filter(~(pl.col("ungated") & gated_so_far))
+    return kept if kept["passed"].any() else runs
 
 
-def _superseded(
-    history: pl.DataFrame, stored: StoredSettings, same_rows: bool = False
-) -> frozenset[str]:
+def _superseded(runs: pl.DataFrame, same_rows: bool = False) -> frozenset[str]:
     """The runs that came before the start of the current series.
 
     A run starts one with `--baseline ''` or, where runs score the `same_rows`, with `--unpaired`.
     """
-    run_ids = history.filter("passed")["run_id"].unique(maintain_order=True).to_list()
-    for index in reversed(range(len(run_ids))):
-        told = stored.get(run_ids[index], {})
-        if told.get("baseline") == "" or (same_rows and told.get("unpaired")):
-            return frozenset(run_ids[:index])
-    return frozenset()
+    passed = runs.filter("passed")
+    starts = (passed["afresh"] | (passed["unpaired"] & same_rows)).arg_true()
+    return frozenset(passed["run_id"][: starts[-1]] if len(starts) else ())
 
 
-def _steps_to(history: pl.DataFrame, run_id: str, date: dt.date) -> pl.DataFrame:
+def _steps_to(runs: pl.DataFrame, run_id: str, date: dt.date) -> pl.DataFrame:
     """The runs that led to the baseline `run_id`: one for each earlier day, and all of `date`."""
-    own_date = _date_of(history, run_id)
-    days = _passed_days(history.filter(pl.col("date") < own_date), DRIFT_DAYS - 1)
+    own_date = _date_of(runs, run_id)
+    days = _passed_days(runs.filter(pl.col("date") < own_date), DRIFT_DAYS - 1)
     if own_date == date:
-        return pl.concat([days, history.filter("passed", date=date)])
-    return pl.concat([days, history.filter(run_id=run_id)])
+        return pl.concat([days, runs.filter("passed", date=date)])
+    return pl.concat([days, runs.filter(run_id=run_id)])
 
 
-def _passed_days(history: pl.DataFrame, days: int, apart: int = 1) -> pl.DataFrame:
-    """The scores of the last few days whose latest run passed, at least so many days `apart`."""
-    passed = latest_runs(history).filter("passed")
+def _passed_days(runs: pl.DataFrame, days: int, apart: int = 1) -> pl.DataFrame:
+    """The latest run of each of the last few days where it passed, at least so many days `apart`."""
+    passed = latest_runs(runs).filter("passed")
     chosen: list[dt.date] = []
     for day in passed["date"].unique().sort(descending=True):
         if not chosen or (chosen[-1] - day).days >= apart:
@@ -159,8 +126,8 @@ def _passed_days(history: pl.DataFrame, days: int, apart: int = 1) -> pl.DataFra
     return passed.filter(pl.col("date").is_in(chosen[:days]))
 
 
-def _date_of(history: pl.DataFrame, run_id: str | None) -> dt.date | None:
-    return history.filter(run_id=run_id)["date"][0] if run_id else None
+def _date_of(runs: pl.DataFrame, run_id: str | None) -> dt.date | None:
+    return runs.filter(run_id=run_id)["date"][0] if run_id else None
 
 
 def _refuse_overlap(
@@ -182,14 +149,14 @@ def _refuse_overlap(
         )
 
 
-def _last_passed(history: pl.DataFrame, date: dt.date) -> str | None:
+def _last_passed(runs: pl.DataFrame, date: dt.date) -> str | None:
     """The id of the run that `last` stands for.
 
     An earlier day counts by its latest run. Any run of `date` itself will do, and as a last resort
     any run at all, so that repeating a failed run cannot take its baseline away.
     """
-    history = history.filter(pl.col("date") <= date)
-    for runs in (history.filter(date=date), latest_runs(history), history):
-        if len(passed := runs.filter("passed")):
+    runs = runs.filter(pl.col("date") <= date)
+    for some in (runs.filter(date=date), latest_runs(runs), runs):
+        if len(passed := some.filter("passed")):
             return passed["run_id"][-1]
     return None

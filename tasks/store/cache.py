@@ -5,11 +5,12 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from saiten.infra.executor import Store
+from saiten.infra.threads import map_waiting
 from saiten.tasks.result import RUN_ID
+from saiten.tasks.store.index import INDEX, Entry
 from saiten.tasks.store.runs import CACHE, PUBLISHING, SCRATCH, RunStore
 
 _CHECKPOINTS = "checkpoints"
@@ -53,17 +54,19 @@ def remove_leftovers(results: RunStore, days: float) -> tuple[int, int]:
     """
     root, now = results.root, time.time()
     cutoff = now - days * 86_400
-    ages = root.modified(f"{CACHE}/{_CHECKPOINTS}")
-    old = [name for name, written in ages.items() if written <= cutoff]
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(root.delete, old))
+    checkpoints = root.listing(f"{CACHE}/{_CHECKPOINTS}")
+    old = [name for name, file in checkpoints.items() if file.modified <= cutoff]
+    map_waiting(root.delete, old)
     dead = _last_active_before(results, min(cutoff, now - _QUIET_SECONDS))
+    indexed = root.names(INDEX)
     finished = set(results.run_ids())  # listed last, so that a run that ends meanwhile is in it
     for run_id in dead:
         if run_id not in finished:
             results.remove_unfinished(run_id)
         results.scratch(run_id).delete("")
         root.delete(f"{SCRATCH}/{run_id}{PUBLISHING}")
+    entries = filter(None, map(Entry.parse, indexed))
+    map_waiting(root.delete, [entry.file_name for entry in entries if entry.run_id not in finished])
     return len(old), len(dead)
 
 
@@ -74,6 +77,6 @@ def _last_active_before(results: RunStore, moment: float) -> list[str]:
     in `scores/` has been moved or has not been copied here yet.
     """
     writes = defaultdict(list)
-    for name, written in results.root.modified(SCRATCH).items():
-        writes[name.split("/")[1].removesuffix(PUBLISHING)].append(written)
+    for name, file in results.root.listing(SCRATCH).items():
+        writes[name.split("/")[1].removesuffix(PUBLISHING)].append(file.modified)
     return [run for run, times in writes.items() if RUN_ID.fullmatch(run) and max(times) <= moment]

@@ -122,5 +122,6 @@ def to_parquet(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def from_parquet(data: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+def from_parquet(data: bytes, without: Sequence[str] = ()) -> pa.Table:
+    file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+    return file.read([name for name in file.schema_arrow.names if name not in without])

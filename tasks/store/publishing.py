@@ -26,6 +26,7 @@ from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import signed_metrics
 from saiten.tasks.store.format import RunInfo, make_manifest, to_parquet, write_statistics
+from saiten.tasks.store.index import Entry
 from saiten.tasks.store.runs import (
     COMPARISONS,
     GATES,
@@ -79,6 +80,7 @@ def publish(
         raise
     with suppress(SaitenError):
         root.delete(marker)
+        root.write(Entry.of(manifest, len(scores), manifest["settings"]).file_name, b"")
     log.info("Published run %s under %s.", run_id, store.root.url)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -19,10 +19,12 @@ from saiten.infra.errors import InputError, RunError, SaitenError, suggest
 from saiten.infra.storage import files
 from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute
+from saiten.infra.threads import map_waiting
 from saiten.tasks.result import Result
 from saiten.tasks.significance.baselines import StoredRun
 from saiten.tasks.significance.signatures import Signature
 from saiten.tasks.store.format import FORMAT_VERSION, from_parquet, read_statistics
+from saiten.tasks.store.index import INDEX, Entry
 from saiten.tasks.store.migrations import upgrade_manifest
 
 SCORES, COMPARISONS, GATES, ROWS, RUNS = "scores", "comparisons", "gates", "rows", "runs"
@@ -30,8 +32,8 @@ CACHE, SCRATCH = "_cache", "_scratch"
 PUBLISHING = ".publishing"
 """`_scratch/RUN.publishing` exists while a run may have files that `scores/` does not name."""
 
-_PARALLEL_READS = 16
 _RUN_COLUMNS = {"run_id": str, "name": str, "date": date, "passed": bool}
+_ENTRY_COLUMNS = Entry.__annotations__ | {"window": int}
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
 
 
@@ -67,12 +69,41 @@ class RunStore:
 
     def run_ids(self) -> list[str]:
         """Oldest first."""
-        names = (name.removeprefix(f"{SCORES}/") for name in self.root.names(SCORES))
-        return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet")]
+        return list(self._score_files())
+
+    def runs(
+        self, name: str, warn: Callable[[str], object] = lambda warning: None, mend: bool = False
+    ) -> pl.DataFrame:
+        """The index's `Entry` of each run of that name, by date and then by run.
+
+        A run that the index lacks is read, and with `mend` it is added. If it is damaged, that is
+        an error only for its own name, and `warn` hears of one that has no name.
+        """
+
+        def read(run_id: str) -> Entry | None:
+            try:
+                entry = self._entry(run_id, sizes[run_id])
+            except DamagedRun as damage:
+                if (owner := self._name_of(run_id)) == name:
+                    raise
+                if owner is None:
+                    warn(f"{damage} It is left out, as its name cannot be read either.")
+                return None
+            if mend and entry and entry.window:
+                with suppress(SaitenError):  # the folder may be one that is only read
+                    self.root.write(entry.file_name, b"")
+            return entry
+
+        sizes = self._score_files()
+        listed = filter(None, map(Entry.parse, self.root.names(INDEX) if sizes else []))
+        known = {entry.run_id: entry for entry in listed if sizes.get(entry.run_id) == entry.size}
+        entries = [*known.values(), *map_waiting(read, [run for run in sizes if run not in known])]
+        own = [entry for entry in entries if entry and entry.is_named(name)]
+        return pl.DataFrame(own, _ENTRY_COLUMNS, orient="row").sort("date", "run_id")
 
     def choose(self, run_id: str | None, name: str | None) -> str:
         """The given run, or else the newest (of that name)."""
-        known = self.run_ids() if name is None else self.history(name)["run_id"].sort().to_list()
+        known = self.run_ids() if name is None else self.runs(name)["run_id"].sort().to_list()
         if run_id is None and known:
             return known[-1]
         if run_id is None or run_id not in known:
@@ -92,23 +123,18 @@ class RunStore:
         slices: bool = False,
         warn: Callable[[str], object] = lambda warning: None,
     ) -> pl.DataFrame:
-        """The scores of every run (of that name), without details, by date and then by run.
+        """The scores of every run (of that name)."""
+        run_ids = self.run_ids() if name is None else self.runs(name, warn)["run_id"].to_list()
+        return self.scores(run_ids, slices)
 
-        A damaged run is an error only if it is asked for. `warn` hears of one that has no name.
-        """
+    def scores(self, run_ids: Sequence[str], slices: bool) -> pl.DataFrame:
+        """Those of these runs, without details, by date and then by run."""
 
-        def read(run_id: str) -> pl.DataFrame | None:
-            try:
-                return self._scores(run_id, name, slices)
-            except DamagedRun as damage:
-                if name is None or (owner := self._name_of(run_id)) == name:
-                    raise
-                if owner is None:
-                    warn(f"{damage} It is left out, as its name cannot be read either.")
-                return None
+        def read(run_id: str) -> pl.DataFrame:
+            with self._reading(run_id):
+                return self._lines(run_id, details=False).filter((pl.col("slice") == "{}") | slices)
 
-        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            runs = [scores for scores in pool.map(read, self.run_ids()) if scores is not None]
+        runs = map_waiting(read, run_ids)
         if not runs:
             no_scores = Result(run_id="", warnings=(), score_list=()).scores.drop("details")
             return pl.DataFrame(schema=_RUN_COLUMNS | no_scores.schema)
@@ -133,9 +159,8 @@ class RunStore:
                 return upgrade_manifest(self.manifest(run_id))["settings"]
             return None
 
-        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            told = zip(run_ids, pool.map(read, run_ids), strict=True)
-            return {run_id: settings for run_id, settings in told if settings}
+        told = zip(run_ids, map_waiting(read, run_ids), strict=True)
+        return {run_id: settings for run_id, settings in told if settings}
 
     def result(self, run_id: str) -> Result:
         per_row = self.manifest(run_id)["settings"]["per_row"]
@@ -151,12 +176,15 @@ class RunStore:
         signatures = {label: Signature(text, settings) for label, text in texts.items()}
         return StoredRun(run_id, measured, signatures, settings["cluster_by"])
 
-    def classes(self, run_id: str, label: str) -> set[str]:
-        """The classes that a metric lists in the details of its scores of the corpus."""
+    def classes(self, run_id: str) -> dict[str, set[str]]:
+        """By label, the classes that each macro average lists in its scores of the corpus."""
+        classes = defaultdict(set)
         with self._reading(run_id):
-            scores = pl.DataFrame(from_parquet(self.root.read(f"{SCORES}/{run_id}.parquet")))
-            details = map(json.loads, scores.filter(metric=label, slice="{}")["details"])
-            return {name for of_system in details for name in of_system.get("labels", ()) if name}
+            is_macro = pl.col("signature").str.contains("|average=macro|", literal=True)
+            scores = self._lines(run_id, details=True).filter(is_macro, slice="{}")
+            for label, details in scores["metric", "details"].rows():
+                classes[label].update(filter(None, json.loads(details).get("labels", ())))
+        return dict(classes)
 
     @contextmanager
     def rows(self, run_id: str) -> Iterator[pq.ParquetFile | None]:
@@ -173,12 +201,24 @@ class RunStore:
                 raise FileNotFoundError(f"{ROWS}/{run_id}.parquet is missing")
             return pl.DataFrame(file.read()).drop("run_id")
 
-    def _scores(self, run_id: str, name: str | None, slices: bool) -> pl.DataFrame:
+    def _score_files(self) -> dict[str, int]:
+        """The size of each run's file."""
+        return {
+            name.removeprefix(f"{SCORES}/").removesuffix(".parquet"): file.size
+            for name, file in self.root.listing(SCORES).items()
+            if name.endswith(".parquet")
+        }
+
+    def _lines(self, run_id: str, details: bool) -> pl.DataFrame:
+        data = self.root.read(f"{SCORES}/{run_id}.parquet")
+        return pl.DataFrame(from_parquet(data, without=() if details else ["details"]))
+
+    def _entry(self, run_id: str, size: int) -> Entry | None:
+        settings = self.settings([run_id]).get(run_id, {})
         with self._reading(run_id):
-            table = from_parquet(self.root.read(f"{SCORES}/{run_id}.parquet"))
-            wanted = pl.lit(True) if name is None else pl.col("name") == name
-            scores = pl.DataFrame(table.drop_columns("details"))
-            return scores.filter(wanted, (pl.col("slice") == "{}") | slices)
+            for line in self._lines(run_id, details=False).head(1).to_dicts():
+                return Entry.of(line | {"run_id": run_id}, size, settings)
+        return None
 
     def _name_of(self, run_id: str) -> str | None:
         with suppress(DamagedRun, InputError), self._reading(run_id):

@@ -6,7 +6,7 @@ import pytest
 
 from saiten.flows import placement
 from saiten.flows.run import plan_run
-from saiten.infra import dask
+from saiten.infra import cluster
 from saiten.infra.gpus import TRUST_VARIABLE
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.settings.sections import Executing
@@ -25,7 +25,7 @@ def place(tmp_path, monkeypatch):
     def local_cluster(gpus, preload):
         yield started.extend(gpus)
 
-    monkeypatch.setattr(dask, "local_cluster", local_cluster)
+    monkeypatch.setattr(cluster, "local_cluster", local_cluster)
     monkeypatch.setattr(placement, "usable_cores", lambda: CORES)
 
     def place(metric, light, **more):

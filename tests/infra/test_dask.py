@@ -5,6 +5,7 @@ import logging
 import pytest
 from distributed import Client, LocalCluster
 
+from saiten.infra.cluster import Cluster
 from saiten.infra.dask import DaskExecutor
 from saiten.infra.executor import Job
 from saiten.infra.threads import InProcessExecutor, MemoryStore
@@ -41,7 +42,7 @@ def test_many_items_share_a_future_and_are_merged_in_the_usual_tree(
 ):
     job, keys, submit = Job("Nesting", str, range(count), tuple), [], client.submit
     monkeypatch.setattr(client, "submit", lambda *a, **k: keys.append(k["key"]) or submit(*a, **k))
-    assert DaskExecutor(client, MemoryStore()).run(job) == InProcessExecutor().run(job)
+    assert DaskExecutor(Cluster(client), MemoryStore()).run(job) == InProcessExecutor().run(job)
     assert len(keys) <= most
 
 

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from saiten.infra.storage.files import File
+from saiten.infra.storage.filesystems import is_local
+from saiten.infra.storage.ranges import Range
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.columnar import INT96, Bounds, Columnar, annotated, columns_of
 from saiten.tasks.read.formats.paths import stored_name
@@ -20,6 +22,7 @@ from saiten.tasks.read.formats.streams import BLOCK_BYTES, damage_reported
 
 _TRAILER_BYTES = 8
 """The footer's length and the closing magic."""
+_TAIL_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -71,10 +74,9 @@ class Parquet(Columnar):
             yield self._part(start, end, int(before[start]))
 
     def read(self, names: Sequence[str]) -> pa.Table:
-        """With one request for each column of each row group."""
         table = pa.table({"": pa.nulls(sum(self.group_rows))})
         if stored := self._stored(names):
-            with self._reader(buffer_size=0) as reader:
+            with self._reader(buffer_size=0, ahead=stored) as reader:
                 table = reader.read_row_groups(self._groups, stored, use_threads=False)
         return self._columns(table, names, self.rows_before)
 
@@ -103,11 +105,21 @@ class Parquet(Columnar):
     def _groups(self) -> range:
         return range(self.first_group, self.first_group + len(self.group_rows))
 
+    def _chunks(self, footer: pq.FileMetaData, stored: Sequence[str]) -> Iterator[Range]:
+        """Where these columns lie in each row group."""
+        inside = tuple(f"{name}." for name in stored)
+        places = [n for n, leaf in enumerate(footer.schema) if f"{leaf.path}.".startswith(inside)]
+        for group in map(footer.row_group, self._groups):
+            for chunk in map(group.column, places):
+                start = min(chunk.data_page_offset, chunk.dictionary_page_offset or self.file.size)
+                yield start, min(start + chunk.total_compressed_size, self.file.size)
+
     @contextmanager
-    def _reader(self, buffer_size: int) -> Iterator[pq.ParquetFile]:
-        with self.file.open() as stream, damage_reported(self.file, "Parquet"):
-            with _lock_of(self.file):
-                footer = read_footer(self.file)
+    def _reader(self, buffer_size: int, ahead: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
+        with _lock_of(self.file), damage_reported(self.file, "Parquet"):
+            footer = read_footer(self.file)
+        chunks = [] if is_local(self.file.url) else list(self._chunks(footer, ahead))
+        with self.file.open(chunks) as stream, damage_reported(self.file, "Parquet"):
             yield pq.ParquetFile(
                 stream,
                 metadata=footer,
@@ -124,10 +136,11 @@ def _lock_of(file: File) -> Lock:
 
 @lru_cache(maxsize=16)
 def read_footer(file: File) -> pq.FileMetaData:
-    """Fetched once by each process, and to the byte: Arrow would take 64 KiB at least."""
-    with file.open() as stream:
+    """Fetched once by each process. Most footers come with the first request."""
+    start = max(0, file.size - _TAIL_BYTES)
+    with file.open([(start, file.size)]) as stream:
         stream.seek(max(0, file.size - _TRAILER_BYTES))
-        trailer = stream.read()
+        trailer = stream.read(_TRAILER_BYTES)
         length = int.from_bytes(trailer[:4], "little") if trailer.endswith(b"PAR1") else 0
         stream.seek(max(0, file.size - _TRAILER_BYTES - length))
         footer = stream.read(length)

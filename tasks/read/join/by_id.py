@@ -46,12 +46,12 @@ from saiten.tasks.read.join.matching import (
 )
 from saiten.tasks.read.join.sides import OURS, name_apart
 from saiten.tasks.read.tables.collection import Collection, Origin
-from saiten.tasks.read.tables.copies import WithoutCopies, copies_note, split_without_copies
+from saiten.tasks.read.tables.copies import copies_note, split_without_copies
+from saiten.tasks.read.tables.packs import Pack, Unpacked, packed
 from saiten.tasks.read.tables.partitions import (
     OTHER_ROWS,
     PARTITION_BYTES,
     Blob,
-    FilePartition,
     Parts,
     Size,
     StoredPartition,
@@ -267,7 +267,7 @@ def _route(
     return Routed(table, shard, systems[: MAX_SYSTEMS + 1])
 
 
-_Side = Parts[FilePartition | WithoutCopies]
+_Side = Parts[Unpacked | Pack]
 _Sides = Sequence[_Side]
 
 
@@ -404,10 +404,10 @@ class Join:
 
         def cut(side: int, own: Wanted, size: Size, pruner: Pruner | None) -> _Side:
             arguments = (self.predictions, self.truth)[side], own, size, executor, pruner, parsed
-            if not without_copies[side]:
-                return split_collection(*arguments)
             days = [day[side] for day in self.days]
-            return split_without_copies(*arguments, self.rules.ids, days)
+            if without_copies[side]:
+                return packed(split_without_copies(*arguments, self.rules.ids, days), size, days)
+            return packed(split_collection(*arguments), size, days)
 
         theirs = self._wanted_of(self.truth, wanted)
         truth = cut(TRUTH, theirs, Size.of(theirs, None), None)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -13,6 +12,7 @@ from saiten.infra.errors import InputError
 from saiten.infra.platforms import Extra
 from saiten.infra.storage import files
 from saiten.infra.storage.filesystems import is_local
+from saiten.infra.threads import map_waiting
 from saiten.tasks.read.lakehouse.live_files import Snapshot
 
 CATALOG = "iceberg://"
@@ -54,8 +54,7 @@ class TableFinder:
         logs = [f"{up}/_delta_log" for up in unseen]
         logs += [f"{up}/metadata" for up in unseen if f"{up}/data" in above]
         new = [log for log in logs if log not in self._logs]
-        with ThreadPoolExecutor(16) as pool:
-            self._logs |= zip(new, pool.map(_listing, new), strict=True)
+        self._logs |= zip(new, map_waiting(_listing, new), strict=True)
         urls += [url for log in logs for url in self._logs[log]]
         # A Delta table may keep Iceberg metadata too, which lags behind its log.
         tables = {root: LakeTable(root, "iceberg") for root in _roots(_ICEBERG_LOG, urls)}

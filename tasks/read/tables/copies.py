@@ -36,6 +36,10 @@ class WithoutCopies:
     def member(self) -> TableFile:
         return self.partition.member
 
+    @property
+    def estimated_bytes(self) -> float:
+        return self.partition.estimated_bytes
+
     def read(self, columns: Sequence[str]) -> pa.Table:
         table = self.partition.read(columns)
         return table.take(self._kept()) if columns else table.slice(0, self.rows)

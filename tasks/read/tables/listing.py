@@ -73,8 +73,8 @@ class Listing:
 def list_files(locations: Sequence[str]) -> Listing:
     finder, locations = TableFinder(), list(dict.fromkeys(locations))
     listed: dict[File | LakeTable, Listed] = {}
-    for location in locations:
-        for item, pattern, below in _found_at(location, finder):
+    for location, found in zip(locations, map_waiting(_find, locations), strict=True):
+        for item, pattern, below in _found_at(location, found, finder):
             own = listed.setdefault(item, Listed())
             own.patterns[location], own.keys = pattern, _hive_keys(below)
     plain = {item: own for item, own in listed.items() if isinstance(item, File)}
@@ -89,14 +89,18 @@ def list_files(locations: Sequence[str]) -> Listing:
     return Listing(locations, plain, tables)
 
 
+def _find(location: str) -> list[File]:
+    return [] if location.startswith(CATALOG) else files.find(location)
+
+
 def _found_at(
-    location: str, finder: TableFinder
+    location: str, found: Sequence[File], finder: TableFinder
 ) -> Iterator[tuple[File | LakeTable, re.Pattern[str] | None, Sequence[str]]]:
     """Each file and table, with the part of it that is meant and its folders below the location."""
     if location.startswith(CATALOG):
         yield LakeTable(location, "iceberg"), None, ()
         return
-    url, found = absolute(location), files.find(location)
+    url = absolute(location)
     real = os.path.realpath(url) if is_local(url) else url
     named = [file.url for file in found] == [url]
     if named and ICEBERG_METADATA.search(url):

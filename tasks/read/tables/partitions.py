@@ -51,6 +51,10 @@ class InPlace:
     def rows(self) -> int:
         return self.source.rows
 
+    @property
+    def estimated_bytes(self) -> float:
+        return self.member.estimated_bytes(self.wanted)
+
     def read(self, columns: Sequence[str]) -> pa.Table:
         wanted = {name: self.wanted[name] for name in columns}
         table = self.member.complete(
@@ -133,6 +137,10 @@ class StoredPartition(Generic[Member]):
     @property
     def rows(self) -> int:
         return self.blob.rows
+
+    @property
+    def estimated_bytes(self) -> float:
+        return self.blob.size
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         table = self.blob.read(columns)

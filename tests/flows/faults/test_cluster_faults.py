@@ -8,8 +8,7 @@ import pytest
 from distributed import Future
 from distributed.comm import CommClosedError
 
-from saiten.flows import placement
-from saiten.infra.dask import SchedulerLost, existing_cluster
+from saiten.infra.cluster import Cluster, SchedulerLost, existing_cluster
 from saiten.infra.workers import CLUSTER_TIMEOUT_VARIABLE, Workers
 from saiten.metrics import InputError, RunError
 from support.drills import EVERY_PART
@@ -96,7 +95,7 @@ def test_a_scheduler_lost_while_workers_are_checked_is_reported(local, private, 
     impatient()
     with existing_cluster(private.address) as client, pytest.raises(SchedulerLost):
         private.scheduler.stop()
-        placement.workers_see(client, local.out, "anything")
+        Cluster(client).ask_workers(os.getpid)
 
 
 def test_a_worker_that_is_wrongly_installed_is_named_before_any_work(local, private, tmp_path):

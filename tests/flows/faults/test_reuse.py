@@ -91,9 +91,9 @@ def test_a_damaged_checkpoint_is_measured_again_and_mended(done, damage):
 
 
 def test_no_cache_neither_reads_nor_writes_checkpoints(done):
-    before = done.out.modified("_cache")
+    before = done.out.listing("_cache")
     assert rerun(done, cache=False) == EVERY_PART
-    assert done.out.modified("_cache") == before
+    assert done.out.listing("_cache") == before
 
 
 def test_per_row_scores_are_whole_when_they_come_from_checkpoints(done):

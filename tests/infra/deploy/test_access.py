@@ -10,7 +10,7 @@ import psutil
 import pytest
 from distributed import Client
 
-from saiten.infra.dask import local_cluster
+from saiten.infra.cluster import local_cluster
 from saiten.infra.workers import new_pem, security_from
 from support.processes import running, survivors, wait_until
 

@@ -37,7 +37,7 @@ def test_a_folder_keeps_lists_and_deletes_blobs(folder):
         folder.write(name, b"0123456789")
     assert folder.read("a/1", 2, 5) == b"234"
     assert folder.names("a") == ["a/1", "a/b/2"]
-    assert folder.modified("a")["a/1"] == pytest.approx(time.time(), abs=600)
+    assert folder.listing("a")["a/1"].modified == pytest.approx(time.time(), abs=600)
     folder.delete("a")
     folder.delete("never-there")
     assert folder.names("") == ["ab"]
