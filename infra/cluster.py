@@ -87,9 +87,7 @@ class Cluster:
     def pool(self) -> WorkerPool:
         """Silence is measured from the latest heartbeat of any worker, so one always remains."""
         listed = _call(self.client, "identity", n_workers=-1)["workers"]
-        heard = {
-            at: worker["last_seen"] for at, worker in listed.items() if at not in self._avoided
-        }
+        heard = {at: listed[at]["last_seen"] for at in listed.keys() - self._avoided}
         latest = max(heard.values(), default=0)
         self._avoid([at for at, seen in heard.items() if latest - seen > _silence_seconds()])
         workers = {at: worker for at, worker in listed.items() if at not in self._avoided}
@@ -142,9 +140,7 @@ class Cluster:
 
     def _avoid(self, silent: Sequence[str]) -> None:
         for address in silent:
-            log.warning(
-                "The worker at %s does not answer, so this run goes on without it.", address
-            )
+            log.warning("The worker at %s does not answer, so the run goes on without it.", address)
         self._avoided.update(silent)
 
 

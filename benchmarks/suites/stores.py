@@ -141,9 +141,8 @@ def other_names(store: SlowStore, folder: Path) -> Iterator[Figure]:
             run_score(ROOT.locate("small.parquet"), "-m", "mae", "--out", out, "--baseline", "last")
         requests.append(traffic.requests)
     title = f"A run beside {RUNS} runs of another name: requests against an empty folder"
-    yield Figure(
-        title, requests[0] / requests[1], "×", None, 1.3, "{} against {}".format(*requests)
-    )
+    beside, alone = requests
+    yield Figure(title, beside / alone, "×", None, 1.3, f"{beside} against {alone}")
 
 
 def long_history(store: SlowStore, folder: Path) -> Iterator[Figure]:

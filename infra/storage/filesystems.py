@@ -104,11 +104,9 @@ def _connect(root: str, settings: str) -> Any:
     options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
     if root.startswith("s3:"):  # many S3-compatible stores refuse AWS's optional checksums
         names = "request_checksum_calculation", "response_checksum_validation"
-        ours: dict[str, Any] = {
-            n: os.environ.get(f"AWS_{n.upper()}", "when_required") for n in names
-        }
-        ours["max_pool_connections"] = 2 * WAITING
-        options["config_kwargs"] = ours | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        ours = {name: os.environ.get(f"AWS_{name.upper()}", "when_required") for name in names}
+        theirs = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        options["config_kwargs"] = {**ours, "max_pool_connections": 2 * WAITING, **theirs}
     try:
         filesystem, _ = fsspec.url_to_fs(root, **options)
     except ImportError as error:

@@ -117,7 +117,7 @@ def _steps_to(runs: pl.DataFrame, run_id: str, date: dt.date) -> pl.DataFrame:
 
 
 def _passed_days(runs: pl.DataFrame, days: int, apart: int = 1) -> pl.DataFrame:
-    """The latest run of each of the last few days where it passed, at least so many days `apart`."""
+    """Of the last few days whose latest run passed, those runs, at least so many days `apart`."""
     passed = latest_runs(runs).filter("passed")
     chosen: list[dt.date] = []
     for day in passed["date"].unique().sort(descending=True):

@@ -60,9 +60,8 @@ class Entry(NamedTuple):
     @property
     def file_name(self) -> str:
         flags = "".join(str(int(getattr(self, flag))) for flag in _FLAGS)
-        return (
-            f"{INDEX}/{self.run_id}.{self.size}.{self.name_hash}.{self.date}.{self.window}.{flags}"
-        )
+        fields = self.run_id, self.size, self.name_hash, self.date, self.window, flags
+        return f"{INDEX}/{'.'.join(map(str, fields))}"
 
     def is_named(self, name: str) -> bool:
         return self.name_hash == digest(name)

@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -58,13 +60,19 @@ class Dask(ExitStack):
         self.enter_context(self.scheduler)
         return self
 
-    def add_workers(self, count=1, *, gpu=False, env=()):
-        """Start `saiten worker`, and wait until it has joined. Without a GPU, one is made up."""
+    def add_workers(self, count=1, *, gpu=False, env=(), hidden=()):
+        """Start `saiten worker`, and wait until it has joined. Without a GPU, one is made up.
+
+        It finds the `hidden` folders empty, as if it ran on another machine.
+        """
         folder, env = self.folder / f"worker-{next(self._numbers)}", {**self.env, **dict(env)}
         if gpu and not shutil.which("nvidia-smi"):
             env |= {**pretend_gpus(folder, 1), "CUDA_VISIBLE_DEVICES": "0", TRUST_VARIABLE: "1"}
         flag = "--gpu" if gpu else f"--workers={count}"
-        service = self.enter_context(services.workers(folder, self.address, flag, env))
+        service = services.workers(folder, self.address, flag, env)
+        if hidden:
+            service.command = [*_hiding(hidden), *service.command]
+        self.enter_context(service)
 
         def joined():
             assert service.process.poll() is None, service.log.read_text()
@@ -79,6 +87,21 @@ class Dask(ExitStack):
 
     def count_in_logs(self, text):
         return sum(worker.log.read_text().count(text) for worker in self.workers)
+
+
+def _hiding(folders):
+    """The start of a command that runs the rest in a mount namespace, with a tmpfs on each."""
+    mounts = [f"mount -t tmpfs none {shlex.quote(str(folder))}" for folder in folders]
+    script = " && ".join([*mounts, 'exec "$@"'])
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*command, "true"]).returncode:
+        pytest.skip("this machine does not allow mount namespaces")
+    return command
+
+
+def as_seen_by(workers, path):
+    """Where this process finds what those workers have at `path`."""
+    return Path(f"/proc/{workers.process.pid}/root", path.relative_to("/"))
 
 
 def pretend_gpus(folder, count):

@@ -18,7 +18,7 @@ from saiten.tasks.read.tables.copies import WithoutCopies
 from saiten.tasks.read.tables.partitions import FilePartition, Parts, Size
 
 FILES_PER_PACK = 32
-"""Roughly, on average. So few partitions are not packed at all, and each keeps its own checkpoints."""
+"""About the average. Up to so many partitions are not packed, and keep their own checkpoints."""
 _FEWEST_FILES, _MOST_FILES = 8, 128
 
 Unpacked = FilePartition | WithoutCopies
@@ -75,7 +75,7 @@ def packed(
 def _runs(partitions: Iterator[Unpacked], size: Size) -> Iterator[list[Unpacked]]:
     """A run ends when it is full, or after a file whose name happens to say so.
 
-    So a file that is added or changed moves no cut far away, and other packs keep their checkpoints.
+    So a new or changed file moves no cut far away, and the other packs keep their checkpoints.
     """
     run: list[Unpacked] = []
     rows = held = 0.0

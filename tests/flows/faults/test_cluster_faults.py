@@ -40,6 +40,29 @@ def test_a_run_outlasts_a_killed_worker_which_is_replaced(real, shared_dask):
     real.assert_right(result)
 
 
+def test_a_stopped_worker_is_left_out_of_new_runs_or_else_named(local, private, impatient, caplog):
+    private.add_workers()
+    [stopped] = private.workers[0].process.children()
+    local.assert_right(local.run(cache=False))
+    stopped.suspend()
+    impatient()
+    with pytest.raises(RunError, match=r"The worker at tcp://\S+ has not answered for 5 s"):
+        local.run()
+    private.add_workers(env={CLUSTER_TIMEOUT_VARIABLE: "60"})
+    local.assert_right(local.run())
+    assert caplog.text.count("does not answer, so the run goes on without it") == 1
+
+
+def test_a_run_goes_on_without_a_worker_that_stops_in_a_task(local, private, impatient, caplog):
+    private.add_workers(2)
+    with local.held_run(6) as run:
+        impatient()
+        psutil.Process(local.cues.held()[6]).suspend()
+        local.cues.release()
+        local.assert_right(run.result(120))
+    assert "does not answer, so the run goes on without it" in caplog.text
+
+
 def test_the_partition_that_kills_its_workers_is_named_and_not_its_neighbours(local, new_dask):
     dask = new_dask(env={"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"})
     dask.add_workers()

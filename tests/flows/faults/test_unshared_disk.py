@@ -1,23 +1,149 @@
-"""A cluster whose workers can read the input, and share no folder with the driver."""
+"""A cluster whose workers have mount namespaces of their own, and so lack the driver's disk."""
+
+import importlib
+import shutil
+import sys
+import tempfile
 
 import polars as pl
 import pytest
+from distributed import Client
 
 import saiten
-from saiten.flows import placement
+from saiten.flows import vetting
 from saiten.tasks import repeats
+from support.drills import Drill
+from support.stack import Dask, as_seen_by
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("unshared disk")]
+
+ROWS = pl.DataFrame(
+    {
+        "id": ["d", "a", "c", "b"],
+        "user": [1, 2, 1, 2],
+        "label": [0, 1, 1, 0],
+        "prediction": [1, 2, 3, 6],
+        "score": [0.1, 0.4, 0.8, 0.5],
+    }
+)
+PLUGIN = """
+from functools import cache
+from saiten.metrics import NUMBER, RowMean
+from own_factors import FACTOR
+
+@cache
+def factor():
+    return FACTOR
+
+class Scaled(RowMean):
+    def inputs(self):
+        return {"prediction": NUMBER}
+
+    def scores(self, batch):
+        return factor() * batch.numbers("prediction")
+"""
 
 
-@pytest.mark.slow
-def test_the_driver_checks_the_ids_that_workers_cannot_pass_on(tmp_path, shared_dask, monkeypatch):
-    monkeypatch.setattr(placement, "workers_see", lambda *_: False)
+@pytest.fixture(scope="module")
+def disk(tmp_path_factory):
+    return tmp_path_factory.mktemp("driver")
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory, disk):
+    with Dask(tmp_path_factory.mktemp("dask")) as dask:
+        dask.add_workers(hidden=[disk])
+        dask.add_workers(hidden=[disk])
+        yield dask
+
+
+@pytest.fixture
+def folder(disk, monkeypatch):
+    """An empty folder on the driver's disk, which has the driver's temporary files too."""
+    monkeypatch.setattr(tempfile, "tempdir", str(disk))
+    (folder := disk / "data").mkdir()
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def large(monkeypatch):
+    monkeypatch.setattr(vetting, "SMALL_INPUT_BYTES", 0)
+
+
+def copy_to_workers(dask, file, rows=ROWS):
+    for workers in dask.workers:
+        (copy := as_seen_by(workers, file)).parent.mkdir(exist_ok=True)
+        rows.write_parquet(copy, row_group_size=2, compression="uncompressed")
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "join"])
+def test_small_local_input_needs_no_scratch_folder(dask, folder, form):
+    ROWS.write_csv(folder / "in.csv")
+    ROWS.write_parquet(folder / "in.parquet")
+    ROWS.drop("label").write_ndjson(folder / "in.jsonl")
+    data = {"frame": ROWS, "join": folder / "in.jsonl"}.get(form, folder / f"in.{form}")
+    how = {"truth": folder / "in.parquet"} if form == "join" else {}
+    metrics, more = ["mae", "auc", "auc:per=user"], {"partition_rows": 2, "per_row": True}
+    result = saiten.score(data, metrics, scheduler=dask.address, **how, **more)
+    assert result.scores["value"].to_list() == [2.5, 0.75, 0.5]
+    assert result.rows.filter(metric="mae")["value"].to_list() == [1, 1, 2, 6]
+    with Client(dask.address, set_as_default=False) as client:
+        assert not any(client.get_metadata("saiten").values())
+
+
+def test_large_local_input_is_refused_with_the_limit(dask, folder, large):
+    ROWS.write_parquet(folder / "absent.parquet")
+    with pytest.raises(saiten.InputError, match=r"has no copy of \S+, and input is sent to"):
+        saiten.score(folder, "mae", scheduler=dask.address)
+    with pytest.raises(saiten.InputError, match="give --out or --scratch"):
+        saiten.score(ROWS, "auc", scheduler=dask.address)
+
+
+def test_workers_read_their_own_copies_of_large_input_if_those_are_identical(dask, folder, large):
+    ROWS.write_parquet(file := folder / "a.parquet", row_group_size=2, compression="uncompressed")
+    copy_to_workers(dask, file)
+    assert saiten.score(file, "mae", scheduler=dask.address)["mae"].value == 2.5
+    copy_to_workers(dask, file, ROWS.with_columns(pl.col("prediction") + 1))
+    with pytest.raises(saiten.RunError, match=r"has no identical copy of \S+a.parquet"):
+        saiten.score(file, "mae", scheduler=dask.address)
+
+
+def test_the_driver_checks_the_ids_that_workers_cannot_pass_on(dask, folder, large, monkeypatch):
     monkeypatch.setattr(repeats, "SHARD_HASHES", 2)
 
     def score(ids):
-        rows = pl.DataFrame({"id": ids, "target": 0, "prediction": [1, 2, 3, 6]})
-        rows.write_parquet(tmp_path / "a.parquet", row_group_size=2)
-        return saiten.score(tmp_path, "mae", scheduler=shared_dask.address, partition_rows=2)
+        rows = ROWS.with_columns(id=pl.Series(ids))
+        return saiten.score(rows, "mae", scheduler=dask.address, partition_rows=2)
 
-    assert score(["d", "a", "c", "b"])["mae"].value == 3
+    assert score(["d", "a", "c", "b"])["mae"].value == 2.5
     with pytest.raises(saiten.InputError, match="2 rows share an id in column 'id'"):
         score(["d", "a", "c", "d"])
+
+
+def test_a_metric_in_a_local_file_reaches_the_workers_as_it_is_now(dask, folder, monkeypatch):
+    (folder / "own_metrics.py").write_text(PLUGIN)
+    monkeypatch.syspath_prepend(folder)
+    for factor in (2, 10):
+        (folder / "own_factors.py").write_text(f"FACTOR = {factor}")
+        importlib.invalidate_caches()
+        result = saiten.score(ROWS, "own_metrics.Scaled", scheduler=dask.address, partition_rows=1)
+        assert result.scores["value"].item() == 3 * factor
+        del sys.modules["own_metrics"], sys.modules["own_factors"]
+
+
+def test_an_output_that_workers_cannot_see_is_refused(dask, folder):
+    with pytest.raises(saiten.InputError, match=r"The worker at tcp://\S+ cannot see"):
+        saiten.score(ROWS, "mae", scheduler=dask.address, out=folder)
+
+
+def test_a_worker_that_joins_late_and_cannot_see_the_output_is_named(new_dask, tmp_path):
+    dask = new_dask()
+    first = dask.add_workers()
+    drill = Drill(str(tmp_path), tmp_path, scheduler=dask.address)
+    with drill.held_run(0) as run:
+        dask.add_workers(hidden=[drill.out.url])
+        first.stop()
+        with pytest.raises(saiten.InputError, match=r"which has just joined, cannot see \S+/out/"):
+            run.result(120)
+    assert drill.whole_runs() == 0

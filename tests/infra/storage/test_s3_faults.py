@@ -10,20 +10,11 @@ from saiten.infra.storage.files import Folder
 from saiten.infra.storage.remote import STORAGE_TIMEOUT_VARIABLE, attempt
 from saiten.metrics import InputError
 from support.drills import Drill
-from support.scripted import ScriptedS3, s3_error, serving
+from support.scripted import s3_error
 
 pytestmark = pytest.mark.slow
 ROOT = Folder("s3://bucket")
 DENIED = s3_error(403, "AccessDenied")
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    with serving(server := ScriptedS3()) as url:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            monkeypatch.setenv(name, "dummy")
-        yield server
 
 
 def found(location):

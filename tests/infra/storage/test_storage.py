@@ -71,13 +71,27 @@ def test_files_are_found_by_name_folder_and_glob(folder):
     assert found("absent") == found("absent*") == []
 
 
-def test_a_file_that_changes_while_it_is_read_is_noticed(folder):
+def test_a_large_file_that_changes_while_it_is_read_is_noticed(folder, monkeypatch):
+    monkeypatch.setattr(files, "SMALL_BYTES", 0)
     folder.write("data", b"first version")
     [file] = files.find(folder.locate("data"))
     with pytest.raises(RunError, match="changed during the run"), file.open() as stream:
         assert stream.read(5) == b"first"
         folder.write("data", b"other version")
         stream.read()
+
+
+@pytest.mark.parametrize("small_bytes", [0, 100])
+def test_what_is_fetched_of_a_changed_file_is_neither_used_nor_kept(s3, monkeypatch, small_bytes):
+    monkeypatch.setattr(files, "SMALL_BYTES", small_bytes)
+    (folder := files.Folder(s3.new_folder())).write("data", b"first version")
+    [file] = files.find(folder.locate("data"))
+    folder.write("data", b"other version")
+    with pytest.raises(RunError, match="changed during the run"), file.open([(0, 5)]):
+        pass
+    folder.write("data", b"first version")
+    with file.open([(0, 5)]) as stream:
+        assert stream.read(5) == b"first"
 
 
 def test_a_run_is_published_whole_or_not_at_all_and_then_reused(folder, tmp_path, monkeypatch):
