@@ -47,7 +47,7 @@ def executor_for(run: Run, settings: Executing) -> Iterator[Executor]:
             return
         given = getattr(settings.scheduler, "client", None)
         client = stack.enter_context(existing_cluster(settings.scheduler, given))
-        named = [*filter(None, {settings.scratch and scratch, under_out})]
+        named = [*filter(None, {scratch if settings.scratch else None, under_out})]
         yield stack.enter_context(vetted_executor(client, run, scratch, cache, named))
 
 

@@ -132,7 +132,7 @@ class _Copy:
 
 def _checksum(file: File) -> str:
     with file.open_itself() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 # The driver's own Python files

@@ -161,6 +161,15 @@ def clean(
     print(f"Removed {checkpoints:,} checkpoints and {runs:,} abandoned runs.")
 
 
+@command("compile")
+@interruptible
+def compile_() -> None:
+    """Compile the kernels now, as for an image, so that no first run has to."""
+    from saiten.flows.compiling import compile_kernels
+
+    compile_kernels()
+
+
 @command()
 def metrics(name: Annotated[str | None, Argument(help="A metric to describe.")] = None) -> None:
     """List the metrics, or describe one."""

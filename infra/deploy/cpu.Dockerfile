@@ -1,6 +1,15 @@
 # The driver, the Dask scheduler, the Prefect server and CPU workers. From the source folder:
 #   docker build -f infra/deploy/cpu.Dockerfile -t saiten:cpu .
-FROM python:3.11-slim
+
+# Kernels are compiled for a whole family of processors, so that any machine can load them.
+# Polars needs as much as x86-64-v3 too.
+FROM python:3.11-slim AS amd64
+ENV NUMBA_CPU_NAME=x86-64-v3
+FROM python:3.11-slim AS arm64
+ENV NUMBA_CPU_NAME=generic
+
+FROM ${TARGETARCH}
+ENV NUMBA_CPU_FEATURES=""
 
 COPY pyproject.toml README.md /source/
 COPY flows /source/flows
@@ -19,4 +28,5 @@ WORKDIR /home/saiten
 ENV NUMBA_CACHE_DIR=/home/saiten/.cache/numba \
     DO_NOT_TRACK=1 \
     PREFECT_SERVER_ANALYTICS_ENABLED=false
+RUN saiten compile
 CMD ["saiten", "--help"]

@@ -9,5 +9,8 @@ RUN pip install --no-cache-dir "/source[bertscore]"
 
 USER 1000
 # "utility" has the NVIDIA runtime mount nvidia-smi, by which `saiten worker --gpu` finds GPUs.
+# GKE puts it, and the driver's libraries, under /usr/local/nvidia.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    PATH=${PATH}:/usr/local/nvidia/bin \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     HF_HUB_DISABLE_TELEMETRY=1

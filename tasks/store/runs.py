@@ -178,7 +178,7 @@ class RunStore:
 
     def classes(self, run_id: str) -> dict[str, set[str]]:
         """By label, the classes that each macro average lists in its scores of the corpus."""
-        classes = defaultdict(set)
+        classes = defaultdict[str, set[str]](set)
         with self._reading(run_id):
             is_macro = pl.col("signature").str.contains("|average=macro|", literal=True)
             scores = self._lines(run_id, details=True).filter(is_macro, slice="{}")
