@@ -240,4 +240,5 @@ class RunStore:
 
 def latest_runs(history: pl.DataFrame) -> pl.DataFrame:
     """A date that was run again counts once, by its latest run."""
-    return history.filter(pl.col("run_id") == pl.col("run_id").max().over("name", "date"))
+    series = {"name", "date"}.intersection(history.columns)  # entries are all of one name
+    return history.filter(pl.col("run_id") == pl.col("run_id").max().over(series))
