@@ -1,8 +1,8 @@
 """Corrects the comparisons and casts that Polars' SQL would get wrong without a word.
 
-Polars takes the date of an instant in UTC, compares a date with a number as a count of days, and
-knows only ISO dates in quotes. So each such operand is typed before the expression runs, and is
-then replaced or refused.
+Polars takes the date of an instant in UTC, compares a date with a number as a count of days, knows
+only ISO dates in quotes, and orders numerals by the alphabet. So each such operand is typed before
+the expression runs, and is then replaced or refused.
 """
 
 import datetime as dt
@@ -13,17 +13,45 @@ from typing import NamedTuple
 
 import polars as pl
 
-from saiten.infra.parsing import BOOLEANS, TextType, time_parts, times_from
+from saiten.infra.parsing import (
+    BOOLEANS,
+    TextType,
+    as_floats,
+    time_parts,
+    times_from,
+    with_decimal_points,
+)
 
-ORDERINGS = {"<", "<=", ">", ">=", "BETWEEN"}
+_EXTREMES = {"GREATEST", "LEAST"}
+ORDERINGS = {"<", "<=", ">", ">=", "BETWEEN", *_EXTREMES}
 COMPARISONS = {"=", "==", "<>", "!=", "<=>", "IN", *ORDERINGS}
 LOCAL_TYPES = {"DATE", "TIME", "TIMESTAMP", "DATETIME"}
-_OPERAND_ENDS = {",", "AND", "OR", "NOT", "AS", "IS", "WHEN", "THEN", "ELSE", *COMPARISONS}
+_OPERAND_ENDS = {
+    ",",
+    "AND",
+    "OR",
+    "NOT",
+    "AS",
+    "IS",
+    "WHEN",
+    "THEN",
+    "ELSE",
+    *COMPARISONS - _EXTREMES,
+}
 _OPENING, _CLOSING = {"(", "[", "CASE"}, {")", "]", "END"}
+_UNSORTABLE_DATE = (
+    r"(?i)^\s*([0-9]{1,2}[-/. ]([0-9]{1,2}|[a-z]{3,9})[-/. ][0-9]{2}"
+    r"|[0-9]{4}[/.年][0-9]{1,2}[/.月][0-9]|[a-z]{3,9}\.? [0-9]{1,2},? [0-9]{4})"
+)
+"""The start of a date that is not written as 2026-09-05 is, also with a year of two digits."""
 
 
 class Mismatch(pl.exceptions.PolarsError):
     """The operands' types do not go together. Another reading of a text column may fit."""
+
+
+class Misplaced(pl.exceptions.PolarsError):
+    """A row's text would be ordered otherwise than the number or the date that it spells."""
 
 
 class _Operation(NamedTuple):
@@ -64,6 +92,8 @@ class Corrected:
         if any(dtype == pl.Boolean for _, dtype in computed):
             for span in quoted:
                 self._as_boolean(span)
+        if operator in ORDERINGS and not times:
+            self._order_by_value(operands, quoted, computed)
         if not times and not any(is_date_literal(self.tokens[span][0]) for span in quoted):
             return
         for span, dtype in computed:
@@ -79,6 +109,46 @@ class Corrected:
         if any(":" in self._text(span) for span in quoted):  # Polars sets no clock against a date
             for span in (span for span, dtype in times if dtype == pl.Date):
                 self._replace_with(span, select(self.frame, self.tokens[span]).cast(pl.Datetime))
+
+    def _order_by_value(
+        self,
+        operands: Sequence[slice],
+        quoted: Sequence[slice],
+        computed: Sequence[tuple[slice, pl.DataType]],
+    ) -> None:
+        """A column is ordered by the alphabet only where that is the order of what it spells."""
+        if any(dtype.is_numeric() for _, dtype in computed):
+            for span in quoted:
+                self._as_number(span)
+        texts = [s for s, dtype in computed if dtype == pl.String and self._name(s) in self.frame]
+        for span in texts:
+            column = self._types.get(self._name(span), TextType())
+            if column.kind in ("integer", "float"):
+                raise Mismatch(f"{self._text(span)} would be compared as text, and holds numbers")
+            if self.frame[self._name(span)].str.contains(_UNSORTABLE_DATE).any():
+                raise Misplaced(
+                    f"the dates in {self._text(span)} would be compared as text, as some have no "
+                    "century or other values are no dates. Give their format, as in "
+                    f"STRPTIME({self._text(span)}, '%m/%d/%y')"
+                )
+        if texts and all(dtype == pl.String for _, dtype in computed):
+            first, *others = (select(self.frame, self.tokens[span]) for span in operands)
+            if any(_ordered_otherwise(first, other) for other in others):
+                raise Misplaced(
+                    f"the numbers in {self._text(texts[0])} would be compared as text, as other "
+                    f"values are no numbers. Use TRY_CAST({self._text(texts[0])} AS DOUBLE)"
+                )
+
+    def _as_number(self, span: slice) -> None:
+        """A number in quotes, such as '15%' or '10,5', has the columns' decimal mark."""
+        if is_date_literal(self.tokens[span][0]):
+            return
+        mark = min((column.decimal for column in self._types.values()), default=".")
+        text = pl.Series([self._literal(span)]).to_arrow()
+        if (number := as_floats(with_decimal_points(text, mark))[0].as_py()) is None:
+            raise Mismatch(f"{self._text(span)} is compared with a number")
+        digits = (self._literal(span) or "").strip()
+        self._put(span, digits if digits.isascii() and digits.isdigit() else repr(number))
 
     def _cast(self, target: str, span: slice) -> None:
         if self._literal(span) is not None:
@@ -97,7 +167,7 @@ class Corrected:
 
     def _require_sortable(self, operator: str, span: slice) -> None:
         """Text may be set against a date only if it is no column, or no order is asked for."""
-        if (column := self._types.get(self._text(span).strip('"`'))) is None:
+        if (column := self._types.get(self._name(span))) is None:
             return
         if column.kind in ("integer", "float"):
             raise self._number_as_date(span)
@@ -146,6 +216,9 @@ class Corrected:
     def _text(self, span: slice) -> str:
         return " ".join(filter(None, self.tokens[span]))
 
+    def _name(self, span: slice) -> str:
+        return self._text(span).strip('"`')
+
     def _literal(self, span: slice) -> str | None:
         first, *rest = self.tokens[span]
         return first[1:-1] if first.startswith("'") and not rest else None
@@ -174,6 +247,12 @@ def _parse_literal(text: str, zone: str, day_first: bool | None) -> tuple[dt.dat
     return time, parts["hour"].item() is not None
 
 
+def _ordered_otherwise(left: pl.Series, right: pl.Series) -> bool:
+    """Whether some pair of texts spells numbers whose order is not that of the alphabet."""
+    a, b = (pl.Series(as_floats(texts.to_arrow())) for texts in (left, right))
+    return bool((((a < b) & (left > right)) | ((a > b) & (left < right))).any())
+
+
 def _is_instant(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
 
@@ -184,7 +263,11 @@ def _operations(words: Sequence[str]) -> Iterator[_Operation]:
 
     for index, word in enumerate(words):
         operands = []
-        if word in COMPARISONS:
+        if word in _EXTREMES:
+            operands = [_operand(words, index + 2, 1)] if at(index + 1) == "(" else []
+            while operands and at(operands[-1].stop) == ",":
+                operands.append(_operand(words, operands[-1].stop + 1, 1))
+        elif word in COMPARISONS:
             left = _operand(words, index - 1 - (at(index - 1) == "NOT"), -1)
             operands = [left, _operand(words, index + 1 + (word == "IN"), 1)]
             while word == "IN" and at(operands[-1].stop) == ",":

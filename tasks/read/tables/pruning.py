@@ -22,6 +22,7 @@ from saiten.tasks.read.formats.columnar import Bounds
 from saiten.tasks.read.formats.columns import TEXT, types_of
 from saiten.tasks.read.formats.parquet import Parquet
 from saiten.tasks.read.lakehouse.live_files import LiveFile, has_bounds
+from saiten.tasks.read.sql_comparisons import Misplaced
 from saiten.tasks.read.sql_syntax import names_in, split_at
 from saiten.tasks.read.tables.collection import Origin, TableFile
 from saiten.tasks.read.tables.listing import Listing
@@ -89,7 +90,8 @@ class RowFilter:
         """Whether the filter may read a text column with these bounds as anything but text."""
         if self.expression.readings.get(column, TextType()).kind != "text":
             return True
-        return self.expression.may_need_dates and text_type_of([low, high]).kind != "text"
+        spells_more = low[:1].isdigit() or text_type_of([low, high]).kind != "text"
+        return self.expression.may_need_dates and spells_more
 
     def _holds_for_some(
         self, tokens: Sequence[str], word: str, values: Sequence[Any], readings: Sequence[TextType]
@@ -101,7 +103,10 @@ class RowFilter:
             text_types = {} if reading.kind == "text" else {column: reading}
             test = replace(part, text_types=text_types, readings=text_types)
             with suppress(pl.exceptions.PolarsError, pa.ArrowException, TypeError, OverflowError):
-                answers.append(test.evaluate({column: pa.array([*values, None])}, 0).any())
+                try:
+                    answers.append(test.evaluate({column: pa.array([*values, None])}, 0).any())
+                except Misplaced:
+                    return True  # the filter may have to refuse these rows
         return not answers or any(answers)
 
 

@@ -227,6 +227,8 @@ def _evidence_of_marks(
         decimals, thousands = (texts.str.contains(form[mark]) for form in (DECIMALS, THOUSANDS))
         if mark == "." and thousands.any():
             shows |= Shows.POINT_BEFORE_THREE_DIGITS
+            if expects_commas and (thousands & ~decimals).any():  # as 1.234.000 does
+                shows |= Shows.DECIMAL_COMMA
         elif thousands.any():
             decimals &= ~(thousands & texts.str.contains(_COMMA_CURRENCIES))
             shows |= Shows.THOUSANDS_COMMA if (thousands & ~decimals).any() else Shows(0)
@@ -373,6 +375,9 @@ class _DecimalMarks:
             for column in self._columns()
             if column.uses and Shows.DECIMAL_COMMA in column.evidence.shows
         }
+        self.with_points = {
+            column.separator for column in self._columns() if column.evidence.has_only_points
+        }
 
     def may_group_thousands(self, sign: Shows) -> bool:
         """Whether a column shows `sign`, and its points may yet prove to be no decimal marks."""
@@ -386,9 +391,10 @@ class _DecimalMarks:
         """The mark of each column whose numbers a metric could not read as they are."""
         marks = {}
         for column in self.by_file[piece.source.file.url].values():
+            is_read = self._is_rewritten(column) or (column.uses and self._shows_no_mark(column))
+            if is_read and (doubt := self._doubt(column)):
+                raise InputError(doubt)
             if self._is_rewritten(column):
-                if doubt := self._doubt(column):
-                    raise InputError(doubt)
                 marks[column.name] = self._mark(column)
         return marks
 
@@ -428,8 +434,16 @@ class _DecimalMarks:
         applies = numeric or column.declared or column.separator in self.with_commas
         return bool(column.uses and applies) and (grouped or Shows.NEEDS_REWRITING in shows)
 
+    def _shows_no_mark(self, column: _FileColumn) -> bool:
+        """Semicolons hint at decimal commas, so between them 1.234 alone shows no decimal point."""
+        return (
+            column.separator == ";"
+            and "." in column.evidence.unclear
+            and ";" not in self.with_commas | self.with_points
+        )
+
     def _doubt(self, column: _FileColumn) -> str | None:
-        other = "," if self._mark(column) == "." else "."
+        other = "," if self._mark(column) == "." and not self._shows_no_mark(column) else "."
         settled = other == "," and Shows.THOUSANDS_COMMA in column.evidence.shows
         if column.declared or settled or other not in column.evidence.unclear:
             return None

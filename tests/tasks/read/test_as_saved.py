@@ -119,7 +119,7 @@ def test_a_file_as_saved_gives_the_rows_of_a_clean_one(name, metric, rows, read,
     [
         ("target;prediction\n0;1,5\n", None, 1.5),
         ("target;prediction\n0;1,234\n", None, 1.234),
-        ("target;prediction\n0;1.234\n", None, 1.234),
+        ("target;prediction\n0.0;1.234\n", None, 1.234),
         ("target;prediction\n0;-1.234,5\n", None, 1234.5),
         ("target;prediction\n0;1\u202f234,5\n", None, 1234.5),
         ("target,prediction\n1,\u221225\u00a0000\n", None, 25_001),
@@ -162,6 +162,23 @@ def test_a_row_of_totals_is_not_scored_wherever_it_stands(name, refusal, value, 
     assert " 2: the row begins" in refusal(saved(["Mean", 2, ""], ["a", 1, 2], ["b", 3, 2]), "mae")
     assert value(saved(["a", 1, 2], ["b", 1, 2], ["mean", 7, 8]), "mae") == 1
     assert value(saved(["mean", 1, 2], ["b", 1, 2], ["mean", 1, 2]), "mae") == 1
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a;1,5;2,5\nb;2;4\nc;3;3\nSumme;6,5;9,5",
+        "a;$600;$900\nb;$600;$600\nTotal;$1,200;$1,500",
+        "a;800.5;900.5\nb;800;1,000\nTotal;1,600.5;1,900.5",
+        "a;1;2\nb;2;4\nc;3;3\n;6;9",
+    ],
+)
+def test_a_row_of_totals_is_found_however_it_is_written(rows, refusal, write):
+    assert "seems to sum up" in refusal(write("a.csv", f"item;target;prediction\n{rows}\n"), "mae")
+
+
+def test_a_last_row_that_merely_lacks_its_first_cell_is_scored(value, write):
+    assert value(write("a.csv", "item,target,prediction\na,1,2\nb,2,3\nc,3,4\n,2,3\n"), "mae") == 1
 
 
 def test_a_label_after_a_space_is_that_label_with_a_note(run, write):

@@ -177,3 +177,65 @@ def test_a_merged_cell_holds_for_all_its_rows(run):
     book.active.merge_cells("A2:A3")
     book.save("a.xlsx")
     assert by_slice(run("a.xlsx", "mae", slice="store")) == {"a": 2, None: 7}
+
+
+@pytest.mark.parametrize(
+    ("texts", "where"),
+    [
+        (["9", "20", "100"], "x >= '18'"),
+        (["9", "20", "100"], "x BETWEEN '18' AND '200'"),
+        (["9", "20", "100"], "GREATEST(x, '10') > '10'"),
+        (["9%", "20%", "100%"], "x > '15%'"),
+        (["¥980", "¥1,200", "¥12,000"], "'¥1,000' <= x"),
+        (["9,5", "10,5", "100,5"], "x > '10,0'"),
+        (["2026/9/5", "2026/10/1", "2026/11/12"], "LEAST(x, '2026/9/30') = '2026-09-30'"),
+        (["01", "06", "12"], "x >= '06'"),
+        (["alpha", "beta", "gamma"], "x >= 'b'"),
+    ],
+)
+def test_text_is_ordered_by_what_it_spells(texts, where, table, kept):
+    assert kept(table(texts), where) == 2 + 4
+
+
+@pytest.mark.parametrize(
+    ("texts", "where", "cause"),
+    [
+        (["9/5/26", "10/20/26", "12/1/26"], "x >= '10/1/26'", "STRPTIME"),
+        (["25.09.26", "20.10.26"], "x >= '01.10.26'", "STRPTIME"),
+        (["5-Sep-26", "20-Oct-26"], "x >= '1-Oct-26'", "STRPTIME"),
+        (["2026/9/5", "TBD"], "x >= UPPER(x)", "STRPTIME"),
+        (["9", "20", "unknown"], "x >= '18'", "TRY_CAST"),
+    ],
+)
+def test_text_that_the_alphabet_would_misplace_is_refused(texts, where, cause, table, run):
+    with pytest.raises(InputError, match=cause):
+        run(table(texts), "mae", where=where)
+
+
+@pytest.mark.parametrize(
+    ("texts", "where"),
+    [
+        (["9/5/26", "10/20/26", "12/1/26"], "STRPTIME(x, '%m/%d/%y') >= '2026-10-01'"),
+        (["9", "20", "100", "unknown"], "TRY_CAST(x AS DOUBLE) >= 18"),
+        (["100", "20", "9"], "CONCAT(x, '') >= '18'"),
+    ],
+)
+def test_the_remedies_for_misplaced_text_work(texts, where, table, kept):
+    assert kept(table(texts), where) == 2 + 4
+
+
+def test_between_semicolons_a_point_before_three_digits_needs_a_decimal_point_to_show(run, write):
+    def mae(*rows, **flags):
+        file = write("a.csv", "\n".join(["id;target;prediction", *rows]))
+        return run(file, "mae", **flags).score_list[0].value
+
+    with pytest.raises(InputError, match="--decimal"):
+        mae("1;1.234;1.200", "2;980;1.000")
+    assert mae("1;1.234;1.200", "2;980;1.000", decimal=",") == 27
+    assert mae("1;1.250;1.500", "2;0.25;1.000") == 0.5
+    assert mae("1;1.234.000;1234002") == 2
+    truth = write("truth.csv", "id;target\n1;1.500\n2;980\n")
+    predictions = write("b.csv", "id;prediction\n1;1500,5\n2;980,5\n")
+    with pytest.raises(InputError, match="--decimal"):
+        run(predictions, "mae", truth=truth)
+    assert run(predictions, "mae", truth=truth, decimal=",").score_list[0].value == 0.5
