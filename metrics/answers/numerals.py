@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+import math
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -24,15 +25,46 @@ _SCALE_WORDS = {
 }
 """By their power of ten."""
 _SCALE_WORD = "|".join(_SCALE_WORDS.values())
+_SUFFIXES = {
+    "k": " thousand",
+    **dict.fromkeys(["m", "mm", "mn"], " million"),
+    **dict.fromkeys(["b", "bn"], " billion"),
+    **dict.fromkeys(["t", "tn"], " trillion"),
+}
+_SUFFIX = f"(?i:{'|'.join(_SUFFIXES)})(?![A-Za-z0-9])"
+_SCALED = re.compile(
+    rf"[$€£¥₹]\d[\d,.]*(?<=\d) ?{_SUFFIX}(?![$^_-]| ?[+=])"  # but $5k$ is algebra
+    rf"|\d ?{_SUFFIX}(?= ?[€£]| (?:dollars|euros|USD|EUR|GBP)\b)|\d ?bn\b"
+)
+"""In an amount of money a suffix has one reading."""
+BARE_SUFFIX = "[0-9][kKMB](?:[^A-Za-z0-9]|$)"
+"""Elsewhere it may be a scale or a unit: 5k is also a race, and 2.5M a concentration."""
+_WORD_AS_SIGN = re.compile(
+    r"""((?:\A|[=:≈{#]|\b(?:is|are|was|be|equals?|gets?|gives?|of|to|at|about))[\s*"$]*)"""
+    r"(?:minus|negative)[ }]+(?=[$€£¥]?\.?\d|\\frac)",
+    re.IGNORECASE,
+)
+"""Only where no operand comes before it: 10 minus 5, or the total minus 5, is a subtraction."""
+_FACTORIAL = re.compile(r"([{$=] *)(\d{1,3})!(?= *[}$])")
+"""Only at the end of a formula. In a sentence the mark is an exclamation."""
 
 _HAN_DIGITS = str.maketrans("〇零一二两兩三四五六七八九", "0012223456789")
-_SMALL_UNITS = {"十": 10, "百": 100, "千": 1000, "백": 100, "천": 1000}
+_SMALL_UNITS = {"十": 10, "百": 100, "千": 1000, "십": 10, "백": 100, "천": 1000}
 _MYRIADS = {
     **dict.fromkeys("万萬만", 10**4),
     **dict.fromkeys("億亿억", 10**8),
     "兆": 10**12,
 }
 _UNIT = f"[{''.join([*_SMALL_UNITS, *_MYRIADS])}]"
+_GROUP = r"(?:\d,\d{3}|\d{1,4})(?![.,]?\d|[%年년])(?:[千百十천백십]\d{0,3})*+"
+_SPACE_IN_NUMERAL = re.compile(
+    rf"(?<=[\d千百十천백십])(?:([万萬만]) (?={_GROUP}(?![万萬만億亿억兆]))"
+    rf"|([億亿억]) (?={_GROUP}(?![億亿억兆]))|(兆) (?={_GROUP}(?!兆))"
+    r"|(천) (?=\d{1,3}(?![.,]?\d|[%년천만억])))"
+)
+"""Korean puts a space after each unit, as in 3만 5000. Only a smaller part continues a number."""
+_KOREAN_TRILLION = re.compile(r"(?<=\d)조(?= ?원| ?\d[\d,천백십]*억)")
+"""Anywhere else 조 may be an article of a law, or a team."""
 _NEXT_WORD = "千[米克瓦卡焦]|百分"
 """Here the character belongs to the next word: 5千米 is five kilometres."""
 _HAN = "[〇零一二两兩三四五六七八九十百千万萬億亿兆]"
@@ -100,7 +132,7 @@ _NUMBER = re.compile(
              | (?:唯|统|統|同|万|每|第|之)一 | 百分之 )       # m^2, x_1, cm3, and words with 一
   | (?:\d++/){{2,}} (?P<end_of_date>\d+)
   | (?P<clock> \d++ (?::\d+)+ )
-  | (?P<sign> (?<![A-Za-z\d]) -[$€£¥]? | [负負] | マイナス )?
+  | (?P<sign> (?<![A-Za-z\d]) -[$€£¥]? | [负負] | (?<!\d)(?<!\d\ )(?:マイナス|마이너스)\ ? )?
     (?:
         (?:(?P<whole>\d++)\ *)? \\frac\ *(?P<above>{_ARGUMENT})\ *(?P<below>{_ARGUMENT})
       | (?:(?P<mixed>\d++)\ +(?=\d+/))? (?P<numerator>{_DIGITS}) \ ?[/⁄]\ ?
@@ -132,17 +164,24 @@ _ENDS_PLAINLY = (
     rf'(?:\A|[A-Za-z=>] |[A-Za-z"]: )["*]*{_PLAIN_NUMBER}(?:[ .\n*%$"][ .\nA-Za-z*"}}`]*)?\z'
 )
 """Most answers are plain digits that need none of the above, and Polars finds those at once."""
-_ONLY_SEEMS_PLAIN = rf"(?i)(?:[0-9][ $*]+(?:{_SCALE_WORD}|sqrt)|(?:sqrt|frac) [-$0-9.]+)[^0-9]*\z"
+_ONLY_SEEMS_PLAIN = (
+    rf"(?i)(?:[0-9][ $*]+(?:{_SCALE_WORD}|sqrt|(?:{'|'.join(_SUFFIXES)})(?-u:\b))"
+    r"|(?:sqrt|frac|minus|negative) [-$0-9.]+)[^0-9]*\z"
+)
 
 
 def final_numbers(
-    texts: pa.LargeStringArray, decimal_comma: bool = False, language: str | None = None
+    texts: pa.LargeStringArray,
+    decimal_comma: bool = False,
+    language: str | None = None,
+    suffixes: bool = False,
 ) -> pa.LargeStringArray:
     r"""Each text's answer, in plain digits or as a fraction of them. Null where there is none.
 
     The answer is in the last \boxed{} or after the last ####, or else it is the last number.
     `decimal_comma` decides what the digits cannot: whether 1,200 or 1.200 is a thousand and more.
     The `language`, or else each text's characters, decide whether 一万五 is Chinese for 15,000.
+    `suffixes` says that 5k is 5,000 even without a currency.
 
     >>> texts = [r"\boxed{3/8} of 16", "2.5 million", "3万5000円", "54 m^2", "none"]
     >>> final_numbers(pa.array(texts, pa.large_string())).to_pylist()
@@ -160,7 +199,7 @@ def final_numbers(
         chinese = [_drops_a_unit(text, language) for text in whole.filter(unusual)]
         rest = list(zip(answers, is_marked.filter(unusual), chinese, strict=True))
         with decimal.localcontext(EXACT):
-            numbers = {answer: _read(*answer, decimal_comma) for answer in set(rest)}
+            numbers = {answer: _read(*answer, decimal_comma, suffixes) for answer in set(rest)}
         found = found.scatter(unusual.arg_true(), [numbers[answer] for answer in rest])
     return found.to_arrow().cast(pa.large_string())
 
@@ -189,11 +228,30 @@ def _drops_a_unit(text: str, language: str | None) -> bool:
     return language == "zh" or bool(only_chinese and not re.search(KANA, text))
 
 
-def _read(text: str, is_marked: bool, chinese: bool, decimal_comma: bool) -> str | None:
-    text = _DASH_AS_SIGN.sub("-", text)
-    text = _SUPERSCRIPT.sub(lambda power: f"^{power[0].translate(_FROM_SUPERSCRIPT)}", text)
+def _read(
+    text: str, is_marked: bool, chinese: bool, decimal_comma: bool, suffixes: bool
+) -> str | None:
+    text = _respelled(text, suffixes)
     number = _marked_number(text) if is_marked else _last_number(text)
     return _value(number, decimal_comma, chinese) if number else None
+
+
+def _respelled(text: str, suffixes: bool) -> str:
+    """With signs, scales and powers as `_NUMBER` reads them. Cheap tests spare slow searches."""
+    if not text.isascii():
+        text = _DASH_AS_SIGN.sub("-", text)
+        text = _SUPERSCRIPT.sub(lambda power: f"^{power[0].translate(_FROM_SUPERSCRIPT)}", text)
+        text = _SPACE_IN_NUMERAL.sub(r"\1\2\3\4", _KOREAN_TRILLION.sub("兆", text))
+    if "minus" in (lower := text.lower()) or "negative" in lower:
+        text = _WORD_AS_SIGN.sub(r"\1-", text)
+    if "!" in text:
+        text = _FACTORIAL.sub(lambda found: f"{found[1]}{math.factorial(int(found[2]))}", text)
+    text = _SCALED.sub(_spell_suffix, text)
+    return re.sub(BARE_SUFFIX, _spell_suffix, text) if suffixes else text
+
+
+def _spell_suffix(amount: re.Match[str]) -> str:
+    return re.sub(" ?([A-Za-z]+)", lambda suffix: _SUFFIXES[suffix[1].lower()], amount[0])
 
 
 def _marked_number(text: str) -> re.Match[str] | None:
@@ -202,7 +260,8 @@ def _marked_number(text: str) -> re.Match[str] | None:
         return next(iter(_numbers_in(text.rpartition("=")[2])), None)
     result = re.split(r"=|≈|\\approx", text.partition("{")[2].removesuffix("}"))[-1]
     numbers = _numbers_in(result)
-    return numbers[0] if len(numbers) == 1 and not re.search(r"[^\seE] *\+", result) else None
+    is_formula = re.search(r"[^\seE] *\+|[\d)]!", result)
+    return numbers[0] if len(numbers) == 1 and not is_formula else None
 
 
 def _last_number(text: str) -> re.Match[str] | None:

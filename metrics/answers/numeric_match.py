@@ -2,6 +2,7 @@
 
 import decimal
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +14,14 @@ from pydantic import Field, model_validator
 from saiten.infra.buffers import Array, list_buffers, to_numpy
 from saiten.infra.parsing import as_floats
 from saiten.metrics.answers.kinds import Answer, Answers
-from saiten.metrics.answers.numerals import EXACT, KANA, SHORTENED, as_fraction, final_numbers
+from saiten.metrics.answers.numerals import (
+    BARE_SUFFIX,
+    EXACT,
+    KANA,
+    SHORTENED,
+    as_fraction,
+    final_numbers,
+)
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.metric import Context, Metric, Totals
@@ -34,6 +42,9 @@ _NUMBER = (
 )
 
 DecimalComma = Literal["none", "prediction", "reference", "both"]
+Suffix = Literal["scale", "unit"]
+_SHORTENED = f"{SHORTENED}(?:[^0-9０-９十百千万萬億亿]|$)"
+"""A numeral such as 一万五, in which a lone digit follows a unit."""
 
 
 class FinalNumbers(Statistic):
@@ -41,6 +52,7 @@ class FinalNumbers(Statistic):
     decimal_comma: DecimalComma | None
     literal: bool
     language: str | None = None
+    suffix: Suffix | None = None
 
     def inputs(self) -> Mapping[str, Kind]:
         return {"prediction": Answer(self.literal), "reference": Answers(self.literal)}
@@ -68,7 +80,15 @@ class FinalNumbers(Statistic):
             facts["read_by_value"] = self._count_changed(batch, given, wanted, owners, matches)
         conventions = {}
         sides = batch["prediction"].take(owners), references
-        if not self.literal and (shortened := _shortened(sides[0]) | _shortened(sides[1])).any():
+        shortened = suffixed = np.zeros(len(owners), np.bool_)
+        if not self.literal and _holds(sides, f"{_SHORTENED}|{BARE_SUFFIX}").any():
+            shortened, suffixed = _holds(sides, _SHORTENED), _holds(sides, BARE_SUFFIX)
+        if self.suffix is None and suffixed.any():
+            rows = np.unique(owners[suffixed])
+            pairs = np.flatnonzero(np.isin(owners, rows))
+            right = pairs[self._close_as_scales(*(side.take(pairs) for side in sides))]
+            facts["doubtful_suffix"] = int(np.sum(np.isin(rows, owners[right]) != matches[rows]))
+        if shortened.any():
             if self.language:
                 conventions["numerals"] = self.language
             else:
@@ -94,7 +114,16 @@ class FinalNumbers(Statistic):
 
     def _numbers(self, batch: Batch, side: str) -> pa.Array:
         commas = self.decimal_comma in (side, "both")
-        return batch.shared(_numbers_of, side, commas, self.literal, self.language)
+        scales = self.suffix == "scale"
+        return batch.shared(_numbers_of, side, commas, self.literal, self.language, scales)
+
+    def _close_as_scales(self, predictions: pa.Array, references: pa.Array) -> Array:
+        """The pairs that match if 5k is 5,000."""
+        given, wanted = (
+            final_numbers(texts, self.decimal_comma in (side, "both"), self.language, suffixes=True)
+            for side, texts in (("prediction", predictions), ("reference", references))
+        )
+        return self._close(given, wanted)
 
     def _close_as_chinese(self, predictions: pa.Array, references: pa.Array) -> Array:
         """The pairs that match if 一万五 is 15,000, in the texts that have no kana."""
@@ -107,8 +136,9 @@ class FinalNumbers(Statistic):
 
     def _close_by_other_marks(self, predictions: pa.Array, references: pa.Array) -> Array:
         """The pairs that match if one side or the other has decimal commas."""
+        read = partial(final_numbers, suffixes=self.suffix == "scale")
         first, second = (
-            self._close(final_numbers(predictions, commas), final_numbers(references, not commas))
+            self._close(read(predictions, commas), read(references, not commas))
             for commas in (True, False)
         )
         return first | second
@@ -150,6 +180,9 @@ class NumericMatch(Metric):
     decimal_comma: DecimalComma | None = Field(
         None, description="The side on which 1,200 is 1.2 and 1.200 is 1200, as in German."
     )
+    suffix: Suffix | None = Field(
+        None, description="Without a currency, 5k and 2.5M have a scale, or a unit that is ignored."
+    )
     literal: bool = literal_option(
         "Take the last run of digits in the whole text, with its sign, thousands and decimals."
     )
@@ -161,6 +194,8 @@ class NumericMatch(Metric):
     def _one_way_of_reading(self) -> Self:
         if self.literal and self.decimal_comma not in (None, "none"):
             raise ValueError("literal=true reads no decimal commas, so leave out one of the two")
+        if self.literal and self.suffix == "scale":
+            raise ValueError("literal=true reads no suffixes, so leave out one of the two")
         return self
 
     def settle(self, context: Context) -> Self:
@@ -174,6 +209,7 @@ class NumericMatch(Metric):
             decimal_comma=self.decimal_comma,
             literal=self.literal,
             language=self._language,
+            suffix=self.suffix,
         )
 
     def share_column(self) -> str | None:
@@ -186,10 +222,12 @@ class NumericMatch(Metric):
         return {"no_number": totals["no_number"].item()}
 
     def conventions(self) -> Mapping[str, Any]:
-        """`decimal_comma=none` changes no value. It only lifts a refusal."""
+        """`decimal_comma=none` and `suffix=unit` change no value. They only lift a refusal."""
         conventions = dict(super().conventions())
         if self.decimal_comma == "none":
             del conventions["decimal_comma"]
+        if self.suffix == "unit":
+            del conventions["suffix"]
         return conventions
 
 
@@ -207,16 +245,16 @@ def last_numbers(texts: pa.LargeStringArray) -> pa.LargeStringArray:
 
 
 def _numbers_of(
-    batch: Batch, side: str, decimal_comma: bool, literal: bool, language: str | None
+    batch: Batch, side: str, decimal_comma: bool, literal: bool, language: str | None, scales: bool
 ) -> pa.Array:
     texts = list_buffers(batch[side])[0] if side == "reference" else batch[side]
-    return last_numbers(texts) if literal else final_numbers(texts, decimal_comma, language)
+    return last_numbers(texts) if literal else final_numbers(texts, decimal_comma, language, scales)
 
 
-def _shortened(texts: pa.Array) -> Array:
-    """A mask of the texts with a numeral such as 一万五, in which a lone digit follows a unit."""
-    alone = f"{SHORTENED}(?:[^0-9０-９十百千万萬億亿]|$)"
-    return pl.Series(texts).str.contains(alone).fill_null(False).to_numpy()
+def _holds(sides: Iterable[pa.Array], pattern: str) -> Array:
+    """A mask of the pairs in which either text has the pattern."""
+    masks = [pl.Series(texts).str.contains(pattern).fill_null(False).to_numpy() for texts in sides]
+    return np.logical_or.reduce(masks)
 
 
 def _ends_in(texts: pa.Array, numbers: pa.Array) -> Array:

@@ -21,6 +21,7 @@ from saiten.metrics.base.kinds import NUMBER, Column, Invalid, Kind
 from saiten.metrics.classification.names import (
     DIGITS,
     MISSING,
+    PROSE,
     among,
     canonical,
     is_fraction,
@@ -51,6 +52,9 @@ class Label(Kind):
         faults = self._strangers(name, labels, values.type)
         missing = where(labels, MISSING.__eq__)
         if name == "prediction" and is_text(values.type):
+            if PROSE in (names := names_of(labels)):
+                names[names.index(PROSE)] = MISSING
+                labels = coded(to_numpy(labels.indices), names)
             return Column(labels, faults, {"empty_label": int(np.count_nonzero(missing))})
         fault = Invalid(name, missing, "which is not a label")
         return Column(

@@ -10,6 +10,8 @@ from saiten.infra.quoting import private
 DIGITS = ("0", "1")
 WORDS = ("false", "true")
 MISSING = ""
+PROSE = "<free text>"
+"""Stands in for a predicted text that is no name of a class, so that no result quotes it."""
 
 _SHOWN_LENGTH = 60
 _TWIN = dict(zip(DIGITS + WORDS, WORDS + DIGITS, strict=True))

@@ -12,7 +12,7 @@ from saiten.infra.errors import InputError
 from saiten.infra.quoting import such_as
 from saiten.metrics.base.facts import MAX_FACTS, Fact, Facts
 from saiten.metrics.base.sums import find_cells, tally
-from saiten.metrics.classification.kinds import FRACTION_REMEDY, Label, names_of, spread
+from saiten.metrics.classification.kinds import FRACTION_REMEDY, Label, names_of, spread, where
 from saiten.metrics.classification.names import (
     MISSING,
     among,
@@ -25,6 +25,7 @@ from saiten.metrics.classification.ratings import Rating
 from saiten.metrics.classification.sequences import Tokens
 from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
+from saiten.tasks.shape.rules.label_codings import find_recoding, unmatched
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule, labels_of
 
 Counts: TypeAlias = Mapping[str, int]
@@ -92,6 +93,8 @@ class NotLabels(Rule):
     reference: Input
     prediction: Input | None
     prediction_is_list: bool
+    ratings: bool = False
+    """A rating that is never true still has its distance, so only another coding is refused."""
 
     @classmethod
     def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
@@ -100,15 +103,36 @@ class NotLabels(Rule):
         prediction = metric.input("prediction", Label)
         if prediction and (reference := metric.input("reference", Label)):
             plural = isinstance(prediction.kind, Tokens) or is_list(metric.type_of(prediction))
-            yield cls(reference, prediction, plural)
+            # Prose is judged as it was written, or a whole column of it would pass as empty.
+            rewrites = tuple(rewrite for rewrite in prediction.rewrites if rewrite.name != "prose")
+            yield cls(reference, replace(prediction, rewrites=rewrites), plural)
         elif ratings := metric.input("reference", Rating):
-            yield cls(replace(ratings, kind=Label()), None, False)
+            rated = metric.input("prediction", Rating)
+            prediction = replace(rated, kind=Label()) if rated else None
+            yield cls(replace(ratings, kind=Label()), prediction, False, ratings=True)
 
     def count(self, partition: LoadedPartition) -> Facts:
         counts: dict[Fact, int] = {}
         for source in filter(None, (self.reference, self.prediction)):
             counts |= _count_by_system(partition, source)
-        return Facts(counts)
+        return Facts(counts | self._count_unmatched(partition, Facts(counts)))
+
+    def _count_unmatched(self, partition: LoadedPartition, seen: Facts) -> dict[Fact, int]:
+        """The fact ("pair", system, truth, prediction) for the labels that one side lacks here.
+        A label that it lacks in all rows is one of those in every partition."""
+        true, predicted = _by_system(seen, "reference"), _by_system(seen, "prediction")
+        lost: set[str] = set()
+        foreign: set[str] = set()
+        for system in true.keys() | predicted.keys():
+            lost |= unmatched(true.get(system, ()), predicted.get(system, ()))
+            foreign |= unmatched(predicted.get(system, ()), true.get(system, ()))
+        if not self.prediction or not (lost or foreign):
+            return {}
+        truth, said = (partition.read(side).values for side in (self.reference, self.prediction))
+        if is_list(truth.type) or is_list(said.type):
+            return {}
+        rows = where(truth, lost.__contains__) | where(said, foreign.__contains__)
+        return _count_rows("pair", [key.filter(rows) for key in (partition.systems, truth, said)])
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
         true, predicted = _by_system(facts, "reference"), _by_system(facts, "prediction")
@@ -120,14 +144,32 @@ class NotLabels(Rule):
                 "list the classes with --labels."
             )
         complete = all(sum(map(len, side.values())) < MAX_FACTS for side in (true, predicted))
+        pairs = facts.named("pair")
         for system, labels in predicted.items():
             if system not in true:
                 continue
-            self._refuse_scores(true[system], labels)
-            if not self.prediction_is_list:
-                self._refuse_text_and_ids(true[system], labels, metrics)
-            if complete and not any(among(label, classes) in classes for label in labels):
-                yield from self._nothing_shared(classes, labels, system)
+            if not self.ratings:
+                self._refuse_scores(true[system], labels)
+                if not self.prediction_is_list:
+                    self._refuse_text_and_ids(true[system], labels, metrics)
+            if not any(among(label, classes) in classes for label in labels):
+                if complete and not self.ratings:
+                    yield from self._nothing_shared(classes, labels, system)
+            elif len(pairs) < MAX_FACTS:
+                own = {(t, p): rows for (whose, t, p), rows in pairs.items() if whose == system}
+                self._refuse_two_codings(find_recoding(classes, labels, own), system)
+
+    def _refuse_two_codings(self, recoding: tuple[str, str] | None, system: str) -> None:
+        if recoding and self.prediction:
+            lost, foreign = recoding
+            whose = f" of the system {system!r}" if system else ""
+            raise InputError(
+                f"Column {self.prediction.quoted}{whose} never holds one class of column "
+                f"{self.reference.quoted}{in_brackets([lost])}, and often holds a label that is "
+                f"never true{in_brackets([foreign])}, so the two seem to code the classes "
+                "differently. Map one side onto the other with --column and a CASE expression. If "
+                "those predictions are wrong, list all labels with --labels or pass --as-is labels."
+            )
 
     def _refuse_scores(self, true: Counts, predicted: Counts) -> None:
         """Fractions are labels, as half stars are, where the other side has the same ones."""
@@ -135,12 +177,12 @@ class NotLabels(Rule):
             (self.prediction, predicted, true),
             (self.reference, true, predicted),
         ):
-            unmatched = [label for label in own if is_fraction(label) and label not in other]
-            share = sum(map(own.__getitem__, unmatched)) / sum(own.values())
+            fractions = [label for label in own if is_fraction(label) and label not in other]
+            share = sum(map(own.__getitem__, fractions)) / sum(own.values())
             if source and share > (0.5 if any(map(is_fraction, other)) else 0.1):
                 raise InputError(
                     f"Column {source.quoted} holds fractions that are no labels of the other side"
-                    f"{such_as(unmatched[0])}. {FRACTION_REMEDY}."
+                    f"{such_as(fractions[0])}. {FRACTION_REMEDY}."
                 )
 
     def _refuse_text_and_ids(
@@ -192,11 +234,15 @@ def _count_by_system(partition: LoadedPartition, source: Input) -> dict[Fact, in
         counts = count_labels(partition, source)
         return {(source.name, system, fact[1]): count for fact, count in counts.items()}
     labels, owners = spread(partition.read(source).values)
-    keys: list[pa.Array] = [systems.take(owners), labels]
-    cells = find_cells(keys, len(labels))
+    return _count_rows(source.name, [systems.take(owners), labels])
+
+
+def _count_rows(name: str, keys: Sequence[pa.Array]) -> dict[Fact, int]:
+    """The fact (name, system, ...) for each combination of keys, of which the system is first."""
+    cells = find_cells(keys, len(keys[0]))
     names = (key.take(cells.first_rows).dictionary_decode().to_pylist() for key in keys)
     rows = zip(*names, tally(cells.of_row, len(cells)).tolist(), strict=True)
-    return {(source.name, system or "", label): count for system, label, count in rows}
+    return {(name, system or "", *labels): count for system, *labels, count in rows}
 
 
 def _by_system(facts: Facts, side: str) -> dict[str, Counter[str]]:

@@ -1,5 +1,6 @@
-"""Labels that are spelled in several ways, and marks such as `NA` that stand for no label."""
+"""Labels that are spelled in several ways, and texts that stand for no label: `NA`, or prose."""
 
+from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -10,17 +11,20 @@ from saiten.infra.buffers import is_list, is_text, list_buffers
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private, quote, such_as
 from saiten.metrics.base.facts import MAX_FACTS, Facts
+from saiten.metrics.classification.decisions import Confusion
 from saiten.metrics.classification.kinds import Scores, encode, names_of
 from saiten.metrics.classification.labels import Averaged
 from saiten.metrics.classification.names import (
     DIGITS,
     MISSING,
+    PROSE,
     among,
     in_brackets,
     in_order,
     is_integer,
     is_numeral,
 )
+from saiten.metrics.classification.prose import NameStyle
 from saiten.metrics.classification.sequences import Tokens, split_tokens
 from saiten.metrics.classification.spellings import (
     by_spelling_key,
@@ -31,6 +35,7 @@ from saiten.metrics.classification.spellings import (
 from saiten.tasks.plan.plan import Input, Rewrite, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import (
+    NotLabels,
     count_labels,
     label_input,
     labels_on,
@@ -41,12 +46,13 @@ from saiten.tasks.shape.rules.rule import BoundMetric, Rule
 
 
 @dataclass(frozen=True)
-class Respelled(Rewrite):
-    name = "labels"
-    changes: tuple[tuple[str, str], ...]
-    """Pairs of a canonical name and the label that it is read as."""
+class Renaming(Rewrite):
     plural: bool
     """Whether a row holds several labels, in a list or with spaces between."""
+
+    @abstractmethod
+    def renamed(self, names: Sequence[str]) -> list[str]:
+        """The label that each of these canonical names is read as."""
 
     def apply(self, values: pa.Array) -> pa.Array:
         if not self.plural:
@@ -59,9 +65,28 @@ class Respelled(Rewrite):
         return pa.large_list(pa.large_string()) if self.plural else pa.large_string()
 
     def _respelled(self, values: pa.Array) -> pa.Array:
-        labels, changes = encode(values), dict(self.changes)
-        names = [changes.get(name, name) for name in names_of(labels)]
-        return pa.array(names, pa.large_string()).take(labels.indices)
+        labels = encode(values)
+        return pa.array(self.renamed(names_of(labels)), pa.large_string()).take(labels.indices)
+
+
+@dataclass(frozen=True)
+class Respelled(Renaming):
+    name = "labels"
+    changes: tuple[tuple[str, str], ...]
+    """Pairs of a canonical name and the label that it is read as."""
+
+    def renamed(self, names: Sequence[str]) -> list[str]:
+        changes = dict(self.changes)
+        return [changes.get(name, name) for name in names]
+
+
+@dataclass(frozen=True)
+class WithoutProse(Renaming):
+    name = "prose"
+    style: NameStyle
+
+    def renamed(self, names: Sequence[str]) -> list[str]:
+        return [PROSE if self.style.is_prose(name) else name for name in names]
 
 
 class EmptyIsNoClass(Rewrite):
@@ -102,11 +127,34 @@ class LabelSpellings(Rule):
             self._refuse_two_spellings(classes, predicted, metrics)
         for source, labels in ((self.reference, true), (self.prediction, predicted)):
             if source and (changes := self._changes(labels, classes)):
-                rewrite = Respelled(tuple(changes.items()), isinstance(source.kind, Tokens))
+                rewrite = Respelled(isinstance(source.kind, Tokens), tuple(changes.items()))
                 yield Ruling(_note(source, changes), rewrites={source.name: rewrite})
         if facts["prediction", MISSING] and not self.listed:
             averages = [metric.label for metric in metrics if _averages_single_labels(metric)]
             yield Ruling(metrics=averages, rewrites={"prediction": EmptyIsNoClass()})
+        if not self.listed:
+            yield from self._hide_prose(classes, predicted, metrics)
+
+    def _hide_prose(
+        self, classes: Collection[str], predicted: Mapping[str, int], metrics: Sequence[BoundMetric]
+    ) -> Iterable[Ruling]:
+        """For the metrics that count by class. To the others prose is wrong as it stands."""
+        by_class = [m.label for m in metrics if isinstance(m.metric.statistic(), Confusion)]
+        if not (self.prediction and by_class) or NotLabels.name in metrics[0].plan.settings.as_is:
+            return
+        if not (strangers := predicted.keys() - classes):
+            return
+        style, plural = NameStyle.of(classes), isinstance(self.prediction.kind, Tokens)
+        if prose := set(
+            filter(style.is_prose, strangers - self._changes(strangers, classes).keys())
+        ):
+            yield Ruling(
+                f"Predictions in column {self.prediction.quoted} that are free text"
+                f"{such_as(min(prose))}, scored as wrong and as "
+                f"{'one label' if plural else 'no class'}: {sum(predicted[p] for p in prose):,}.",
+                by_class,
+                rewrites={"prediction": WithoutProse(plural, style)},
+            )
 
     def _changes(self, labels: Collection[str], classes: Collection[str]) -> dict[str, str]:
         """What each label that is no class is read as, where that is certain."""

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from saiten.infra.buffers import Array, is_text, list_buffers, to_numpy
+from saiten.infra.buffers import Array, is_text, list_buffers, plain, to_numpy
 from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.kinds import TEXTS, Text, Texts
@@ -20,7 +20,7 @@ from saiten.metrics.text.writing import Script, Spacing, writing_of
 from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.rule import BoundMetric, Rule
-from saiten.tasks.slices import SliceKey, name_slice
+from saiten.tasks.slices import SliceKey, as_text, name_slice
 
 CJK = (Script.JAPANESE, Script.CHINESE, Script.HAN)
 SIZEABLE = 0.1
@@ -31,6 +31,8 @@ _ENOUGH_ROWS = 10
 """With fewer, a part of a slice must be over half of it, as one stray row can be a tenth."""
 _MOST_VALUES = 1_000
 """A column with more values does not tell languages apart, and would be costly to count by."""
+_STRAY_GROUPS = 0.01
+"""Up to this share of the groups in a mean may be quotations, as single rows of WMT are."""
 _CELLS = len(Script), len(Spacing)
 
 
@@ -56,10 +58,12 @@ class Group:
 class WrittenGroup(Group):
     counts: Array
     """Its rows by `Script` and `Spacing`."""
+    share: float = 1.0
+    """Its part in a score, which is less than all for one of the groups of a mean."""
 
     @classmethod
-    def of(cls, key: SliceKey, counts: Array) -> Self:
-        return cls(key, int(counts.sum()), counts)
+    def of(cls, key: SliceKey, counts: Array, share: float = 1.0) -> Self:
+        return cls(key, int(counts.sum()), counts, share)
 
     def count(self, *scripts: Script) -> int:
         return int(self.counts[list(scripts)].sum())
@@ -78,11 +82,16 @@ class Writing:
         tables = {SliceKey.parse(k): own for k, own in _tables(facts.named("writing")).items()}
         of_systems = (counts for key, counts in tables.items() if not key.slice)
         corpus = WrittenGroup.of(SliceKey(None), sum(of_systems, np.zeros(_CELLS, np.int64)))
+        groups = [WrittenGroup.of(key, counts) for key, counts in tables.items()]
         for (column,) in facts.named("values"):
             by_value = _tables(facts.named(f"writing by {column}"))
             if not facts["many_values", column] and len(by_value) <= _MOST_VALUES:
-                tables |= {SliceKey(None, ((column, v),)): own for v, own in by_value.items()}
-        return cls(corpus, [WrittenGroup.of(key, counts) for key, counts in tables.items()])
+                share = 1 / len(by_value) if facts["averaged", column] else 1.0
+                for value, counts in by_value.items():
+                    groups.append(
+                        WrittenGroup.of(SliceKey(None, ((column, value),)), counts, share)
+                    )
+        return cls(corpus, groups)
 
     @property
     def is_split(self) -> bool:
@@ -96,10 +105,12 @@ class Writing:
     @property
     def is_split_throughout(self) -> bool:
         """Whether that holds for every system and slice."""
-        return self.is_split and not any(
-            group.is_sizeable(int(group.counts[list(CJK), Spacing.UNSPLIT].sum()))
+        unsplit = (
+            group.share
             for group in self.groups
+            if group.is_sizeable(int(group.counts[list(CJK), Spacing.UNSPLIT].sum()))
         )
+        return self.is_split and sum(unsplit) <= _STRAY_GROUPS
 
 
 @dataclass(frozen=True)
@@ -112,6 +123,8 @@ class WritingRule(Rule):
     reference: Input
     by_value: tuple[str, ...]
     """The columns of `per=` and `--find-slices`, whose values are scored apart as slices are."""
+    averaged: str | None
+    """That of `--group`, or a `per=` of numbers. Its values may be languages, or mere ids."""
 
     @classmethod
     def if_text(cls, metric: BoundMetric) -> list[Self]:
@@ -120,9 +133,12 @@ class WritingRule(Rule):
             return []
         plan = metric.plan
         has_per = plan.settings.choices[metric.label].per
-        columns = [plan.binding(metric.label).per if has_per else None, *plan.searched.values()]
+        per = plan.binding(metric.label).per
+        columns = [per if has_per else None, *plan.searched.values()]
         by_value = [column for column in columns if column and is_text(plan.types[column])]
-        return [cls(prediction, reference, tuple(dict.fromkeys(by_value)))]
+        averaged = None if per in by_value else per
+        by_value += filter(None, [averaged])
+        return [cls(prediction, reference, tuple(dict.fromkeys(by_value)), averaged)]
 
     def columns(self) -> list[str]:
         return [*super().columns(), *self.by_value]
@@ -138,8 +154,9 @@ class WritingRule(Rule):
         for grouping in partition.groupings:
             counts.update(_count_by("writing", grouping.keys["group"], grouping.of_members(cells)))
         for column in self.by_value:
-            values = partition.column(column).fill_null("null").dictionary_encode()
+            values = plain(as_text(partition.column(column))).fill_null("null").dictionary_encode()
             counts["values", column] = partition.size
+            counts["averaged", column] = partition.size if column == self.averaged else 0
             if len(values.dictionary) > _MOST_VALUES:
                 counts["many_values", column] = partition.size
             else:
@@ -334,15 +351,16 @@ def _chose_splitting(metric: BoundMetric) -> bool:
 
 
 def _find_misfit(metric: Metric, writing: Writing) -> Misfit | None:
-    """The first sizeable part of a system or slice that the metric's tokenizer does not suit."""
-    splitting, is_split = _splitting_of(metric), writing.is_split
+    """A sizeable part of a system, slice or group that the metric's tokenizer does not suit."""
+    splitting, is_split, unsuited = _splitting_of(metric), writing.is_split, 0.0
     for group in writing.groups:
         if splitting in (Splitting.AT_SPACES, Splitting.ANY_SCRIPT):
             misfits = _unspaced(group, is_split, splitting, metric.name)
         else:
             misfits = _foreign(group, splitting)
-        for misfit in misfits:
-            if group.is_sizeable(misfit.rows):
+        if misfit := next((part for part in misfits if group.is_sizeable(part.rows)), None):
+            unsuited += group.share
+            if unsuited > _STRAY_GROUPS:
                 return misfit
     return None
 

@@ -111,6 +111,17 @@ TALLIES = [
         refusal=InputError,
     ),
     Tally(
+        "doubtful_suffix",
+        "Rows whose numeric_match depends on whether 5k and 2.5M are 5,000 and 2,500,000, or 5 and "
+        "2.5 of some unit: {count}. Say which with the option suffix=scale or suffix=unit.",
+        above=0.01,
+        refusal=InputError,
+    ),
+    Tally(
+        "doubtful_suffix",
+        "Rows that numeric_match would score otherwise with suffix=scale, as 5k is 5,000: {count}.",
+    ),
+    Tally(
         "reasoning", "Rows of column {1} whose reasoning, up to </think>, was left out: {count}."
     ),
     Tally(

@@ -245,3 +245,38 @@ def test_a_numeral_that_is_right_only_in_chinese_needs_the_language():
         score({"prediction": ["一万五"], "reference": [15000]}, "numeric_match", ci=False)
     japanese = {"prediction": ["一万五です"], "reference": [15000]}
     assert score(japanese, "numeric_match", ci=False)["numeric_match"].value == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        *[(text, -5) for text in ("minus 5", "It is negative 5.", "x = Minus $5", "마이너스 5")],
+        *[(text, 5) for text in ("10 minus 5", "the total minus 5", "10マイナス5", "It is 5!")],
+        *[(text, 5) for text in ("tested negative 5 times", "5m", "is 5 M", "5km", "$5 more")],
+        *[(text, 2_500_000) for text in ("$2.5M", "It is £2.5 m.", "2.5M dollars", "#### $2.5M")],
+        (r"\boxed{\$5k}", 5000),
+        ("3bn", 3 * 10**9),
+        (r"\boxed{5!}", 120),
+        ("It is $5!$.", 120),
+        ("It costs $5!", 5),
+        (r"\boxed{5!!}", None),
+        ("3만 5000원", 35_000),
+        ("1억 2천만 원", 120_000_000),
+        ("1조 2,000억 원", 1_200_000_000_000),
+        ("3만 5천 500원", 35_500),
+        ("3万 5万", 50_000),
+    ],
+)
+def test_a_sign_or_scale_counts_where_it_has_one_reading(text, number):
+    [found] = final_numbers(pa.array([text], pa.large_string())).to_pylist()
+    assert (found and float(found)) == number
+
+
+@pytest.mark.parametrize(("text", "digits", "scaled"), [("5k", 5, 5000), ("2.5M", 2.5, 2_500_000)])
+def test_a_suffix_without_a_currency_is_refused_where_it_decides(text, digits, scaled):
+    for reference in (digits, scaled):
+        with pytest.raises(InputError, match="suffix=scale or suffix=unit"):
+            one(text, reference)
+        assert one(text, reference, "numeric_match:suffix=scale") == (reference == scaled)
+        assert one(text, reference, "numeric_match:suffix=unit") == (reference == digits)
+    assert (one(text, text), one(text, 7), one(f"{text} in 7", 7)) == (1, 0, 1)

@@ -86,7 +86,7 @@ def test_a_label_that_a_resample_lacks_does_not_score_zero(labels, expected):
 def test_systems_with_different_labels_can_be_paired():
     data = {"system": ["a"] * 30 + ["b"] * 30, "label": list("xy") * 30}
     data["prediction"] = list("xy") * 15 + list("xz") * 15
-    [found] = score(data, "f1", baseline="a").comparison_list
+    [found] = score(data, "f1", baseline="a", as_is="labels").comparison_list
     assert found.delta == pytest.approx(1 / 3 - 1)
     assert found.p_value < 0.01
 

@@ -366,3 +366,94 @@ def test_tags_are_scored_by_entity_where_most_sentences_have_one_token(written):
     truth, said = [["B-PER", "I-PER"], *short], [["B-PER", "O"], *short]
     result = run(list(map(written, truth)), list(map(written, said)), "f1")
     assert (result["f1"].value, result.warnings) == (0.5, [])
+
+
+@pytest.mark.parametrize("partition_rows", [700, 100_000])
+@pytest.mark.parametrize(
+    ("classes", "codes", "sizes"),
+    [
+        ([0, 1], [-1, 1], [9000, 3000]),
+        ([False, True], [-1, 1], [10, 10]),
+        ([1, 2], [0, 1], [20, 20]),
+        ([1, 2, 3, 4, 5], [0, 1, 2, 3, 4], [20, 10, 10, 40, 120]),
+        ([0, 1, 2], [1, 2, 3], [90, 30, 20]),
+        (["negative", "positive"], ["neg", "positive"], [20, 20]),
+    ],
+)
+def test_two_codings_that_share_a_label_are_refused(classes, codes, sizes, partition_rows):
+    truth, said = np.repeat(classes, sizes), np.repeat(codes, sizes)
+    assert "code the classes" in refusal(truth, said, "f1", partition_rows=partition_rows)
+
+
+def test_a_setting_scores_two_codings_as_they_stand():
+    truth, said = [0, 1] * 20, [-1, 1] * 20
+    assert value(truth, said, "f1", as_is="labels") == pytest.approx(1 / 3)
+    assert value(truth, said, "accuracy", labels="-1,0,1") == 0.5
+
+
+def test_ratings_that_count_from_another_number_are_refused():
+    truth, said = [1, 2, 3, 4, 5] * 20, [0, 1, 2, 3, 4] * 20
+    assert "code the classes" in refusal(truth, said, "qwk")
+    assert value(truth, said, "qwk", as_is="labels") == pytest.approx(0.8)
+
+
+def test_another_system_does_not_hide_a_coding():
+    rows = {"system": ["a"] * 40 + ["b"] * 40, "label": [0, 1] * 40}
+    with pytest.raises(InputError, match="system 'b'"):
+        saiten.score(rows | {"prediction": [0, 1] * 20 + [-1, 1] * 20}, "f1", ci=False)
+
+
+@pytest.mark.parametrize(
+    ("truth", "said"),
+    [
+        ([0, 1, 2] * 30, [0, 1, 1] * 30),
+        ([0, 1] * 45, [0, 1, -1] * 30),
+        ([0, 1, 2] * 30, [0, 1, 1] * 20 + [-1] * 30),
+        ([*"abc"] * 30, ["a", "b", "unsure"] * 30),
+        ([*"abc"] * 30, [*"abb"] * 27 + [*"abd"] * 3),
+        ([0, 1] * 3, [-1, 1] * 3),
+    ],
+)
+def test_a_model_that_misses_a_class_or_abstains_is_scored(truth, said):
+    assert value(truth, said, "f1") == pytest.approx(sk.f1_score(truth, said, average="macro"))
+
+
+@pytest.mark.parametrize(
+    "prose",
+    ["Sorry, I cannot classify the message of Jane Doe", "Ask Jane Doe.", "Janeは分類できません。"],
+)
+@pytest.mark.parametrize("classes", [["billing", "refund", "login"], ["0", "1", "2"]])
+def test_a_prediction_in_prose_scores_as_an_empty_one_and_is_not_stored(classes, prose):
+    truth, metrics = classes * 30, ["f1", "accuracy", "mcc", "kappa"]
+    result, empty = (run(truth, [first, *truth[1:]], metrics) for first in (prose, ""))
+    assert result["f1"].value == pytest.approx((2 + 58 / 59) / 3)
+    found, wanted = ([(s.value, s.details) for s in r.score_list] for r in (result, empty))
+    assert repr(found) == repr(wanted)
+    [note] = result.warnings
+    assert redacted(note).endswith("free text, scored as wrong and as no class: 1.")
+    as_it_is = value(truth, [prose, *truth[1:]], "f1", as_is="labels")
+    assert as_it_is == pytest.approx((2 + 58 / 59) / 4)
+
+
+def test_prose_in_a_list_of_labels_is_wrong_and_not_stored():
+    result = run([["a"], ["b"]], [["a", "Ask Jane Doe."], ["b"]], "f1:average=micro")
+    assert result.score_list[0].value == pytest.approx(0.8)
+    assert "Jane" not in repr(result.score_list[0].details)
+
+
+def test_a_column_of_prose_is_still_refused():
+    assert "No label" in refusal(["cat", "dog"], ["It is a cat.", "It is a dog."], "f1")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["billing", "login", "lost or stolen card"],
+        [f"I want to {verb} my order." for verb in ("pay", "see", "cancel")],
+    ],
+)
+def test_a_foreign_label_that_is_named_as_the_classes_are_is_a_class(names):
+    truth, said = names[:2] * 3, names * 2
+    result = run(truth, said, "f1")
+    expected = pytest.approx(sk.f1_score(truth, said, average="macro"))
+    assert (result["f1"].value, result.warnings) == (expected, [])

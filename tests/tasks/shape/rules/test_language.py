@@ -191,3 +191,18 @@ def test_split_text_gets_one_note_whatever_the_metrics_make_of_it():
 def test_han_characters_that_both_languages_have_are_not_called_chinese():
     [note] = score([("東京", "東京"), ("大阪", "大阪府")], "token_f1").warnings
     assert "may be Japanese or Chinese" in note
+
+
+@pytest.mark.parametrize("codes", [("de", "ja"), (1, 2)])
+@pytest.mark.parametrize(("metric", "settings"), [("bleu", {"group": "lp"}), ("wer:per=lp", {})])
+def test_a_japanese_group_is_refused_as_a_slice_is(codes, metric, settings):
+    pairs, columns = GERMAN * 40 + JAPANESE, {"lp": [codes[0]] * 40 + [codes[1]] * 2}
+    with pytest.raises(InputError, match="2 of the 2 rows"):
+        score(pairs, metric, columns, partition_rows=7, **settings)
+    assert score(pairs, "bleu:tokenize=char", columns, group="lp").warnings == []
+
+
+def test_one_quotation_among_many_groups_is_scored():
+    assert (
+        score(GERMAN * 199 + JAPANESE[:1], "bleu", {"n": [*range(200)]}, group="n").warnings == []
+    )
