@@ -95,8 +95,8 @@ def _texts(given: Any) -> list[str]:
 Metrics = Annotated[tuple[Annotated[Any, AfterValidator(_metric)], ...], Repeatable]
 RuleName = Literal[
     "captions", "class-order", "confidence", "groups", "id-spelling", "ids", "labels", "language",
-    "lists", "long-table", "names", "printed", "reasoning", "spellings", "thresholds",
-    "utterance-ids",
+    "lists", "long-table", "names", "percentages", "printed", "reasoning", "spellings",
+    "thresholds", "utterance-ids",
 ]  # fmt: skip
 
 

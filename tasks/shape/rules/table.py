@@ -26,6 +26,7 @@ from saiten.tasks.shape.rules.label_counts import NotLabels
 from saiten.tasks.shape.rules.label_spellings import LabelSpellings
 from saiten.tasks.shape.rules.language import InferredLanguage, SuitableTokenizer
 from saiten.tasks.shape.rules.lookalikes import DecomposedSide, UntidyNames
+from saiten.tasks.shape.rules.percentages import BarePercentages
 from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass
 from saiten.tasks.shape.rules.printed import (
     ListedLabels,
@@ -60,6 +61,7 @@ BEFORE_MEASURING: list[Rules] = [
 WHILE_MEASURING: Rules = {
     PrintedAgainstProse: [Texts],
     UntidyNames: [Metric],
+    BarePercentages: [Number],
     NotLabels: [Label, Rating],
     ClassOrder: [Scores],
     OwnConfidence: [Scores],
