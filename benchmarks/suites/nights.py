@@ -30,6 +30,8 @@ def run() -> Iterator[Figure]:
         yield _first_nights(days, random)
     for metric in ("mae", "accuracy", "auc"):
         yield _unpaired(metric, random)
+    for metric in ("mae", "mse"):
+        yield _heavy_tails(metric, random)
 
 
 def _years(memory: float, random: np.random.Generator) -> Iterator[Figure]:
@@ -67,12 +69,27 @@ def _first_nights(days: int, random: np.random.Generator) -> Figure:
     return Figure(title, 100 * np.mean(alarms), "%", at_most=6, note=note)
 
 
+def _heavy_tails(metric: str, random: np.random.Generator) -> Figure:
+    """A steady level with t(3) errors, so that an ordinary night may have an outlier."""
+    gate = f"{metric}:no-regression"
+    settings = Scoring.parse({"metrics": metric, "baseline": "last:14", "gate": gate})
+    passed: list[pl.DataFrame] = []
+    for day in range(NIGHTS):
+        result = _evaluate(random.standard_t(3, ROWS), passed, settings)
+        passed += [_scores(result, day)] * result.passed
+    title, note = f"False alarms of last:14, {metric} of t(3) errors", f"{NIGHTS:,} nights"
+    return Figure(title, 100 * (1 - len(passed) / NIGHTS), "%", at_most=6, note=note)
+
+
 def _night(level: float, passed: list[pl.DataFrame], random: np.random.Generator) -> Result:
+    return _evaluate(random.normal(level, 0.1, ROWS), passed, NIGHTLY)
+
+
+def _evaluate(errors: np.ndarray, passed: list[pl.DataFrame], settings: Scoring) -> Result:
     """The pipeline, with the history in memory."""
-    errors = random.normal(level, 0.1, ROWS)
-    dataset = open_frame({"target": 0 * errors, "prediction": errors}, NIGHTLY)
+    dataset = open_frame({"target": 0 * errors, "prediction": errors}, settings)
     baseline = StoredBaseline(history=pl.concat(passed[-DRIFT_DAYS:])) if passed else None
-    plan = make_plan(NIGHTLY, dataset.schema, dataset.name)
+    plan = make_plan(settings, dataset.schema, dataset.name)
     return run_pipeline(Run(dataset, plan, baseline), InProcessExecutor())
 
 

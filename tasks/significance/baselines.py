@@ -6,8 +6,9 @@ them through `Match`.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -15,8 +16,10 @@ import polars as pl
 from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Facts
 from saiten.tasks.aggregate.partial_sums import Measurements
+from saiten.tasks.plan.gates import Gate
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.significance.signatures import Signature, SignedMetric, match_metrics
+from saiten.tasks.slices import SliceKey
 
 START_AFRESH = "To store a new baseline, run once with --baseline ''."
 DRIFT_DAYS = 30
@@ -115,6 +118,29 @@ def match_run(run: StoredRun, plan: Plan, measured: Measurements) -> Match:
     if not match.labels:
         raise InputError(f"Run {run.run_id} has none of these metrics. {START_AFRESH}")
     return match
+
+
+def refuse_lost_slices(
+    gate: Gate, ours: Collection[SliceKey], theirs: Collection[SliceKey], baseline: str
+) -> None:
+    """Refuses a run in which a system has none of its baseline's slices of a gated column.
+
+    The gate could fail for none of the new ones. `theirs` are named by this run's systems.
+    """
+    if not gate.needs_baseline:
+        return
+    # A slice that the gate names by its value fails it by having no rows.
+    by_column = replace(gate, slices=tuple(s for s in gate.slices if not isinstance(s, Mapping)))
+    kept: dict[tuple[str | None, str], bool] = defaultdict(bool)
+    for group in theirs:
+        if group.slice and by_column.covers(values := dict(group.slice)):
+            kept[group.system, ",".join(values)] |= group in ours
+    if lost := [columns for (_, columns), any_kept in kept.items() if not any_kept]:
+        raise InputError(
+            f"This run has none of the slices of {lost[0]} that its baseline, {baseline}, has, so "
+            f"the gate {gate.text!r} cannot compare them. Give the slices their earlier values. "
+            f"{START_AFRESH}"
+        )
 
 
 def signed_metrics(plan: Plan, measured: Measurements) -> list[SignedMetric]:

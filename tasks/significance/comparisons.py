@@ -16,6 +16,7 @@ from saiten.infra.executor import with_progress
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import Measurements, PartialSums
+from saiten.tasks.plan.gates import Gate
 from saiten.tasks.plan.plan import HASH_BITS
 from saiten.tasks.result import Comparison
 from saiten.tasks.settings.sections import Deciding
@@ -24,6 +25,7 @@ from saiten.tasks.significance.baselines import (
     START_AFRESH,
     Match,
     StoredRun,
+    refuse_lost_slices,
 )
 from saiten.tasks.significance.differences import (
     Difference,
@@ -243,7 +245,9 @@ def against_system(comparer: Comparer, system: str) -> list[Compared]:
     return _against(comparer, comparer.ours, partners, system)
 
 
-def against_run(comparer: Comparer, run: StoredRun, match: Match) -> list[Compared]:
+def against_run(
+    comparer: Comparer, run: StoredRun, match: Match, gates: Collection[Gate]
+) -> list[Compared]:
     """Scores the stored sums again with this run's formulas, and compares with those."""
     name, ours, labels, partners = run.run_id, comparer.ours.systems, match.labels, match.partners
     if not partners:
@@ -259,6 +263,15 @@ def against_run(comparer: Comparer, run: StoredRun, match: Match) -> list[Compar
     estimates: dict[SliceKey, dict[str, Estimate]] = {}
     for label, their_label in labels.items():
         metric, sliced = comparer.metrics[label], run.measured.sums[their_label].by_slice()
+        stored = [
+            replace(group, system=system)
+            for group in sliced
+            for system, partner in partners.items()
+            if partner == group.system
+        ]
+        for gate in gates:
+            if gate.metric == label:
+                refuse_lost_slices(gate, comparer.ours.estimates, stored, f"run {name}")
         for group in with_progress("Scoring the baseline", wanted & sliced.keys()):
             scored = estimate(metric, sliced[group], comparer.settings, stored=True)
             estimates.setdefault(group, {})[label] = scored

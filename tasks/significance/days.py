@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from statistics import NormalDist, fmean, median
+from statistics import NormalDist, fmean, median, stdev
 
 import numpy as np
 import polars as pl
@@ -28,9 +28,10 @@ from saiten.tasks.significance.baselines import (
     Match,
     StoredBaseline,
     refuse_changed_metrics,
+    refuse_lost_slices,
 )
 from saiten.tasks.significance.comparisons import Compared
-from saiten.tasks.significance.differences import Difference, SkippedRows, direction
+from saiten.tasks.significance.differences import Difference, SkippedRows, direction, is_share
 from saiten.tasks.significance.distributions import SIGNIFICANCE, Z_95, critical_value, two_tails
 from saiten.tasks.significance.intervals import Estimate
 from saiten.tasks.significance.resampling import Interval
@@ -43,6 +44,11 @@ MIN_DAYS = 2
 _WIDENING = 1.15
 """Failed days are left out and neighbouring days are alike, and both narrow the spread seen.
 With this factor, the benchmark of nights stays near 5% of false alarms."""
+_NOISIEST = 3
+"""Today's standard error counts up to this many times the usual one for its rows. At 1, the mean
+square of t(3) errors would fail on 8% of nights."""
+_WILD = 5
+"""A day is wild at this many times the distance that the other days would call significant."""
 _TREND_DAYS = 5
 """A line through fewer days shows no trend."""
 _DRIFT_SIGNIFICANCE = 0.002
@@ -90,6 +96,15 @@ class ScoreHistory:
         chosen = {run.run_id for run in (self.runs[-latest:] if latest else self.runs)}
         return [score for score in self._scores.get((group, label), ()) if score.run_id in chosen]
 
+    def groups(self, label: str, latest: int | None) -> list[SliceKey]:
+        """The groups that have a score in the `latest` few runs of the current series."""
+        return [
+            group
+            for group, scored in self._scores
+            if scored == label
+            and any(day.run_id not in self.superseded for day in self.of(group, label, latest))
+        ]
+
     def _add(
         self, label: str, scores: pl.DataFrame, partners: Mapping[str | None, str | None]
     ) -> None:
@@ -106,21 +121,25 @@ class ScoreHistory:
                 self._scores[group, label].append(DayScore(*rest))
 
 
-def against_days(
-    history: ScoreHistory, metrics: Mapping[str, Metric], estimates: Estimates, settings: Deciding
-) -> list[Compared]:
+def against_days(history: ScoreHistory, plan: Plan, estimates: Estimates) -> list[Compared]:
     """Tests each score against the mean of its last N days."""
+    settings, name, compared = plan.settings, str(plan.settings.baseline), []
     _require_same_series(history, settings)
-    name, compared = str(settings.baseline), []
+    for gate in plan.gates:
+        stored = history.groups(gate.metric, settings.baseline_days)
+        refuse_lost_slices(gate, estimates, stored, name)
     for group, by_label in estimates.items():
         for label, today in by_label.items():
             days = history.of(group, label, settings.baseline_days)
             if not days or math.isnan(today.value):
                 continue
-            metric, mean = metrics[label], fmean(day.value for day in days)
+            days = _without_wild_day(days, history.superseded)
+            metric, mean = plan.metrics[label], fmean(day.value for day in days)
             way = direction(metric, today.value)
             gain = metric.merit(today.value) - metric.merit(mean)
-            difference, gained = (_test(d, today, days) for d in (today.value - mean, way * gain))
+            difference, gained = (
+                _test(delta, metric, today, days) for delta in (today.value - mean, way * gain)
+            )
             comparison = Comparison(
                 system=group.system, baseline=name, slice=dict(group.slice), metric=label
             )
@@ -172,23 +191,49 @@ def notes_on_days(history: ScoreHistory, estimates: Estimates, settings: Decidin
         )
 
 
-def _test(delta: float, today: Estimate, days: Sequence[DayScore]) -> Difference:
+def _without_wild_day(days: list[DayScore], superseded: frozenset[str]) -> list[DayScore]:
+    """Leaves out a day so far from all the others that its spread would hide any later fall.
+
+    Two such days are a pattern, as weekends are, and stay. So does a level just accepted.
+    """
+    if len(days) <= MIN_DAYS:
+        return days
+    mean = fmean(day.value for day in days)
+    farthest = max(days, key=lambda day: abs(day.value - mean))
+    others = [day for day in days if day is not farthest]
+    if farthest is days[-1] and others[-1].run_id in superseded:
+        return days
+    values = [day.value for day in others]
+    spread = max(stdev(values), _usual_error(others) or 0)
+    critical, _ = _student(0, len(others) - 1)
+    return others if abs(farthest.value - fmean(values)) > _WILD * critical * spread > 0 else days
+
+
+def _usual_error(days: Sequence[DayScore]) -> float | None:
+    errors = [day.error for day in days if day.error is not None]
+    return median(errors) if errors else None
+
+
+def _test(delta: float, metric: Metric, today: Estimate, days: Sequence[DayScore]) -> Difference:
     """Tests `delta` by the prediction interval of the days: Student's t on s²(1 + 1/N).
 
     s² is no less than the days' usual sampling variance. What today's has beyond that is added.
+    If nothing has changed, today's rows are about as noisy as theirs. So its own variance counts
+    only up to a limit, or its outliers would excuse themselves. A share has no outliers.
     """
     if len(days) < MIN_DAYS:
         return Difference(delta)
     spread = _WIDENING**2 * float(np.var([day.value for day in days], ddof=1))
     rows_ratio = median(day.rows for day in days) / today.sums.rows
-    errors = [day.error for day in days if day.error is not None]
-    usual = median(errors) ** 2 if errors else None
-    if today.interval:
-        variance = (today.interval.reach(-delta) / Z_95) ** 2
-        usual = variance / rows_ratio if usual is None else usual
+    usual_error = _usual_error(days)
+    usual = None if usual_error is None else usual_error**2
+    own = (today.interval.reach(-delta) / Z_95) ** 2 if today.interval else None
+    if own is not None and is_share(metric, today):
+        variance, usual = own, own / rows_ratio if usual is None else usual
     else:
         usual = spread if usual is None else usual
-        variance = usual * rows_ratio
+        expected = usual * rows_ratio
+        variance = expected if own is None else min(own, _NOISIEST**2 * expected)
     error = math.sqrt(max(spread, usual) * (1 + 1 / len(days)) + max(0, variance - usual))
     error = max(error, 1e-12 * abs(today.value), 1e-300)  # constant scores differ by rounding
     critical, p_value = _student(delta / error, len(days) - 1)

@@ -38,6 +38,8 @@ class Difference:
     least_p_value: float = 0
     resolution: float = 0
     """A smaller difference is seldom significant, however small `error` is."""
+    baseline_error: float | None = None
+    """The standard error that the baseline's rows alone give a score, unless that is a share."""
 
     @staticmethod
     def from_interval(delta: float, interval: Interval) -> "Difference":
@@ -55,6 +57,11 @@ def direction(metric: Metric, value: float) -> int:
     """1 where a higher value would be better, and -1 where a lower one would."""
     higher = metric.higher_wins() if metric.best_value is None else value < metric.best_value
     return 1 if higher else -1
+
+
+def is_share(metric: Metric, scored: Estimate) -> bool:
+    """Whether each row is a success or a failure, so that none is an outlier."""
+    return metric.is_share or scored.proportion
 
 
 def compare_estimates(
@@ -75,8 +82,10 @@ def compare_estimates(
         if ours.doubt or theirs.doubt:
             return Difference(delta)
         if paired:
-            return _paired(metric, ours, theirs, delta, sign, seed, p_only)
-        return _unpaired(ours, theirs, delta, sign)
+            difference = _paired(metric, ours, theirs, delta, sign, seed, p_only)
+        else:
+            difference = _unpaired(ours, theirs, delta, sign)
+        return replace(difference, baseline_error=_baseline_error(metric, ours, theirs))
 
     difference, way = combined(ours.value - theirs.value, -1), direction(metric, ours.value)
     if direction(metric, theirs.value) == way:
@@ -84,6 +93,15 @@ def compare_estimates(
     # On opposite sides of the best value, two scores are equally good when their sum is twice it.
     gain = metric.merit(ours.value) - metric.merit(theirs.value)
     return difference, combined(way * gain, 1).times(way)
+
+
+def _baseline_error(metric: Metric, ours: Estimate, theirs: Estimate) -> float | None:
+    """For the smaller side's rows. It is at least one row's part of the score, if all are alike."""
+    if theirs.resamples is None or is_share(metric, ours):
+        return None
+    rows = theirs.sums.rows
+    error = max(float(np.linalg.norm(theirs.resamples.influence)), abs(theirs.value) / rows)
+    return error * math.sqrt(max(1, rows / ours.sums.rows))
 
 
 def _unpaired(ours: Estimate, theirs: Estimate, delta: float, sign: int) -> Difference:

@@ -21,6 +21,8 @@ from saiten.tasks.slices import SliceKey
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _COUNTS = ("rows", "skipped")
 _Z_POWER, _Z_ONE_SIDED = map(NormalDist().inv_cdf, [0.8, 1 - SIGNIFICANCE])
+_FAR_BEYOND_NOISE = 20
+"""In standard errors of the baseline. Equal systems with t(3) errors hardly ever differ so much."""
 
 
 class GateOutcome(NamedTuple):
@@ -171,6 +173,9 @@ def _judge(
         reason = f"{change}{', which may be noise' * (gain.delta > 0 and not passed)} ({evidence})"
     elif gain.delta >= 0:
         passed, reason = True, f"no worse than the baseline ({change})"
+    elif p >= SIGNIFICANCE and not tolerated and _far_beyond_noise(gain, gate.number, tests):
+        reason = f"{change}, far beyond the baseline's noise, but in too few rows to test that"
+        return GateOutcome(False, f"{reason}, and the tolerated drop is {gate.number:g}", False)
     elif p >= SIGNIFICANCE:
         passed, reason = True, f"{change}, which may be noise ({evidence})"
     elif tolerated:
@@ -178,6 +183,17 @@ def _judge(
     else:
         passed, reason = False, f"worse than the baseline by {size:.4g} ({evidence})"
     return GateOutcome(passed, reason, detectable=max(needed, gain.resolution))
+
+
+def _far_beyond_noise(gain: Difference, margin: float, tests: int) -> bool:
+    """Whether a fall dwarfs the baseline's noise, or the margin if the baseline has no error.
+
+    A few outliers are never significant however large they are, as they are their own noise. The
+    largest of many tests grows as the root of their number, in the heaviest tail with a variance.
+    """
+    if gain.baseline_error is None:
+        return False
+    return -gain.delta > _FAR_BEYOND_NOISE * math.sqrt(tests) * (gain.baseline_error or margin) > 0
 
 
 def _non_inferior(margin: float, gain: float, error: float, change: str) -> GateOutcome:

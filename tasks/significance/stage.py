@@ -80,10 +80,10 @@ def _decide(
             history = ScoreHistory(baseline, signed_metrics(plan, measured), measured.systems)
         try:
             if history and settings.baseline_days:
-                compared = against_days(history, plan.metrics, estimates, settings)
+                compared = against_days(history, plan, estimates)
                 notes += notes_on_days(history, estimates, settings)
             elif run := baseline.run:
-                compared = against_run(comparer, run, match_run(run, plan, measured))
+                compared = against_run(comparer, run, match_run(run, plan, measured), plan.gates)
         except InputError as error:  # the run's scores are still worth storing
             refusal = error.message
 

@@ -20,9 +20,18 @@ def night(tmp_path, monkeypatch):
     monkeypatch.setattr("saiten.flows.pipeline.report", lambda *arguments: None)
     days = iter(range(99))
 
-    def run(level, rows=100, noise=0.05, same_ids=False, gate="mae:no-regression", **settings):
+    def run(
+        level,
+        rows=100,
+        noise=0.05,
+        same_ids=False,
+        gate="mae:no-regression",
+        outliers=0,
+        **settings,
+    ):
         day = next(days)
         errors = level + noise * np.linspace(-1, 1, rows)
+        errors[:outliers] = 1e6
         ids = np.arange(rows) + (0 if same_ids else 1000 * day)
         path = tmp_path / f"{day}.parquet"
         pl.DataFrame({"id": ids, "target": 0.0, "prediction": errors}).write_parquet(path)
@@ -66,11 +75,52 @@ def test_too_few_days_are_noted_once_for_all_metrics_and_slices(night):
     assert "needs 2 earlier days" in note and "mae, rmse" in note
 
 
-def test_a_noisy_day_is_given_room(night):
+def test_a_small_day_is_given_room(night):
+    settings = {"noise": 0.9, "baseline": "last:7"}
+    for level in LEVELS:
+        night(level, **settings)
+    assert not night(1.35, **settings).passed
+    assert night(1.35, rows=20, **settings).passed
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"baseline": "last:7"},
+        {"baseline": "last:7", "ci": False},
+        {"baseline": "last", "unpaired": True},
+        {"baseline": "last", "same_ids": True},
+    ],
+)
+def test_a_nights_own_outliers_do_not_excuse_it(night, settings):
+    settings = {"gate": "mae:no-regression=0.3", **settings}
+    assert all(night(level, **settings).passed for level in LEVELS)
+    assert not night(1, outliers=3, **settings).passed
+    assert not night(80, **settings).passed
+
+
+@pytest.mark.parametrize("wild", [0, 1e4])
+@pytest.mark.parametrize("position", [0, 2, 5])
+def test_one_wild_day_does_not_blind_the_nights_after_it(night, wild, position):
+    levels = [9 + level for level in LEVELS]
+    for level in [*levels[:position], wild, *levels[position:]]:
+        night(level, gate=())
+    bad, ordinary = night(11, baseline="last:7"), night(10.1, baseline="last:7")
+    assert (bad.passed, ordinary.passed) == (False, True)
+    assert ordinary.comparison_list[0].delta == pytest.approx(0.1)
+
+
+def test_weekends_are_not_wild_days(night):
+    for level in [*LEVELS, 5, 5.1]:
+        night(level, gate=())
+    assert night(5, baseline="last:7").passed
+
+
+def test_a_level_that_was_just_accepted_is_not_a_wild_day(night):
     for level in LEVELS:
         night(level, baseline="last:7")
-    assert not night(1.3, baseline="last:7").passed
-    assert night(1.3, rows=24, noise=1.3, baseline="last:7").passed
+    night(5, baseline="")
+    assert night(5, baseline="last:7").passed
 
 
 def test_days_with_another_signature_are_refused_until_the_series_goes_on_or_restarts(night):

@@ -48,6 +48,25 @@ def test_an_auc_that_fell_to_zero_fails_although_its_positives_are_too_few_to_te
     assert (found.passed, found.tested) == (False, False)
 
 
+@pytest.mark.parametrize(
+    ("old", "outlier", "margin", "passed"),
+    [
+        *((OLD, 1e6, 0, False), (OLD, 1e6, 1e5, True), (OLD, 20, 0, True)),
+        *((0 * OLD, 1e6, 0.1, False), (0 * OLD, 1, 0, True), (0 * OLD + 1, 2, 0, True)),
+    ],
+)
+def test_three_rows_fail_only_far_beyond_the_baselines_noise(old, outlier, margin, passed):
+    table = with_errors(old=old, new=np.where(np.arange(400) < 3, outlier, old))
+    found = verdict(f"mae:no-regression={margin}", table)
+    assert (found.passed, found.tested) == (passed, passed)
+
+
+@pytest.mark.parametrize("margin", [0, 0.0001])
+def test_three_flipped_rows_of_a_perfect_accuracy_may_be_noise(margin):
+    table = with_errors(old=np.arange(50) < 0, new=np.arange(50) < 3)
+    assert verdict(f"accuracy:no-regression={margin}", table, "accuracy").passed
+
+
 @pytest.mark.parametrize("ci", [True, False])
 def test_non_inferior_needs_the_one_sided_bound_within_the_margin(ci):
     bound = 0.02 + 1.645 * NOISE.std() / 20

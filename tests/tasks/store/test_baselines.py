@@ -80,6 +80,40 @@ def test_a_gated_run_that_lost_a_system_is_refused_until_that_is_accepted(tmp_pa
     assert run(5, ["small"]).passed
 
 
+@pytest.fixture
+def sliced_night(tmp_path):
+    """Runs a day whose rows are dealt among the slices `names`."""
+
+    def run(day, names, gated=({}, "g"), **settings):
+        table = {"id": range(60), "target": [0] * 60, "prediction": range(60)}
+        table["g"] = list(names) * (60 // len(names))
+        gate = {"gate": "mae:no-regression", "slices": list(gated)}
+        settings = {"slice": "g", "gate": gate, "date": f"2026-12-0{day}", **settings}
+        return score(table, "mae", out=tmp_path, **settings)
+
+    return run
+
+
+@pytest.mark.parametrize("baseline", [{"baseline": "last"}, LAST, {"baseline": "last:7"}])
+def test_a_run_that_lost_all_gated_slices_is_refused_until_that_is_accepted(sliced_night, baseline):
+    sliced_night(1, "ab", **baseline)
+    for day in (2, 3):
+        with pytest.raises(InputError, match=r"none of the slices of g .*--baseline ''"):
+            sliced_night(day, "AB", **baseline)
+    sliced_night(4, "AB", baseline="")
+    assert sliced_night(5, "AB", **baseline).passed
+
+
+@pytest.mark.parametrize("baseline", ["last", "last:7"])
+def test_slices_may_come_and_go_while_one_stays_or_none_is_gated(sliced_night, baseline):
+    assert sliced_night(1, "ab", gated=[{}], slice=(), baseline=baseline).passed
+    assert all(
+        sliced_night(day, names, baseline=baseline).passed for day, names in [(2, "ab"), (3, "ac")]
+    )
+    assert not sliced_night(4, "AB", gated=[{"g": "a"}], baseline=baseline).passed
+    assert sliced_night(5, "AB", gated=[{}], baseline=baseline).passed
+
+
 @pytest.mark.parametrize("baseline", [LAST, {"baseline": "last:7"}])
 def test_windows_are_compared_only_where_they_do_not_overlap(nights, baseline):
     for day in range(1, 7):
