@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from saiten.infra.errors import InputError
 from saiten.infra.parsing import TextType
-from saiten.metrics.base.kinds import NUMBER, TEXT, Kind
+from saiten.metrics.base.kinds import NUMBER, TEXT, Kind, Text, Texts
 from saiten.metrics.base.metric import Context, Metric
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.statistic import Statistic, Step
@@ -81,7 +81,10 @@ def _fingerprints(plan: Plan) -> Binding:
     """A group's references are left out, as they depend on what its system ranked or sampled."""
     columns = None if plan.gathering else plan.layout.inputs.get("reference")
     references = {"reference": columns} if columns else {}
-    return Binding.of(RowFingerprints(with_references=bool(references)), references)
+    kinds = [kind for b in plan.bindings.values() for c, kind in b.kinds() if c in (columns or ())]
+    by_value = not any(isinstance(kind, Text | Texts) for kind in kinds)
+    step = RowFingerprints(with_references=bool(references), by_value=by_value)
+    return Binding.of(step, references)
 
 
 def bind(plan: Plan, table: Table) -> Plan:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
+from saiten.infra.buffers import Array, is_number, is_text
 from saiten.infra.errors import InputError
 from saiten.infra.executor import ANYWHERE
 from saiten.infra.hashing import digest, hash_rows
@@ -180,6 +182,8 @@ class RowFingerprints(Statistic):
     """Sums of hashes of the ids, and of the ids with their references."""
 
     with_references: bool
+    by_value: bool = False
+    """Whether references are also hashed as numbers, since 1, "1.0" and a float32 are one."""
 
     def inputs(self) -> Mapping[str, Kind]:
         return {"reference": ANYTHING} if self.with_references else {}
@@ -189,8 +193,16 @@ class RowFingerprints(Statistic):
         hashes = {"ids": batch.ids}
         if self.with_references:
             hashes["references"] = hash_rows([pa.array(batch.ids), batch["reference"]])
+            if self.by_value and (is_text(dtype := batch["reference"].type) or is_number(dtype)):
+                hashes["numbers"] = _hashed_by_value(batch, hashes["references"])
         dropped = 64 - HASH_BITS
         return Rows({name: (hashed >> dropped).astype(np.int64) for name, hashed in hashes.items()})
+
+
+def _hashed_by_value(batch: Batch, as_written: Array) -> Array:
+    numbers = pl.Series(batch["reference"]).cast(pl.Float64, strict=False).cast(pl.Float32)
+    hashes = hash_rows([pa.array(batch.ids), numbers.to_arrow()])
+    return np.where(numbers.is_null().to_numpy(), as_written, hashes)
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,9 @@ class Fingerprint:
         errors are taken off that. Few buckets say less, but no sum strays beyond three
         standard deviations, so a ninth of the estimate is safe.
         """
-        if (differences := self._differences(other, "references")) is None:
+        # The same numbers may have been written or typed otherwise.
+        column = "numbers" if "numbers" in self.hashes.keys() & other.hashes else "references"
+        if (differences := self._differences(other, column)) is None:
             return 0
         guesses = differences.astype(np.float64) ** 2 / _CHANGE_SQUARED
         likely = max(guesses.sum() - 2 * guesses.std() * math.sqrt(len(guesses)), guesses.sum() / 9)

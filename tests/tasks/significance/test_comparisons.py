@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_ind, ttest_rel
 
+import saiten
 from saiten.metrics import InputError, score
 from support.systems import with_errors
 
@@ -261,3 +262,16 @@ def test_many_classes_are_compared_by_the_jackknife_as_the_bootstrap_would(monke
     assert [quick["ci_low"], quick["ci_high"], quick["p_value"]] == pytest.approx(
         [full["ci_low"], full["ci_high"], full["p_value"]], abs=0.002
     )
+
+
+@pytest.mark.parametrize("saved_as", [pl.Float64, pl.Float32, pl.String])
+def test_the_same_numbers_in_another_type_are_the_same_references(saved_as, tmp_path):
+    rows = pl.DataFrame({"id": range(300), "target": [n / 10 for n in range(300)], "prediction": 1})
+    rows.write_csv(tmp_path / "first.csv")
+    saiten.score(tmp_path / "first.csv", "mae", out=tmp_path / "out")
+    again = {"metrics": "mae", "out": tmp_path / "out", "baseline": "last"}
+    result = saiten.score(rows.cast({"target": saved_as}), **again)
+    assert result.comparisons["delta"].item() == pytest.approx(0, abs=1e-5)
+    assert not result.warnings
+    with pytest.raises(InputError, match="other references"):
+        saiten.score(rows.with_columns(pl.col("target") + 0.01), **again)
