@@ -34,7 +34,7 @@ class _Sample:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     def table(self, variant: Mapping[str, Any]) -> pl.DataFrame:
-        rows = pl.DataFrame({**self.columns, "shop": np.arange(_ROWS) % 3 + 1})
+        rows = pl.DataFrame({**self.columns, "shop": np.arange(_ROWS) // 200 + 1})
         if "baseline" not in variant:
             return rows
         rows = rows.with_columns(id=pl.format("row {}", pl.row_index()))
@@ -58,9 +58,9 @@ def _samples() -> Iterator[_Sample]:
     yield from _numbers(random)
     yield from _texts(random)
     lists = [[f"d{n}" for n in random.permutation(9)] for _ in range(_ROWS)]
-    ranking = {"retrieved": lists, "relevant": [own[:2] for own in reversed(lists)]}
+    ranking = {"prediction": lists, "reference": [own[:2] for own in reversed(lists)]}
     yield _Sample("recall@5 map@5 ndcg@5 mrr@5", ranking)
-    long = {"user": np.arange(_ROWS) // 9, "label": np.arange(_ROWS) % 2}
+    long = {"user": np.arange(_ROWS) // 10, "label": np.arange(_ROWS) % 2}
     yield _Sample("ndcg@5 auc", {**long, "score": random.random(_ROWS)}, {"group": "user"})
 
 
@@ -82,8 +82,11 @@ def _numbers(random: np.random.Generator) -> Iterator[_Sample]:
 
 def _texts(random: np.random.Generator) -> Iterator[_Sample]:
     def pairs(words: str, between: str) -> dict[str, list[str]]:
-        drawn = random.choice(words.split(), (2, _ROWS, 9))
-        prediction, reference = ([between.join(row) for row in side] for side in drawn)
+        lengths = [9] * (_ROWS - 1) + [300]  # a long text has kernels of its own
+        prediction, reference = (
+            [between.join(random.choice(words.split(), length)) for length in lengths]
+            for _ in range(2)
+        )
         return {"prediction": prediction, "reference": reference}
 
     english = pairs("the cat sat on a mat by the café door", " ")

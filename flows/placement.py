@@ -38,17 +38,17 @@ def executor_for(run: Run, settings: Executing) -> Iterator[Executor]:
             return
         # A run on threads must not wait for Dask to load.
         from saiten.flows.vetting import vetted_executor
-        from saiten.infra.cluster import Cluster, existing_cluster, local_cluster
+        from saiten.infra.cluster import existing_cluster, local_cluster
         from saiten.infra.dask import DaskExecutor
 
         if settings.scheduler is None:
-            client = stack.enter_context(local_cluster(workers, preload="saiten.flows.preload"))
-            yield DaskExecutor(Cluster(client), scratch, cache)
+            cluster = stack.enter_context(local_cluster(workers, preload="saiten.flows.preload"))
+            yield DaskExecutor(cluster, scratch, cache)
             return
         given = getattr(settings.scheduler, "client", None)
-        client = stack.enter_context(existing_cluster(settings.scheduler, given))
+        cluster = stack.enter_context(existing_cluster(settings.scheduler, given))
         named = [*filter(None, {scratch if settings.scratch else None, under_out})]
-        yield stack.enter_context(vetted_executor(client, run, scratch, cache, named))
+        yield stack.enter_context(vetted_executor(cluster, run, scratch, cache, named))
 
 
 @contextmanager

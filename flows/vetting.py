@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NoReturn
 
-from distributed import Client
-
 from saiten.flows.pipeline import Run
 from saiten.infra.briefing import (
     MARKER,
@@ -38,10 +36,10 @@ _FILES_ASKED_ABOUT = 64
 
 @contextmanager
 def vetted_executor(
-    client: Client, run: Run, scratch: Folder, cache: Store | None, named: Sequence[Folder]
+    cluster: Cluster, run: Run, scratch: Folder, cache: Store | None, named: Sequence[Folder]
 ) -> Iterator[DaskExecutor]:
     """`named` are the scratch folders under `--out` and `--scratch`, which workers must see."""
-    cluster, mailbox = Cluster(client), SchedulerStore(run.run_id, client)
+    mailbox = SchedulerStore(run.run_id, cluster.client)
     executor = DaskExecutor(cluster, scratch, cache, _BACKLOG)
     check_devices(run.plan, executor)
     _check_installs(cluster, run.plan)

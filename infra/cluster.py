@@ -187,20 +187,21 @@ class _Client(Client):
 
 
 @contextmanager
-def existing_cluster(address: str, client: Client | None = None) -> Iterator[Client]:
-    """A client whose scheduler has a worker. One that the caller gives is left open."""
+def existing_cluster(address: str, client: Client | None = None) -> Iterator[Cluster]:
+    """A cluster that has a worker. A client that the caller gives is left open."""
     with nullcontext(client) if client else _closing(_connect(address)) as connected:
-        Cluster(connected).pool()
+        cluster = Cluster(connected)
+        cluster.pool()
         # An adaptive cluster has no workers until it has a task, and keeps the one with its result.
         first_task = connected.submit(int, pure=False)
         try:
-            if not _await_workers(connected, 1, cluster_timeout()):
+            if not _await_workers(cluster, 1, cluster_timeout()):
                 raise RunError(
                     f"The scheduler at {address} has had no workers for {cluster_timeout():g} s. "
                     f"Start some with `saiten worker {address}`, or give a cluster that scales "
                     f"up more seconds with {CLUSTER_TIMEOUT_VARIABLE}."
                 )
-            yield connected
+            yield cluster
         finally:
             first_task.release()
 
@@ -224,7 +225,7 @@ def _connect(address: str) -> Client:
 
 
 @contextmanager
-def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
+def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Cluster]:
     """A scheduler in this process, and a worker process for each entry of `gpus`.
 
     Other users can reach loopback, so they talk over TLS with a key that is made for this run.
@@ -233,7 +234,7 @@ def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
     pem = new_pem()
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(LEAN_DASK | NO_WEB_PAGES))
-        cluster = LocalCluster(
+        local = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
             protocol="tls://",
@@ -243,14 +244,14 @@ def local_cluster(gpus: Sequence[str | None], preload: str) -> Iterator[Client]:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         )
-        stack.enter_context(cluster)
-        workers = Workers(cluster.scheduler_address, gpus, quiet=True, preload=preload, pem=pem)
+        stack.enter_context(local)
+        workers = Workers(local.scheduler_address, gpus, quiet=True, preload=preload, pem=pem)
         stack.enter_context(workers.running())
         import_module(preload)
-        client = stack.enter_context(_closing(Client(cluster, set_as_default=False)))
-        if not _await_workers(client, len(gpus), _LOCAL_START_SECONDS):
+        cluster = Cluster(stack.enter_context(_closing(Client(local, set_as_default=False))))
+        if not _await_workers(cluster, len(gpus), _LOCAL_START_SECONDS):
             raise RunError(f"The local workers did not start within {_LOCAL_START_SECONDS} s.")
-        yield client
+        yield cluster
 
 
 @contextmanager
@@ -263,9 +264,9 @@ def _closing(client: Client) -> Iterator[Client]:
             client.close(timeout=_GOODBYE_SECONDS)
 
 
-def _await_workers(client: Client, count: int, seconds: float) -> bool:
+def _await_workers(cluster: Cluster, count: int, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    while Cluster(client).pool().threads < count:
+    while cluster.pool().threads < count:
         if time.monotonic() > deadline:
             return False
         time.sleep(0.02)

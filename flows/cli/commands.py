@@ -167,6 +167,8 @@ def compile_() -> None:
     """Compile the kernels now, as for an image, so that no first run has to."""
     from saiten.flows.compiling import compile_kernels
 
+    log.info("Compiling the kernels, which takes a minute or two.")
+    log.setLevel("WARNING")
     compile_kernels()
 
 

@@ -8,7 +8,7 @@ import pytest
 from distributed import Future
 from distributed.comm import CommClosedError
 
-from saiten.infra.cluster import Cluster, SchedulerLost, existing_cluster
+from saiten.infra.cluster import SchedulerLost, existing_cluster
 from saiten.infra.workers import CLUSTER_TIMEOUT_VARIABLE, Workers
 from saiten.metrics import InputError, RunError
 from support.drills import EVERY_PART
@@ -116,9 +116,9 @@ def test_a_scheduler_lost_in_mid_run_is_reported(local, private, impatient, fate
 def test_a_scheduler_lost_while_workers_are_checked_is_reported(local, private, impatient):
     private.add_workers()
     impatient()
-    with existing_cluster(private.address) as client, pytest.raises(SchedulerLost):
+    with existing_cluster(private.address) as cluster, pytest.raises(SchedulerLost):
         private.scheduler.stop()
-        Cluster(client).ask_workers(os.getpid)
+        cluster.ask_workers(os.getpid)
 
 
 def test_a_worker_that_is_wrongly_installed_is_named_before_any_work(local, private, tmp_path):

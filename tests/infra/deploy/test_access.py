@@ -34,7 +34,8 @@ def ports_of(process):
 
 
 def test_a_local_cluster_serves_only_its_own_driver_and_shows_no_pages():
-    with local_cluster([None], "json") as client:
+    with local_cluster([None], "json") as cluster:
+        client = cluster.client
         assert client.submit(abs, -2).result() == 2
         info = client.scheduler_info()
         [(address, worker)] = info["workers"].items()

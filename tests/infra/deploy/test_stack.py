@@ -5,7 +5,7 @@ import sys
 import httpx
 import pytest
 
-from saiten.infra.cluster import Cluster, existing_cluster
+from saiten.infra.cluster import existing_cluster
 from support.processes import listening, running, survivors, wait_until
 from support.s3 import tool
 from support.stack import saiten
@@ -87,6 +87,6 @@ def test_the_prefect_server_answers_on_loopback_only(prefect_api, prefect_server
 def test_a_gpu_worker_advertises_its_gpu(new_dask):
     dask = new_dask()
     dask.add_workers(gpu=True)
-    with existing_cluster(dask.address) as client:
-        pool = Cluster(client).pool()
+    with existing_cluster(dask.address) as cluster:
+        pool = cluster.pool()
     assert pool.gpu and not pool.cpu
