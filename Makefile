@@ -42,8 +42,10 @@ tools: .venv/test
 	$(INSTALL) --editable ".[all]" --group test --group lint
 	touch $@
 
+# evaluatio asks for an older NumPy than Saiten's, and works with ours.
 .venv/bench: .venv/test
 	$(INSTALL) --group bench
+	$(INSTALL) --no-deps evaluatio
 	touch $@
 
 # Numba's cache misses an edit to a kernel that another file calls, so any such edit clears it.

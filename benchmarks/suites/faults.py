@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from itertools import count, islice
 from multiprocessing.process import BaseProcess
@@ -56,7 +56,7 @@ class Stack(ExitStack):
         pool = services.workers(folder / "workers", self.address, "--workers=2", {})
         self.workers = self.enter_context(pool)
 
-    def kill(self, victim: str, driver: BaseProcess, dice: random.Random) -> None:
+    def strike(self, victim: str, driver: BaseProcess, dice: random.Random) -> None:
         """Services come back, as they would under Compose or Kubernetes."""
         if victim == "driver":
             driver.kill()
@@ -71,20 +71,20 @@ class Stack(ExitStack):
 def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder, Stack() as stack:
         stack.start(Path(folder))
-        expected = score(_write_input(), **SCORING).scores
-        for executor in VICTIMS:
-            yield from _disturb(stack, executor, expected)
+        for executor, victims in VICTIMS.items():
+            yield from disturb(stack, executor, victims, RUNS)
 
 
-def _disturb(stack: Stack, executor: str, expected: pl.DataFrame) -> Iterator[Figure]:
-    dice, outcomes, victims = random.Random(0), Counter[str](), VICTIMS[executor]
+def disturb(stack: Stack, executor: str, victims: Mapping[str, int], runs: int) -> Iterator[Figure]:
+    dice, outcomes = random.Random(0), Counter[str]()
+    expected = score(_write_input(), **SCORING).scores
     drivers = _in_mid_run(executor, stack.address if executor == "Dask" else None, dice)
-    for number, (driver, settings) in enumerate(islice(drivers, RUNS)):
+    for number, (driver, settings) in enumerate(islice(drivers, runs)):
         [victim] = dice.choices(list(victims), list(victims.values()))
         outcomes[victim] += 1
-        stack.kill(victim, driver, dice)
+        stack.strike(victim, driver, dice)
         driver.join()
-        print(f"Run {number + 1}: {victim} killed, status {driver.exitcode}", file=sys.stderr)
+        print(f"Run {number + 1}: {victim} struck, status {driver.exitcode}", file=sys.stderr)
         outcomes["unclear"] += driver.exitcode == 1
         if driver.exitcode:
             outcomes["run again"] += 1
@@ -92,8 +92,8 @@ def _disturb(stack: Stack, executor: str, expected: pl.DataFrame) -> Iterator[Fi
         outcomes["right"] += _all_right(RunStore.at(settings["out"]), expected)
     hits = ", ".join(f"{victim} {outcomes[victim]}" for victim in victims)
     again = f"{outcomes['run again']} ran again and reused {outcomes['reused']} checkpoints"
-    name, note = f"Disturbed runs on {executor}", f"killed in mid-run: {hits}; {again}"
-    yield Figure(f"{name} with right scores", outcomes["right"], "runs", RUNS, note=note)
+    name, note = f"Disturbed runs on {executor}", f"struck in mid-run: {hits}; {again}"
+    yield Figure(f"{name} with right scores", outcomes["right"], "runs", runs, note=note)
     yield Figure(f"{name} that ended in a traceback", outcomes["unclear"], "runs", at_most=0)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import rapidstats
@@ -58,6 +59,13 @@ def races() -> Iterator[Figure]:
     yield versus("qwk", _quadratic_kappa, rating, rated, at_least=10)
     yield versus("average_precision", sk.average_precision_score, positive, scores)
     yield versus("spearman", lambda *sides: stats.spearmanr(*sides)[0], scores, noise, tool="SciPy")
+    yield versus("spearman", _polars_spearman, scores, noise, at_least=1.5, tool="Polars")
+    peer = rapidstats.metrics.average_precision
+    yield versus("average_precision", peer, positive, scores, tool="rapidstats")
+
+
+def _polars_spearman(a: np.ndarray, b: np.ndarray) -> float:
+    return pl.DataFrame({"a": a, "b": b}).select(pl.corr("a", "b", method="spearman")).item()
 
 
 def many_classes() -> Iterator[Figure]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
 import bleuscore
+import fast_rouge
 import fastchrf
 import polars as pl
 import rouge_score_rs
@@ -50,6 +51,8 @@ def run() -> Iterator[Figure]:
     yield from _fastest_peers("sentences", sentences, (20, 30, None))
     yield from _fastest_peers("paragraphs", paragraphs)
     yield from _fastest_peers("sentences, no reference shared", without_repeats(sentences))
+    yield _rouge_rust("sentences", sentences)
+    yield _rouge_rust("paragraphs", paragraphs)
     yield from _ter(sentences, paragraphs)
     yield from _summaries(distinct_pairs("summaries_realsumm"))
     yield from _japanese(distinct_pairs("mt_wmt23_en-ja").head(10_000))
@@ -86,6 +89,18 @@ def _races(kind: str, frame: pl.DataFrame, peers: list, goals: Goals, **rules) -
         tolerance = None if peer == "fastchrf" else 1e-9
         title, mine = f"{name} against {peer}, {kind}", ours(frame, *metrics)
         yield race(title, len(frame), mine, theirs, at_least=goal, tolerance=tolerance, **rules)
+
+
+def _rouge_rust(kind: str, frame: pl.DataFrame) -> Figure:
+    given, wanted = frame["prediction"].to_list(), frame["reference"].to_list()
+
+    def theirs() -> list[float]:
+        scores = fast_rouge.score_batch_flat(wanted, given)
+        return [fmean(getattr(scores, f"{name}_fmeasure")) for name in ROUGES]
+
+    mine = ours(frame, *(f"{name}:tokenize=ascii" for name in ROUGES))
+    title = f"ROUGE-1/2/L with tokenize=ascii against rouge-rust, {kind}"
+    return race(title, len(frame), mine, theirs, repeats=(10, 2))
 
 
 def _ter(sentences: pl.DataFrame, paragraphs: pl.DataFrame) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""The deployment's services as plain processes, each on loopback and on free ports."""
+"""The deployment's services as plain processes, each on free ports, by default of loopback."""
 
 import json
 import os
@@ -80,7 +80,9 @@ class Service:
         self.stop()
 
 
-def s3(folder: Path, weed: str, key: str, secret: str, pem: Path | None = None) -> Service:
+def s3(
+    folder: Path, weed: str, key: str, secret: str, pem: Path | None = None, host: str = LOOPBACK
+) -> Service:
     """SeaweedFS with one bucket. The key `reader` has the same secret, and cannot write.
 
     Only the gateway checks those keys. With `pem`, the files behind it are closed to others too.
@@ -96,17 +98,17 @@ def s3(folder: Path, weed: str, key: str, secret: str, pem: Path | None = None) 
     parts = ("master", "volume", "filer", "s3")
     ports = {f"-{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
     command = [
-        *(weed, "server", "-dir=.", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}"),
+        *(weed, "server", "-dir=.", f"-ip={host}", f"-ip.bind={host}"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=100"),
         *("-volume.preStopSeconds=0", "-s3", "-s3.port.iceberg=0", "-s3.config=s3.json"),
         *(f"{flag}={port}" for flag, port in ports.items()),
     ]
-    endpoint = f"http://{LOOPBACK}:{ports['-s3.port']}"
+    endpoint = f"http://{host}:{ports['-s3.port']}"
 
     def accepts_writes() -> None:
         import s3fs
 
-        _connect(ports["-s3.port"])
+        _connect(ports["-s3.port"], host)
         files = s3fs.S3FileSystem(
             key=key, secret=secret, endpoint_url=endpoint, use_listings_cache=False
         )
@@ -146,14 +148,16 @@ def prefect_server(folder: Path, settings: Mapping[str, str]) -> Service:
     )
 
 
-def scheduler(folder: Path, settings: Mapping[str, str], protocol: str = "tcp") -> Service:
+def scheduler(
+    folder: Path, settings: Mapping[str, str], protocol: str = "tcp", host: str = LOOPBACK
+) -> Service:
     port = free_port()
     command = [
-        *(*_PYTHON, "dask", "scheduler", f"--protocol={protocol}", f"--host={LOOPBACK}"),
+        *(*_PYTHON, "dask", "scheduler", f"--protocol={protocol}", f"--host={host}"),
         *(f"--port={port}", "--no-dashboard", f"--dashboard-address={LOOPBACK}:0"),
     ]
-    environment = {"SCHEDULER": f"{protocol}://{LOOPBACK}:{port}"}
-    return Service(folder, command, lambda: _connect(port), settings, environment)
+    environment = {"SCHEDULER": f"{protocol}://{host}:{port}"}
+    return Service(folder, command, lambda: _connect(port, host), settings, environment)
 
 
 def workers(folder: Path, address: str, flag: str, settings: Mapping[str, str]) -> Service:
@@ -161,5 +165,5 @@ def workers(folder: Path, address: str, flag: str, settings: Mapping[str, str]) 
     return Service(folder, command, settings=settings)
 
 
-def _connect(port: int) -> None:
-    socket.create_connection((LOOPBACK, port), timeout=1).close()
+def _connect(port: int, host: str = LOOPBACK) -> None:
+    socket.create_connection((host, port), timeout=1).close()
