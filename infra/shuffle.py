@@ -33,6 +33,8 @@ Item = TypeVar("Item")
 
 BAND_BYTES = 2 << 30
 """About how much one task merges on its worker's disk."""
+_READ_BYTES = 32 << 20
+"""About how much of a shard one request fetches."""
 
 
 class Routed(NamedTuple):
@@ -74,7 +76,7 @@ class Shard:
             yield from (read_table(self.store, *segment) for segment in self.segments)
             return
         for name, segments in groupby(self.segments, itemgetter(0)):
-            for spans in coalesced([(start, end) for _, start, end in segments]):
+            for spans in coalesced([(start, end) for _, start, end in segments], _READ_BYTES):
                 first = spans[0][0]
                 data = pa.py_buffer(self.store.read(name, first, spans[-1][1]))
                 for start, end in spans:
@@ -120,7 +122,7 @@ def shards_of(executor: Executor, blobs: Sequence[RoutedBlob], shards: int) -> l
     """The second half of `shuffle`: finds each shard's segments in the scratch storage's blobs."""
     if _is_remote(executor.scratch) and blobs:
         sizes = np.diff([blob.offsets for blob in blobs])
-        bands = max(2, math.ceil(sizes.sum() / BAND_BYTES))
+        bands = math.ceil(sizes.sum() / BAND_BYTES)
         if np.count_nonzero(sizes) > bands * len(blobs) + bands + shards:
             return _merged_in_bands(executor, blobs, sizes, bands)
 

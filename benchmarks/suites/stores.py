@@ -47,22 +47,23 @@ def run() -> Iterator[Figure]:
 
 
 def row_groups(store: SlowStore, folder: Path) -> Iterator[Figure]:
-    """The file has a third column, which is not needed, between each pair of the others."""
+    """In the second file, a column that is not needed parts each row group from the next."""
 
-    def rows(count: int, start: int = 0) -> pa.Table:
+    def parted(count: int, start: int = 0) -> pa.Table:
         unneeded = np.random.default_rng(start).random(count)
         return corpora.numbers(count, start).append_column("other", [unneeded])
 
-    file = corpora.write(folder / "groups.parquet", rows, PIECES * PIECE_ROWS, PIECE_ROWS)
-    ROOT.write(file.name, file)
-    name = f"One file of {PIECES} row groups"
-    yield _against_polars(name, store, ROOT.locate(file.name), with_out=False)
-    with store.measuring() as traffic:
-        run_score(ROOT.locate(file.name), "-m", "mae")
-    groups = map(pq.read_metadata(file).row_group, range(PIECES))
-    needed = sum(group.column(place).total_compressed_size for group in groups for place in (0, 1))
-    ratio, note = traffic.bytes_fetched / needed, f"{traffic.requests} requests"
-    yield Figure(f"{name}: bytes fetched, against those needed", ratio, "×", None, 1.2, note)
+    for columns, rows in [(2, corpora.numbers), (3, parted)]:
+        file = corpora.write(folder / f"{columns}.parquet", rows, PIECES * PIECE_ROWS, PIECE_ROWS)
+        ROOT.write(file.name, file)
+        name = f"One file of {PIECES} row groups and {columns} columns"
+        yield _against_polars(name, store, ROOT.locate(file.name), with_out=False)
+        with store.measuring() as traffic:
+            run_score(ROOT.locate(file.name), "-m", "mae")
+        groups = map(pq.read_metadata(file).row_group, range(PIECES))
+        needed = sum(group.column(n).total_compressed_size for group in groups for n in (0, 1))
+        ratio, note = traffic.bytes_fetched / needed, f"{traffic.requests} requests"
+        yield Figure(f"{name}: bytes fetched, against those needed", ratio, "×", None, 1.2, note)
 
 
 def small_files(store: SlowStore, folder: Path) -> Iterator[Figure]:

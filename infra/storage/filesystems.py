@@ -36,15 +36,16 @@ class Provider:
     """Whether it is known that a file appears only when it is whole."""
     fresh: Mapping[str, bool] = field(default_factory=dict)
     """What `info` must be told to give a file's present version."""
-    at_once: Mapping[str, int] = field(default_factory=dict)
-    """What `cat_file` must be told not to ask for the file's size first."""
+    serially: Mapping[str, int] = field(default_factory=dict)
+    """What keeps a transfer to one connection. Else `cat_file` first asks for the file's size, and
+    `put_file` holds a gigabyte of it."""
 
 
 _PROVIDERS = {
     "s3": Provider(
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (or AWS_PROFILE), that AWS_SESSION_TOKEN "
         "has not expired, and AWS_ENDPOINT_URL (a public bucket needs FSSPEC_S3_ANON=true)",
-        at_once={"max_concurrency": 1},
+        serially={"max_concurrency": 1},
     ),
     **dict.fromkeys(["gs", "gcs"], Provider("GOOGLE_APPLICATION_CREDENTIALS", "gcs")),
     **dict.fromkeys(["abfs", "abfss", "az"], Provider("the AZURE_STORAGE_* variables", "azure")),

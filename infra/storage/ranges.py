@@ -52,7 +52,7 @@ def fetch(
     return known | new
 
 
-def coalesced(ranges: Sequence[Range]) -> Iterator[list[Range]]:
+def coalesced(ranges: Sequence[Range], size: int = REQUEST_BYTES) -> Iterator[list[Range]]:
     """Groups sorted ranges into requests.
 
     >>> list(coalesced([(0, 100), (100, 200), (205, 300), (400, 500)]))
@@ -62,7 +62,7 @@ def coalesced(ranges: Sequence[Range]) -> Iterator[list[Range]]:
     needed = 0
     for start, end in ranges:
         too_sparse = spans and end - spans[0][0] > (1 + MOST_GAP) * (needed + end - start)
-        if too_sparse or needed >= REQUEST_BYTES:
+        if too_sparse or needed >= size:
             yield spans
             spans, needed = [], 0
         spans.append((start, end))

@@ -88,7 +88,7 @@ class RemotePath:
         return cast(BinaryIO, _RangeReader(self, size))
 
     def read(self, start: int | None, end: int | None) -> bytes:
-        how = {"start": start, "end": end, **self._provider.at_once}
+        how = {"start": start, "end": end, **self._provider.serially}
         return self._get(partial(self.filesystem.cat_file, self.path, **how))
 
     def write(self, data: bytes | memoryview | Path, staging: str | None, durable: bool) -> None:
@@ -97,7 +97,7 @@ class RemotePath:
 
         def put(target: str) -> None:
             if isinstance(data, Path):
-                filesystem.put_file(str(data), target)
+                filesystem.put_file(str(data), target, **self._provider.serially)
             else:
                 filesystem.pipe_file(target, bytes(data))
 
