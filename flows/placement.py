@@ -20,6 +20,7 @@ from saiten.tasks.read.stage import is_light
 from saiten.tasks.settings.sections import Executing
 
 log = logging.getLogger("saiten")
+_SMALL_FRAME_BYTES = 16 << 20
 
 
 @contextmanager
@@ -30,10 +31,14 @@ def executor_for(run: Run, settings: Executing) -> Iterator[Executor]:
         signal.siginterrupt(signal.SIGINT, True)
     store = run.destination.store if run.destination else None
     under_out = store.scratch(run.run_id) if store else None
+    workers = [] if settings.scheduler else _local_workers(run, settings.workers)
+    if not (store or settings.scratch or settings.scheduler or workers) and _is_small_frame(run):
+        yield InProcessExecutor(threads=_threads_for(run))
+        return
     with ExitStack() as stack:
         scratch = stack.enter_context(_scratch(run.run_id, under_out, settings))
         cache = store.cache(run.run_id) if store and settings.cache else None
-        if settings.scheduler is None and not (workers := _local_workers(run, settings.workers)):
+        if not (settings.scheduler or workers):
             yield InProcessExecutor(scratch, cache, _threads_for(run))
             return
         # A run on threads must not wait for Dask to load.
@@ -61,6 +66,12 @@ def check_this_machine(plan: Plan) -> None:
     """Refuses a plan that needs an install or a GPU that is not here."""
     plan.require_extras()
     check_devices(plan, InProcessExecutor())
+
+
+def _is_small_frame(run: Run) -> bool:
+    """Its scratch files fit in memory, and a folder for them would take a fifth of the run."""
+    rows, wanted = run.dataset.rows, run.plan.request().wanted
+    return not run.dataset.listings and rows.estimated_bytes(wanted) <= _SMALL_FRAME_BYTES
 
 
 def _threads_for(run: Run) -> int:

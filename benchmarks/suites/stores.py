@@ -70,7 +70,11 @@ def small_files(store: SlowStore, folder: Path) -> Iterator[Figure]:
     for number in range(PIECES):
         rows = corpora.numbers(PIECE_ROWS // 10, number)
         ROOT.write(f"files/{number:03}.parquet", to_parquet(rows))
-    name, files, out = f"{PIECES} small files with --out", ROOT.locate("files/*.parquet"), next(_outs)
+    name, files, out = (
+        f"{PIECES} small files with --out",
+        ROOT.locate("files/*.parquet"),
+        next(_outs),
+    )
     yield _against_polars(name, store, files, with_out=True)
     for turn in ("first run", "rerun"):
         with store.measuring() as traffic:

@@ -130,8 +130,12 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [item if type(item) in (str, int) else _as_json(item) for item in value]
+        return [item if _is_plain(item) else _as_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) in (str, int) or (type(value) is float and math.isfinite(value))
 
 
 def group_of(row: Score | Comparison | GateResult) -> SliceKey:
