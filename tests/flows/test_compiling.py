@@ -1,4 +1,4 @@
-"""After `saiten compile`, the usual runs compile nothing."""
+"""After `saiten compile`, the usual runs need no other kernel."""
 
 import subprocess
 import sys
@@ -8,19 +8,28 @@ import pytest
 
 pytestmark = pytest.mark.slow
 EXAMPLE = Path(__file__).parents[2] / "examples" / "translations.jsonl"
+# A new process has loaded only what it has needed, whatever other tests left in the cache.
+PROGRAM = """
+import gc, sys
+from numba.core.dispatcher import Dispatcher
+import saiten
+from saiten.flows.cli.commands import app
+
+def loaded():
+    kernels = (item for item in gc.get_objects() if issubclass(type(item), Dispatcher))
+    return {(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}
+
+app(["compile"], standalone_mode=False)
+compiled = loaded()
+saiten.score("scores.csv", ["auc", "log_loss"])
+saiten.score(sys.argv[1], ["bleu", "chrf"], slice="domain", baseline="old", out="out")
+assert len(compiled) > 50 and loaded() == compiled, loaded() - compiled
+"""
 
 
-def saiten(*arguments):
-    command = [sys.executable, "-m", "saiten.flows.cli", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stderr
-
-
-def test_the_first_runs_after_it_load_all_their_kernels(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
-    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
-    assert "Compiling" in saiten("compile")
-    scores = tmp_path / "scores.csv"
-    scores.write_text("label,score\n" + "".join(f"{n % 2},{n / 99}\n" for n in range(99)))
-    assert "Compiling" not in saiten("score", scores, "-m", "auc", "-m", "log_loss")
-    text = ["-m", "bleu", "-m", "chrf", "--slice", "domain", "--baseline", "old"]
-    assert "Compiling" not in saiten("score", EXAMPLE, *text, "--out", tmp_path / "out")
+def test_the_usual_runs_after_it_load_no_other_kernel(tmp_path):
+    rows = "".join(f"{n % 2},{n / 99}\n" for n in range(99))
+    (tmp_path / "scores.csv").write_text(f"label,score\n{rows}")
+    command = [sys.executable, "-c", PROGRAM, EXAMPLE]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

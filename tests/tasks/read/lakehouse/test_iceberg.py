@@ -199,7 +199,7 @@ def test_each_file_of_deletion_vectors_is_read_once(empty, read, monkeypatch):
     add_delete_file(empty, [0], "vector")
     opened, real_open = Counter(), File.open
 
-    def counting(file):
+    def counting(file, *ahead):
         opened[file.url] += file.url.endswith(".puffin")
         return real_open(file)
 
