@@ -86,11 +86,7 @@ def _needs_processes(plan: Plan) -> bool:
     """A plugin may not be thread-safe. Optional libraries and slow rows hold the GIL."""
     parallel = [statistic for statistic in plan.statistics if not statistic.placement().serial]
     slow = any(statistic.partition_rows or extras(statistic) for statistic in parallel)
-    return slow or not all(map(_is_built_in, plan.authors()))
-
-
-def _is_built_in(author: object) -> bool:
-    return type(author).__module__.startswith("saiten.")
+    return slow or bool(plan.plugins())
 
 
 def _local_workers(run: Run, asked: int | None) -> list[str | None]:
@@ -100,7 +96,9 @@ def _local_workers(run: Run, asked: int | None) -> list[str | None]:
     heavy = _needs_processes(run.plan) and not is_light(run.dataset, run.plan.request())
     if not (asked or heavy or len(gpus) > 1):
         return []
-    if gpus and any(map(_is_built_in, on_gpu)):  # a plugin need not use torch
+    if gpus and any(
+        author not in run.plan.plugins() for author in on_gpu
+    ):  # a plugin need not use torch
         gpus = usable_gpus()
     cores = asked or (usable_cores() if heavy else 1 if gpus else 0)
     return [*[None] * cores, *gpus]

@@ -11,13 +11,13 @@ from saiten.infra.briefing import (
     Briefing,
     send_checksums,
     send_files,
-    send_modules,
     unseen,
 )
 from saiten.infra.cluster import Cluster, SchedulerStore
 from saiten.infra.dask import DaskExecutor
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.executor import Store
+from saiten.infra.own_modules import send_modules
 from saiten.infra.platforms import version
 from saiten.infra.storage import files
 from saiten.infra.storage.files import File, Folder
@@ -39,7 +39,7 @@ def vetted_executor(
     cluster: Cluster, run: Run, scratch: Folder, cache: Store | None, named: Sequence[Folder]
 ) -> Iterator[DaskExecutor]:
     """`named` are the scratch folders under `--out` and `--scratch`, which workers must see."""
-    mailbox = SchedulerStore(run.run_id, cluster.client)
+    mailbox = SchedulerStore(cluster.client.id, run.run_id, cluster.client)
     executor = DaskExecutor(cluster, scratch, cache, _BACKLOG)
     check_devices(run.plan, executor)
     _check_installs(cluster, run.plan)
@@ -55,7 +55,7 @@ def vetted_executor(
         executor.briefing = Briefing(
             mailbox,
             tuple(folder for folder in shared if folder.is_local),
-            send_modules({type(author).__module__ for author in run.plan.authors()}, mailbox),
+            send_modules(run.plan.plugins(), mailbox),
             _send_input([f for f in run.dataset.files if is_local(f.url)], cluster, mailbox),
         )
         yield executor
@@ -131,8 +131,8 @@ class _NoScratch:
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise InputError(
             "This run passes data between workers, and they share no folder with this machine. "
-            f"For input of over {SMALL_INPUT_BYTES >> 20} MiB, give --out or --scratch: an s3:// "
-            "URL, or a folder that they all have."
+            f"For input of over {SMALL_INPUT_BYTES >> 20} MiB once it is decoded, give --out or "
+            "--scratch: an s3:// URL, or a folder that they all have."
         )
 
     write = read = delete = _refuse

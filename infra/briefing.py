@@ -5,24 +5,19 @@ driver leaves those in a mailbox that every worker can reach.
 """
 
 import hashlib
-import importlib
-import inspect
 import io
 import pickle
 import secrets
 import socket
-import sys
-import sysconfig
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property, lru_cache
 from typing import BinaryIO
 
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.executor import Store
+from saiten.infra.own_modules import Module, importable
 from saiten.infra.storage import files
 from saiten.infra.storage.files import File, Folder, StandIn
 from saiten.infra.threads import map_waiting
@@ -30,7 +25,6 @@ from saiten.infra.threads import map_waiting
 MARKER = "started"
 """A file in each scratch folder, by which a worker shows that it can see the folder."""
 _THIS_PROCESS = secrets.token_hex(8)
-_STDLIB = sysconfig.get_path("stdlib")
 _STAND_INS = "briefing/stand-ins"
 
 
@@ -40,7 +34,7 @@ class Briefing:
 
     mailbox: Store
     folders: tuple[Folder, ...] = ()
-    modules: tuple["Module", ...] = ()
+    modules: tuple[Module, ...] = ()
     has_stand_ins: bool = False
     driver: str = _THIS_PROCESS
 
@@ -51,13 +45,12 @@ class Briefing:
             yield
             return
         stand_ins = _arrive(self)
-        files.stand_ins.update(stand_ins)
-        if any(_imported.get(module.name) != module for module in self.modules):
-            _make_importable(self.modules, self.mailbox)
-        yield
+        importable.replace(self.modules, self.mailbox)
+        with files.standing_in(stand_ins):
+            yield
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2)
 def _arrive(briefing: Briefing) -> Mapping[File, StandIn]:
     """A worker may have joined after the driver asked them all."""
     for folder in briefing.folders:
@@ -71,9 +64,6 @@ def unseen(folder: Folder, who: str) -> InputError:
         f"{who} cannot see {folder.url}. --out and --scratch must be URLs that all workers can "
         "reach, or folders that they all share."
     )
-
-
-# Input on the driver's disk
 
 
 def send_files(inputs: Sequence[File], mailbox: Store) -> None:
@@ -133,78 +123,3 @@ class _Copy:
 def _checksum(file: File) -> str:
     with file.open_itself() as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-
-
-# The driver's own Python files
-
-
-@dataclass(frozen=True)
-class Module:
-    name: str
-    path: str
-    """Below its folder on the import path."""
-    checksum: str
-
-    def is_in(self, folder: str) -> bool:
-        file = Path(folder, self.path)
-        return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == self.checksum
-
-
-_imported: dict[str, Module] = {}
-"""On a worker, what earlier runs have brought."""
-
-
-def send_modules(names: Iterable[str], mailbox: Store) -> tuple[Module, ...]:
-    """Leaves in the mailbox those of these modules that no package has installed.
-
-    They may import their neighbours, so every module that came from the same folder goes too.
-    """
-    if not (folders := {found[0] for found in map(_own_source, names) if found}):
-        return ()
-    modules = []
-    for name in sorted(sys.modules):
-        if (found := _own_source(name)) and found[0] in folders:
-            source = Path(*found).read_bytes()
-            modules.append(Module(name, found[1], hashlib.sha256(source).hexdigest()))
-            mailbox.write(f"briefing/modules/{name}", source)
-    return tuple(modules)
-
-
-def _own_source(name: str) -> tuple[str, str] | None:
-    """The folder on the import path that a user's module came from, and its file below that."""
-    if name.partition(".")[0] in ("saiten", "__main__"):  # cloudpickle carries what a script has
-        return None
-    # A lazy module would load if it were asked in the usual way.
-    origin = inspect.getattr_static(sys.modules.get(name), "__file__", None)
-    stem = name.replace(".", "/")
-    if not isinstance(origin, str) or "-packages/" in origin or origin.startswith(_STDLIB):
-        return None
-    for path in (f"{stem}.py", f"{stem}/__init__.py"):
-        if origin.endswith(f"/{path}") and Path(origin).is_file():
-            return origin.removesuffix(path), path
-    return None
-
-
-def _make_importable(modules: Sequence[Module], mailbox: Store) -> None:
-    """A worker outlives a run, so it also forgets the modules that it has imported before.
-
-    Where it has the same files already it uses those, as they may read data that lies beside them.
-    """
-    received = _received().name
-    for folder in [folder for folder in sys.path if folder.startswith(received)]:
-        sys.path.remove(folder)
-    if not all(any(map(module.is_in, sys.path)) for module in modules):
-        sys.path.insert(0, folder := tempfile.mkdtemp(dir=received))
-        for module in modules:
-            source = mailbox.read(f"briefing/modules/{module.name}")
-            Folder(folder).write(module.path, source)
-    for name in {*_imported, *(module.name for module in modules)}:
-        sys.modules.pop(name, None)
-    _imported.clear()
-    _imported.update({module.name: module for module in modules})
-    importlib.invalidate_caches()
-
-
-@cache
-def _received() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="saiten-modules-")

@@ -4,8 +4,9 @@ Dask waits for ever for a scheduler, and for minutes for a worker. Here every qu
 """
 
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +14,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 import dask
-from distributed import Client, LocalCluster, get_client
+from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin, get_client
 
 from saiten.infra.errors import InputError, RunError, SaitenError
 from saiten.infra.threads import map_on_threads
@@ -83,6 +84,8 @@ class Cluster:
 
     client: Client
     _avoided: set[str] = field(default_factory=set)
+    _latest: tuple[float, float] = (0, math.inf)
+    """The latest heartbeat of any worker, and when by our clock its age will be worth a warning."""
 
     def pool(self) -> WorkerPool:
         """Silence is measured from the latest heartbeat of any worker, so one always remains."""
@@ -90,11 +93,20 @@ class Cluster:
         heard = {at: listed[at]["last_seen"] for at in listed.keys() - self._avoided}
         latest = max(heard.values(), default=0)
         self._avoid([at for at, seen in heard.items() if latest - seen > _silence_seconds()])
+        self._warn_if_all_silent(latest, heard)
         workers = {at: worker for at, worker in listed.items() if at not in self._avoided}
         gpu = [address for address, worker in workers.items() if worker["resources"].get(GPU)]
         cpu = [address for address in workers if address not in gpu]
         threads = sum(worker["nthreads"] for worker in workers.values())
         return WorkerPool(cpu, gpu, threads, sorted(self._avoided.intersection(listed)))
+
+    def _warn_if_all_silent(self, latest: float, heard: Mapping[str, float]) -> None:
+        """The run waits for its last worker, as a slow task that holds the GIL is silent too."""
+        if latest != self._latest[0]:
+            self._latest = latest, time.monotonic() + _silence_seconds()
+        elif heard and time.monotonic() > self._latest[1]:
+            self._latest = latest, math.inf
+            log.warning("The worker at %s is silent, and no other is left to the run.", min(heard))
 
     def keys_on(self, workers: Sequence[str]) -> set[Any]:
         """The tasks that these workers have been given, or whose outcomes they hold."""
@@ -148,6 +160,8 @@ class Cluster:
 class SchedulerStore:
     """A `Store` in the scheduler's memory, for a few megabytes where no folder is shared."""
 
+    owner: str
+    """The id of the driver's client, with whose connection the data ends."""
     run_id: str
     client: Client | None = field(default=None, compare=False)
     """The driver's. A worker connects by itself."""
@@ -164,7 +178,8 @@ class SchedulerStore:
         self._call("set_metadata", name, value={})
 
     def __enter__(self) -> None:
-        pass
+        assert self.client
+        self.client.register_plugin(_Forgetting())
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Empties the store."""
@@ -173,12 +188,21 @@ class SchedulerStore:
                 self.delete("")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SchedulerStore, (self.run_id,)
+        return SchedulerStore, (self.owner, self.run_id)
 
     def _call(self, request: str, path: str, **arguments: Any) -> Any:
         """The metadata is a tree of dicts. A blob lies under the empty key of its name's dict."""
-        keys = ["saiten", self.run_id, *(path.split("/") if path else ())]
+        keys = ["saiten", self.owner, self.run_id, *(path.split("/") if path else ())]
         return _call(self.client or get_client(), request, keys=keys, **arguments)
+
+
+class _Forgetting(SchedulerPlugin):
+    """Drops a driver's `SchedulerStore` when it goes, even if it was killed."""
+
+    name, idempotent = "saiten-forgetting", True
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        scheduler.get_metadata(["saiten"], default={}).pop(client, None)
 
 
 class _Client(Client):

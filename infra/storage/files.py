@@ -5,14 +5,13 @@ that appears whole or not at all.
 import glob
 import io
 import os
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import md5
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol, cast
-from weakref import WeakValueDictionary
 
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import (
@@ -48,7 +47,7 @@ class File:
         Behind a URL, a small file is fetched whole. Of a large one, the ranges that are named
         `ahead` are fetched at once, and any other read is one request, so buffer small ones.
         """
-        stand_in = stand_ins.get(self)
+        stand_in = next((own[self] for own in list(_stand_ins.values()) if self in own), None)
         return stand_in.open() if stand_in else self.open_itself(ahead)
 
     @contextmanager
@@ -112,8 +111,17 @@ class StandIn(Protocol):
     def open(self) -> AbstractContextManager[BinaryIO]: ...
 
 
-stand_ins: MutableMapping[File, StandIn] = WeakValueDictionary()
-"""Each lasts while its run's `Briefing` does."""
+_stand_ins: dict[object, Mapping[File, StandIn]] = {}
+
+
+@contextmanager
+def standing_in(stand_ins: Mapping[File, StandIn]) -> Iterator[None]:
+    """Within the block, these files are opened through their stand-ins, on any thread."""
+    _stand_ins[block := object()] = stand_ins
+    try:
+        yield
+    finally:
+        del _stand_ins[block]
 
 
 def path_at(url: str) -> "LocalPath | RemotePath":

@@ -299,9 +299,10 @@ class Plan:
     def statistics(self) -> list[Statistic]:
         return list(dict.fromkeys(metric.statistic() for metric in self.metrics.values()))
 
-    def authors(self) -> list[object]:
-        """The metrics and statistics whose classes have the code that a run calls."""
-        return [*self.metrics.values(), *(statistic.author() for statistic in self.statistics)]
+    def plugins(self) -> list[object]:
+        """The metrics and statistics whose code is not Saiten's."""
+        authors = [*self.metrics.values(), *(statistic.author() for statistic in self.statistics)]
+        return [own for own in authors if not type(own).__module__.startswith("saiten.")]
 
     @property
     def partition_rows(self) -> int | None:

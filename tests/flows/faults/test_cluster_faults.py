@@ -12,7 +12,7 @@ from saiten.infra.cluster import SchedulerLost, existing_cluster
 from saiten.infra.workers import CLUSTER_TIMEOUT_VARIABLE, Workers
 from saiten.metrics import InputError, RunError
 from support.drills import EVERY_PART
-from support.processes import free_port
+from support.processes import free_port, wait_until
 from support.stack import saiten
 
 
@@ -51,6 +51,17 @@ def test_a_stopped_worker_is_left_out_of_new_runs_or_else_named(local, private, 
     private.add_workers(env={CLUSTER_TIMEOUT_VARIABLE: "60"})
     local.assert_right(local.run())
     assert caplog.text.count("does not answer, so the run goes on without it") == 1
+
+
+def test_the_last_worker_is_named_when_it_stops_and_awaited(local, private, impatient, caplog):
+    private.add_workers()
+    with local.held_run(6) as run:
+        impatient()
+        (worker := psutil.Process(local.cues.held()[6])).suspend()
+        local.cues.release()
+        wait_until(lambda: "is silent, and no other is left" in caplog.text, "the warning")
+        worker.resume()
+        local.assert_right(run.result(120))
 
 
 def test_a_run_goes_on_without_a_worker_that_stops_in_a_task(local, private, impatient, caplog):

@@ -2,8 +2,10 @@
 
 import importlib
 import shutil
+import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,8 +13,10 @@ from distributed import Client
 
 import saiten
 from saiten.flows import vetting
+from saiten.infra.cluster import SchedulerStore
 from saiten.tasks import repeats
 from support.drills import Drill
+from support.processes import wait_until
 from support.stack import Dask, as_seen_by
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("unshared disk")]
@@ -41,6 +45,20 @@ class Scaled(RowMean):
 
     def scores(self, batch):
         return factor() * batch.numbers("prediction")
+"""
+SCRIPT = """
+import sys
+import helpers, passwords, saiten
+from saiten.metrics import NUMBER, RowMean
+
+class Scaled(RowMean):
+    def inputs(self):
+        return {"prediction": NUMBER}
+
+    def scores(self, batch):
+        return helpers.factor() * batch.numbers("prediction")
+
+print(saiten.score({"prediction": [3]}, Scaled(), scheduler=sys.argv[1]).scores["value"].item())
 """
 
 
@@ -89,7 +107,28 @@ def test_small_local_input_needs_no_scratch_folder(dask, folder, form):
     assert result.scores["value"].to_list() == [2.5, 0.75, 0.5]
     assert result.rows.filter(metric="mae")["value"].to_list() == [1, 1, 2, 6]
     with Client(dask.address, set_as_default=False) as client:
-        assert not any(client.get_metadata("saiten").values())
+        assert not any(any(runs.values()) for runs in client.get_metadata("saiten").values())
+
+
+def test_the_scheduler_forgets_the_data_of_a_driver_that_left_without_a_word(dask):
+    with Client(dask.address, set_as_default=False) as other:
+        with Client(dask.address, set_as_default=False) as driver:
+            (store := SchedulerStore(driver.id, "run", driver)).__enter__()
+            store.write("rows", b"private")
+            assert driver.id in other.get_metadata("saiten")
+        wait_until(lambda: driver.id not in other.get_metadata("saiten"), "the data to go")
+
+
+def test_files_that_were_sent_for_one_run_are_not_asked_for_by_a_later_one(new_dask, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for number in range(12):
+        ROWS.drop("id").write_parquet(data / f"{number}.parquet")
+    dask = new_dask()
+    dask.add_workers()
+    blind = dask.add_workers(hidden=[data])
+    assert saiten.score(data, "mae", scheduler=dask.address)["mae"].value == 2.5
+    blind.stop()
+    assert saiten.score(data, "mae", scheduler=dask.address)["mae"].value == 2.5
 
 
 def test_large_local_input_is_refused_with_the_limit(dask, folder, large):
@@ -130,6 +169,29 @@ def test_a_metric_in_a_local_file_reaches_the_workers_as_it_is_now(dask, folder,
         result = saiten.score(ROWS, "own_metrics.Scaled", scheduler=dask.address, partition_rows=1)
         assert result.scores["value"].item() == 3 * factor
         del sys.modules["own_metrics"], sys.modules["own_factors"]
+
+
+def test_a_script_s_metric_brings_what_it_uses_and_nothing_else(dask, folder):
+    def modules_on_workers():
+        def names():
+            folders = [Path(path) for path in sys.path if "saiten-modules-" in path]
+            return [file.name for folder in folders for file in folder.glob("*.py")]
+
+        with Client(dask.address, set_as_default=False) as client:
+            return {name for own in client.run(names).values() for name in own}
+
+    (folder / "run.py").write_text(SCRIPT)
+    (folder / "passwords.py").write_text("")
+    for factor in (2, 10):
+        (folder / "helpers.py").write_text(
+            f"def factor():\n import late\n return {factor} * late.ONE"
+        )
+        (folder / "late.py").write_text("ONE = 1")
+        printed = subprocess.check_output([sys.executable, "-B", folder / "run.py", dask.address])
+        assert float(printed) == 3 * factor
+    assert modules_on_workers() & {"late.py", "passwords.py"} == {"late.py"}
+    saiten.score(pl.concat([ROWS.drop("id")] * 50), "mae", scheduler=dask.address, partition_rows=1)
+    assert not modules_on_workers()
 
 
 def test_an_output_that_workers_cannot_see_is_refused(dask, folder):
