@@ -96,9 +96,8 @@ def _local_workers(run: Run, asked: int | None) -> list[str | None]:
     heavy = _needs_processes(run.plan) and not is_light(run.dataset, run.plan.request())
     if not (asked or heavy or len(gpus) > 1):
         return []
-    if gpus and any(
-        author not in run.plan.plugins() for author in on_gpu
-    ):  # a plugin need not use torch
+    uses_torch = any(author not in run.plan.plugins() for author in on_gpu)  # a plugin need not
+    if gpus and uses_torch:
         gpus = usable_gpus()
     cores = asked or (usable_cores() if heavy else 1 if gpus else 0)
     return [*[None] * cores, *gpus]
