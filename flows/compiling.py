@@ -16,6 +16,7 @@ import polars as pl
 
 from saiten.flows.api.scoring import score
 from saiten.metrics.text import mecab
+from saiten.tasks.aggregate.sorting import TASK_ENTRIES
 
 _ROWS = 600
 _VARIANTS: list[dict[str, Any]] = [
@@ -51,6 +52,14 @@ def compile_kernels() -> None:
                 table.write_ndjson(file := file.with_suffix(".jsonl"))
             out = Path(folder, str(number))
             score(file, sample.metrics.split(), out=out, **sample.settings, **variant)
+    _sort_in_several_tasks()
+
+
+def _sort_in_several_tasks() -> None:
+    """Only many rows are shuffled into ranges. Scores that tie have a kernel of their own."""
+    rows = np.arange(2 * TASK_ENTRIES)
+    for ci in (True, False):
+        score({"label": rows % 2, "score": rows % 9 / 9}, "auc", ci=ci)
 
 
 def _samples() -> Iterator[_Sample]:

@@ -11,6 +11,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "translations.jsonl"
 # A new process has loaded only what it has needed, whatever other tests left in the cache.
 PROGRAM = """
 import gc, sys
+import numpy as np
 from numba.core.dispatcher import Dispatcher
 import saiten
 from saiten.flows.cli.commands import app
@@ -22,6 +23,8 @@ def loaded():
 app(["compile"], standalone_mode=False)
 compiled = loaded()
 saiten.score("scores.csv", ["auc", "log_loss"])
+label, score = np.random.default_rng(0).random((2, 3_000_000))
+saiten.score({"label": label > 0.5, "score": score}, "auc")
 saiten.score(sys.argv[1], ["bleu", "chrf"], slice="domain", baseline="old", out="out")
 assert len(compiled) > 50 and loaded() == compiled, loaded() - compiled
 """
