@@ -42,6 +42,7 @@ BUILT_IN = {
     "preference": "judge.preference",
     "mean": "means.mean",
     "bertscore": "models.bertscore",
+    "cross_encoder": "models.cross_encoder",
     "embedding_similarity": "models.similarity",
     "best_f1": "ranks.best_f1",
     "best_qwk": "ranks.best_qwk",

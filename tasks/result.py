@@ -33,6 +33,7 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
         **_ABOUT,
         **{"baseline": str, "delta": float, **_INTERVAL},
         **{"p_value": float, "p_adjusted": float, "unpaired": str},
+        **dict.fromkeys(["wins", "ties", "losses"], int),
     },
     "gates": {
         **{"gate": str, **_ABOUT, "passed": bool, "reason": str},
@@ -42,6 +43,18 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
     "findings": {
         **{**_ABOUT, "rank": int, "rows": int},
         **dict.fromkeys(["value", "rest", "delta", "p_adjusted"], float),
+    },
+    "gaps": {
+        **{"system": str, "metric": str, "by": str, "gap": float, "ratio": float},
+        **{"lowest": str, "highest": str, "ci_low": float, "ci_high": float},
+    },
+    "agreement": {
+        **{"metric": str, "level": str, "count": int},
+        **{
+            f"{name}{end}": float
+            for name in ("kendall", "pearson", "pairwise_accuracy")
+            for end in ("", "_low", "_high")
+        },
     },
 }
 _UNTESTED = re.compile("too few rows to test|no score to compare")
@@ -89,6 +102,10 @@ class Comparison:
     """Holm's correction, over all the comparisons of the run."""
     unpaired: str | None = None
     """Why there is no difference, if the two sides have scored different rows."""
+    wins: int | None = None
+    """With per-row scores, the paired rows on which the system is better than the baseline."""
+    ties: int | None = None
+    losses: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "unpaired", self.unpaired and redacted(self.unpaired))
@@ -164,6 +181,45 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Gap:
+    """How far apart the slices of one `--slice` are. The interval is that of `gap`."""
+
+    system: str | None
+    metric: str
+    by: str
+    """The columns of the `--slice`, joined by commas."""
+    gap: float | None
+    """The highest slice's value less the lowest's."""
+    ratio: float | None
+    """The lowest over the highest."""
+    lowest: Mapping[str, str | None]
+    highest: Mapping[str, str | None]
+    ci_low: float | None = None
+    ci_high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement:
+    """How well a metric follows people's scores. `_low` and `_high` are the ends of intervals."""
+
+    metric: str
+    level: str
+    """`row` pools the rows of all systems, and `system` sets corpus scores against means."""
+    count: int
+    """How many rows, or systems, were compared."""
+    kendall: float | None = None
+    kendall_low: float | None = None
+    kendall_high: float | None = None
+    pearson: float | None = None
+    pearson_low: float | None = None
+    pearson_high: float | None = None
+    pairwise_accuracy: float | None = None
+    """The share of the pairs of systems that the metric orders as people do."""
+    pairwise_accuracy_low: float | None = None
+    pairwise_accuracy_high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """The tables are Polars frames, in which `slice` and `details` are JSON text."""
 
@@ -175,6 +231,8 @@ class Result:
     ranking_list: Sequence[SystemRank] = field(default=(), repr=False)
     """By slice and metric, best first."""
     finding_list: Sequence[Finding] = field(default=(), repr=False)
+    gap_list: Sequence[Gap] = field(default=(), repr=False)
+    agreement_list: Sequence[Agreement] = field(default=(), repr=False)
     work: Mapping[str, int] = field(default_factory=dict)
     """`partitions`, and how many statistics of a partition were `computed` and `reused`."""
     refusal: str | None = None
@@ -221,6 +279,14 @@ class Result:
         return _frame(self.finding_list, _SCHEMAS["findings"])
 
     @property
+    def gaps(self) -> pl.DataFrame:
+        return _frame(self.gap_list, _SCHEMAS["gaps"])
+
+    @property
+    def agreement(self) -> pl.DataFrame:
+        return _frame(self.agreement_list, _SCHEMAS["agreement"])
+
+    @property
     def rows(self) -> pl.DataFrame:
         """Each row's scores."""
         if self.read_rows is None:
@@ -242,6 +308,8 @@ class Result:
             "gates": [dict(vars(verdict)) for verdict in self.verdict_list],
             "ranking": [dict(vars(rank)) for rank in self.ranking_list],
             "findings": [dict(vars(finding)) for finding in self.finding_list],
+            "gaps": [dict(vars(gap)) for gap in self.gap_list],
+            "agreement": [dict(vars(agreement)) for agreement in self.agreement_list],
             "work": dict(self.work),
             **({"refusal": str(self.refusal)} if self.refusal else {}),
         }
@@ -257,6 +325,8 @@ class Result:
             verdict_list=[GateResult(**verdict) for verdict in gates],
             ranking_list=[SystemRank(**rank) for rank in data.get("ranking", ())],
             finding_list=[Finding(**finding) for finding in data.get("findings", ())],
+            gap_list=[Gap(**gap) for gap in data.get("gaps", ())],
+            agreement_list=[Agreement(**agreement) for agreement in data.get("agreement", ())],
             work=data["work"],
             refusal=data.get("refusal"),
         )
@@ -276,6 +346,6 @@ def new_run_id() -> str:
 
 def _frame(records: Sequence[Any], schema: Mapping[str, Any]) -> pl.DataFrame:
     columns = {name: [getattr(record, name) for record in records] for name in schema}
-    for name in {"slice", "details"} & set(schema):
+    for name in {"slice", "details", "lowest", "highest"} & set(schema):
         columns[name] = [json.dumps(value, ensure_ascii=False) for value in columns[name]]
     return pl.DataFrame(columns, schema=schema)

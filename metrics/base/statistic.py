@@ -181,6 +181,8 @@ class Rows:
     conventions: Mapping[str, str] = field(default_factory=dict)
     """What only measuring shows, such as the number of references, for the signature. Where
     partitions disagree, the signature says `var`."""
+    reused: int = 0
+    """How many of the rows were found in the row cache, and so met no model or judge."""
 
 
 class Statistic(Step):
@@ -190,6 +192,8 @@ class Statistic(Step):
     """A slow statistic asks for partitions no larger than this, unless the user sets a size."""
     resampling: ClassVar[str] = "bucket bootstrap"
     """What results call the method of their intervals."""
+    caches_rows: ClassVar[bool] = False
+    """Whether it keeps each row's result in the row cache. A run's `work` counts such rows."""
     reads_samples: ClassVar[bool] = False
     """Whether `--group` should give it each input as the list of a group's values."""
 

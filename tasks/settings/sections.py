@@ -146,7 +146,8 @@ class Columns(Section):
         None
     )
     source: Annotated[
-        str | None, Flag("The input that the model was given. Default: source.", "COL")
+        Annotated[str, BeforeValidator(_path_as_text)] | None,
+        Flag("What the model was given: a column, or a file of lines. Default: source.", "COL"),
     ] = None
     id: Annotated[Names, Flag("Repeatable. Default: id, else the row's position.", "COL")] = ()
     system: Annotated[
@@ -187,6 +188,9 @@ class Reading(Columns, MissingPredictions):
         Locations,
         Flag("References in another file: a table, qrels, COCO annotations or lines.", "FILE"),
     ] = ()
+    sql: Annotated[
+        str | None, Flag("The query, where the input is PostgreSQL, SQLite or DuckDB.", "QUERY")
+    ] = None
     unlabelled: Annotated[
         Literal["error", "skip", "keep"],
         Flag("What a prediction with no row in --truth does. Default: error.", "error|skip|keep"),
@@ -316,6 +320,9 @@ class Deciding(Section):
         CommaSeparated | None,
         Flag("Search these columns and their pairs for where the score is worst or fell.", "A,B,C"),
     ] = None
+    agreement: Annotated[
+        str | None, Flag("People's scores, which each metric is correlated with.", "COL")
+    ] = None
 
     @model_validator(mode="after")
     def _compares(self) -> Self:
@@ -358,7 +365,7 @@ class ColumnUses(Deciding, Shaping, Columns):
     def named_columns(self) -> list[str]:
         """Every text in the settings that may name a column, so that readers can follow paths."""
         texts = [self.prediction, self.score, self.source, self.system, self.weight]
-        texts += [self.group, self.item, self.cluster_by, *self.reference, *self.id]
+        texts += [self.group, self.item, self.cluster_by, self.agreement, *self.reference, *self.id]
         texts += [*(self.system_per_column or ()), *(self.find_slices or ())]
         texts += [name.partition(":")[0] for names in self.slice for name in names]
         texts += self.metric_options
