@@ -17,6 +17,7 @@ import dask
 from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin, get_client
 
 from saiten.infra.errors import InputError, RunError, SaitenError
+from saiten.infra.storage.filesystems import FileInfo
 from saiten.infra.threads import map_on_threads
 from saiten.infra.workers import (
     CLUSTER_TIMEOUT_VARIABLE,
@@ -173,6 +174,12 @@ class SchedulerStore:
         if (data := self._call("get_metadata", f"{name}/", default=None)) is None:
             raise FileNotFoundError(name)
         return bytes(data[start:end])
+
+    def listing(self, folder: str) -> dict[str, FileInfo]:
+        """The blobs directly in a folder. Their content is fetched too, so it must be small."""
+        entries = self._call("get_metadata", folder, default={})
+        sizes = {name: len(entry[""]) for name, entry in entries.items() if "" in entry}
+        return {f"{folder}/{name}": FileInfo(size, str(size), 0) for name, size in sizes.items()}
 
     def delete(self, name: str) -> None:
         self._call("set_metadata", name, value={})

@@ -22,6 +22,7 @@ from saiten.infra.errors import RunError
 from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store, report_progress
 from saiten.infra.platforms import version
 from saiten.infra.quoting import private
+from saiten.infra.storage.files import Folder
 from saiten.infra.threads import InProcessExecutor
 from saiten.infra.workers import GPU, cluster_timeout, run_task
 
@@ -38,7 +39,7 @@ class DaskExecutor(Executor):
 
     cluster: Cluster
     scratch: Store
-    cache: Store | None = None
+    kept: Folder | None = None
     backlog: int = 0
     """How many tasks may wait beyond two for each worker. An adaptive cluster grows to fit them."""
     driver: Executor | None = None
@@ -109,6 +110,9 @@ class DaskExecutor(Executor):
 
 def _batch_size(job: Job[Any, Any], pool: WorkerPool) -> int:
     """A future costs the driver and the scheduler some milliseconds, however little it does."""
+    if job.placement.overlap and pool.gpu:
+        # Only the items of one batch overlap. Several GPUs need enough batches to finish together.
+        return FAN_IN if len(job.items) > 4 * FAN_IN * (len(pool.gpu) - 1) else 1
     batches = max(_LEAST_BATCHES, _BATCHES_PER_THREAD * pool.threads)
     sizes = _BATCH_SIZES if job.placement == ANYWHERE else ()
     return next((size for size in sizes if size * batches <= len(job.items)), 1)

@@ -2,16 +2,21 @@
 to report their progress.
 """
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    from saiten.infra.row_cache import RowCache
+    from saiten.infra.storage.files import Folder
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -62,9 +67,13 @@ class Placement:
     gpu: Literal["no", "preferred", "required"] = "no"
     serial: bool = False
     """One task at a time in the whole run, so that a limit kept by a task holds for the run."""
+    overlap: bool = False
+    """Its tasks are thread-safe, and take turns at a model. A process runs `OVERLAPPING` of them
+    at once, so that the next partitions are read and tokenised while one has the model."""
 
 
 ANYWHERE = Placement()
+OVERLAPPING = 3
 FAN_IN = 8
 """How many outcomes one merge takes."""
 
@@ -89,8 +98,26 @@ class Executor(ABC):
 
     scratch: Store
     """Holds what tasks pass to each other, until the run ends."""
-    cache: Store | None
+    kept: "Folder | None"
     """Outlives the run, if the run has somewhere to keep things."""
+    keeps_nothing: bool = False
+    """Whether `kept` is only read, as in a dry run."""
+
+    @property
+    def cache(self) -> "RowCache":
+        """The row cache, for the tasks of the next job."""
+        from saiten.infra.row_cache import ListedStore, RowCache  # it builds on this module
+
+        scratch = self.scratch if isinstance(self.scratch, ListedStore) else None
+        return RowCache(self._token, scratch, self.kept, self.keeps_nothing)
+
+    @cache.setter
+    def cache(self, _: object) -> None:
+        return None
+
+    @cached_property
+    def _token(self) -> str:
+        return secrets.token_hex(8)
 
     @abstractmethod
     def has_gpu(self) -> bool: ...

@@ -9,10 +9,13 @@ from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store, report_progress
+from saiten.infra.executor import ANYWHERE, FAN_IN, OVERLAPPING, Executor, Job, Store, report_progress
 from saiten.infra.gpus import visible_gpus
+
+if TYPE_CHECKING:
+    from saiten.infra.storage.files import Folder
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -113,9 +116,9 @@ class InProcessExecutor(Executor):
     """Runs one job after another, and merges in the same tree as a cluster."""
 
     scratch: Store = field(default_factory=MemoryStore)
-    cache: Store | None = None
+    kept: "Folder | None" = None
     threads: int = 1
-    """How many tasks run at once. Those that are serial or use a GPU always run one by one."""
+    """How many tasks run at once. A job with a placement of its own follows that instead."""
 
     def has_gpu(self) -> bool:
         return bool(visible_gpus())
@@ -125,7 +128,8 @@ class InProcessExecutor(Executor):
 
     def _reduce(self, job: Job[Any, Any]) -> Any:
         count = len(job.items)
-        threads = min(self.threads, count) if job.placement == ANYWHERE else 1
+        threads = self.threads if job.placement == ANYWHERE else 1
+        threads = min(OVERLAPPING if job.placement.overlap else threads, count)
 
         def counted(outcomes: Iterator[Any]) -> Iterator[Any]:
             for done in range(count):

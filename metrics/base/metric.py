@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from saiten.infra.buffers import Array
 from saiten.infra.executor import ANYWHERE, Placement
+from saiten.metrics.base.caching import cached
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
 from saiten.metrics.base.sums import PRODUCTS, scatter
@@ -139,6 +140,9 @@ class Metric(Options):
 class RowMean(Metric):
     """The mean of a score that each row has by itself: the shortest way to write a metric."""
 
+    caches_rows: ClassVar[bool] = False
+    """Set it for a costly score. `scores` then gets only the rows that the row cache lacks."""
+
     @abstractmethod
     def inputs(self) -> Mapping[str, Kind]:
         """As `Statistic.inputs`."""
@@ -156,7 +160,7 @@ class RowMean(Metric):
         """One number for each row."""
 
     def statistic(self) -> Statistic:
-        return RowScores(metric=self)
+        return (CachedRowScores if self.caches_rows else RowScores)(metric=self)
 
     def value(self, totals: Totals) -> Array:
         return totals.mean("score")
@@ -179,3 +183,12 @@ class RowScores(Statistic):
 
     def author(self) -> Options:
         return self.metric
+
+
+class CachedRowScores(RowScores):
+    caches_rows = True
+    partition_rows = 2048
+
+    def measure(self, batch: Batch) -> Rows:
+        scores = super().measure
+        return cached(self, batch, lambda missing: scores(missing).columns)

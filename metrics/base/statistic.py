@@ -11,11 +11,12 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.infra.executor import ANYWHERE, Executor, Placement, Store
+from saiten.infra.executor import ANYWHERE, Executor, Placement
 from saiten.infra.platforms import Extra
+from saiten.infra.row_cache import RowCache
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.sums import Sums
@@ -38,8 +39,8 @@ class Batch:
     """The partition's index in the run, for naming what a task stores."""
     per_row: bool = False
     """Whether `Rows.details` will be kept."""
-    cache: Store | None = None
-    """Outlives the run, for results that are costly to compute."""
+    cache: RowCache | None = None
+    """For results that are costly to compute. `caching.cached` is the way to use it."""
     corpus_passes: Mapping["CorpusPass[Any]", Any] = field(default_factory=dict)
     positions: Array | None = None
     """Each row's index in the partition, or None if no row was left out."""
@@ -218,3 +219,15 @@ class Statistic(Step):
     @abstractmethod
     def measure(self, batch: Batch) -> Rows:
         """A row's entries must not depend on which other rows share its batch."""
+
+
+class RequestingStatistic(Statistic):
+    """Sends requests that cost money, so a run can count them before it sends any."""
+
+    max_requests: int | None = Field(None, exclude=True)
+
+    caches_rows = True
+
+    @abstractmethod
+    def unsent(self, batch: Batch) -> Array:
+        """A uint64 hash of each request that `measure` would send, as the row cache lacks it."""

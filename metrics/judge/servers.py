@@ -35,7 +35,7 @@ class ServerLookup(CorpusPass[CacheScope]):
             url = address(self.base_url)
         else:  # it is in the workers' environment
             [url] = corpus.executor.run(Job("Finding the judge", address, [None], itemgetter(0)))
-        cache = corpus.executor.cache
+        cache = corpus.executor.kept
         return CacheScope(self.server or url, cache is not None and self._gave_earlier(url, cache))
 
     def fingerprint(self, outcome: CacheScope) -> str:

@@ -54,7 +54,7 @@ class JudgedRatings(Ratings):
     def ask(self, batch: Batch, prompts: Sequence[str]) -> Outcomes:
         """The outcome of each prompt. Equal prompts are sent once."""
         requests = {prompt: self._request(prompt) for prompt in prompts}
-        cache = VerdictCache(batch.cache, batch.corpus_pass(self._lookup()))
+        cache = VerdictCache(batch.cache and batch.cache.kept, batch.corpus_pass(self._lookup()))
         answers = get_verdicts(list(requests.values()), self.rubric.scale, self.connection, cache)
         outcomes = dict(zip(requests, answers, strict=True))
         return [outcomes[prompt] for prompt in prompts]

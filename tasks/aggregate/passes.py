@@ -1,13 +1,20 @@
-"""Runs the corpus passes: what statistics must know of all rows before they measure any."""
+"""What must be known of all rows before any is measured: the outcomes of the corpus passes, and
+how many requests a judge would send.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
+from saiten.infra.buffers import Array
+from saiten.infra.errors import InputError
 from saiten.infra.executor import Executor, Job
 from saiten.infra.hashing import digest
-from saiten.metrics.base.statistic import Batch, CorpusPass
+from saiten.infra.row_cache import RowCache
+from saiten.metrics.base.statistic import Batch, CorpusPass, RequestingStatistic
 from saiten.tasks.plan.plan import Binding, Layout, Plan
 from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
@@ -26,10 +33,51 @@ Passes: TypeAlias = Mapping[Binding, PassResult]
 
 
 def run_corpus_passes(plan: Plan, table: IndexedTable, executor: Executor) -> Passes:
-    results = {}
+    """Also refuses a run that would send more requests than its `max_requests=` allow."""
+    passes = _run_passes(plan, table, executor, plan.measured)
     if plan.long and table.long:
-        results = dict(run_corpus_passes(plan.long, table.long, executor))
-    for binding in dict.fromkeys(needed for b in plan.measured for needed in b.corpus_passes):
+        passes |= run_corpus_passes(plan.long, table.long, executor)
+    for label, binding in plan.bindings.items():
+        if isinstance(binding.step, RequestingStatistic) and binding.step.max_requests is not None:
+            count = _count_requests(binding, plan.layout, table, passes, executor)
+            if count > binding.step.max_requests:
+                raise InputError(
+                    f"{label} would send {count:,} request{'s' * (count > 1)}, and max_requests "
+                    f"allows {binding.step.max_requests:,}. None was sent. Raise the limit, or "
+                    "score fewer rows with sample= or --where."
+                )
+    return passes
+
+
+def planned_requests(plan: Plan, table: IndexedTable, executor: Executor) -> dict[str, int]:
+    """How many requests each metric would send, by label. The executor then keeps nothing."""
+    executor.keeps_nothing = True
+    senders = {
+        label: binding
+        for label, binding in plan.bindings.items()
+        if isinstance(binding.step, RequestingStatistic)
+    }
+    passes = _run_passes(plan, table, executor, list(senders.values()))
+    counts = {
+        label: _count_requests(binding, plan.layout, table, passes, executor)
+        for label, binding in senders.items()
+    }
+    if plan.long and table.long:
+        counts |= planned_requests(plan.long, table.long, executor)
+    return counts
+
+
+def keep_cached_rows(plan: Plan, executor: Executor) -> None:
+    """Once all rows are measured, merges those that were new into the row cache's packs."""
+    if any(statistic.caches_rows for statistic in plan.statistics):
+        executor.cache.seal()
+
+
+def _run_passes(
+    plan: Plan, table: IndexedTable, executor: Executor, statistics: Sequence[Binding]
+) -> dict[Binding, PassResult]:
+    results = {}
+    for binding in dict.fromkeys(needed for b in statistics for needed in b.corpus_passes):
         step = binding.step
         assert isinstance(step, CorpusPass)
         outcome = step.run(_Corpus(binding, plan.layout, table.parts, executor))
@@ -37,6 +85,32 @@ def run_corpus_passes(plan: Plan, table: IndexedTable, executor: Executor) -> Pa
         fingerprint = digest(step.identity(), binding.columns, binding.rewrites, basis)
         results[binding] = PassResult(outcome, fingerprint)
     return results
+
+
+def _count_requests(
+    binding: Binding, layout: Layout, table: IndexedTable, passes: Passes, executor: Executor
+) -> int:
+    """The distinct requests that are not cached. Each takes 8 bytes while they are counted."""
+    task = partial(_unsent, binding, layout, outcomes_for(binding, passes), executor.cache)
+    [hashes] = executor.run(Job("Counting requests", task, table.parts, _distinct))
+    return len(hashes)
+
+
+def _unsent(
+    binding: Binding,
+    layout: Layout,
+    outcomes: Mapping[Any, Any],
+    cache: RowCache,
+    part: IndexedPartition,
+) -> Array:
+    assert isinstance(binding.step, RequestingStatistic)
+    columns = [column for column, _ in binding.kinds()]
+    batch = LoadedPartition(part, layout, columns, cache=cache).select(binding, outcomes)
+    return np.unique(binding.step.unsent(batch)) if len(batch) else np.empty(0, np.uint64)
+
+
+def _distinct(hashes: list[Array]) -> Array:
+    return np.unique(np.concatenate(hashes))
 
 
 def outcomes_for(binding: Binding, passes: Passes) -> dict[Any, Any]:
