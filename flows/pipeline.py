@@ -51,7 +51,7 @@ def untracked(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Result:
     table = track(read)(run.dataset, run.plan.request(), executor)
     table = track(derive)(run.plan, table, executor)
-    plan = track(bind)(run.plan, table)
+    plan = track(bind)(run.plan, table, run.dataset)
     table = track(shape)(plan, table, run.baseline, run.checkpoints, executor)
     if table.may_hold_copies:
         table = track(drop_copies)(run, plan, table, executor)

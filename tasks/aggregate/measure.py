@@ -43,8 +43,9 @@ from saiten.tasks.shape.rules.applying import (
 from saiten.tasks.shape.rules.rule import Rule
 from saiten.tasks.shape.rules.table import WHILE_MEASURING
 
-_Measured: TypeAlias = tuple[PartialSums, dict[str, pa.Table]]
-"""What a statistic gave for a partition, and the per-row scores of its metrics."""
+_Measured: TypeAlias = tuple[PartialSums, dict[str, pa.Table], Counter[str]]
+"""What a statistic gave for a partition, the per-row scores of its metrics, and its work."""
+_WORK = ("partitions", "computed", "reused", "rows_computed", "rows_reused")
 log = logging.getLogger("saiten")
 
 
@@ -112,14 +113,14 @@ def _measure_table(
         metrics = {label: plan.metrics[label] for label, b in plan.bindings.items() if b == binding}
         outcomes = outcomes_for(binding, passes)
         sums |= finish_sums(binding, metrics, merged[binding], outcomes, shards, executor)
-    total, reused = len(table.parts) * len(merged), sum(output.reused for output in outputs)
+    work = sum((output.work for output in outputs), Counter(partitions=len(table.parts)))
     return Measurements(
         sums={label: sums[label] for label in plan.bindings},
         fingerprints=merged[plan.fingerprints] if plan.fingerprints else None,
         systems=list(table.rows),
         warnings=warnings,
         row_scores=[name for output in outputs for name in output.row_scores],
-        work={"partitions": len(table.parts), "computed": total - reused, "reused": reused},
+        work={name: work[name] for name in _WORK},
     )
 
 
@@ -151,8 +152,8 @@ class TaskOutput:
     sums: Sequence[PartialSums]
     """One for each statistic of the task."""
     facts: Counted
-    reused: int
-    """How many of the partitions' sums came from checkpoints."""
+    work: Counter[str]
+    """As `Measurements.work`."""
     row_scores: Sequence[str]
     """The Parquet files in scratch storage that hold each partition's per-row scores."""
 
@@ -161,7 +162,7 @@ class TaskOutput:
         return TaskOutput(
             [PartialSums.merge(sums) for sums in zip(*(part.sums for part in parts), strict=True)],
             merge_facts([part.facts for part in parts]),
-            sum(part.reused for part in parts),
+            sum((part.work for part in parts), Counter()),
             [name for part in parts for name in part.row_scores],
         )
 
@@ -192,12 +193,13 @@ class MeasureTask:
                 return load().groupings
             return keyed_by_value(load().groupings, load(), per, per in self.value_shards)
 
-        sums = []
+        sums, work = [], Counter[str]()
         scores: dict[str, pa.Table] = {}
         for binding, key in keys.items():
-            summed, per_row = restored[binding] or self._measure(
+            summed, per_row, done = restored[binding] or self._measure(
                 binding, load(), groupings(binding.per), key
             )
+            work += done
             name = f"records/{key}-{part.index}"
             sums.append(set_aside(binding, summed, self.value_shards, self.scratch, name))
             scores |= per_row
@@ -206,7 +208,7 @@ class MeasureTask:
             files = [f"row-scores/{digest(list(keys.values()), list(scores), part.index)}.parquet"]
             self.scratch.write(files[0], row_scores.as_parquet(load(), scores, self.plan))
         facts = count_facts(self.rules, part, self.plan.layout, load, self.checkpoints)
-        return TaskOutput(sums, facts, len(keys) - len(missing), files)
+        return TaskOutput(sums, facts, work, files)
 
     def _load(self, part: IndexedPartition, bindings: Sequence[Binding]) -> LoadedPartition:
         per_row = self.plan.settings.per_row
@@ -223,7 +225,11 @@ class MeasureTask:
             if (rows := self.checkpoints.load(rows_key)) is None:
                 return None
             scores[label] = table_from_bytes(rows[0])
-        return PartialSums.from_blobs(blobs), scores
+        summed, work = PartialSums.from_blobs(blobs), Counter(reused=1)
+        if binding.statistic.caches_rows:
+            corpora = (sums for group, sums in summed.by_slice().items() if not group.slice)
+            work["rows_reused"] = sum(sums.rows for sums in corpora)
+        return summed, scores, work
 
     def _measure(
         self, binding: Binding, partition: LoadedPartition, groupings: Sequence[Grouping], key: str
@@ -233,11 +239,12 @@ class MeasureTask:
         summed = sum_partition(
             binding, rows, partition, groupings, binding.per in self.value_shards
         )
+        work = Counter(computed=1)
+        if binding.statistic.caches_rows:
+            work.update(rows_computed=len(batch) - int(rows.reused), rows_reused=int(rows.reused))
         if isinstance(binding.step, OrderStatistic):
-            return (
-                summed,
-                {},
-            )  # its entries are as large as its input, so a checkpoint saves nothing
+            # Its entries are as large as its input, so a checkpoint saves nothing.
+            return summed, {}, work
         row_keys = self._row_keys(binding, key)
         scores = {
             label: row_scores.score_rows(self.plan.metrics[label], batch, rows)
@@ -247,7 +254,7 @@ class MeasureTask:
             for label, table in scores.items():
                 self.checkpoints.save(row_keys[label], [table_to_bytes(table)])
             self.checkpoints.save(key, summed.to_blobs())
-        return summed, scores
+        return summed, scores, work
 
     def _row_keys(self, binding: Binding, key: str) -> dict[str, str]:
         """Where the per-row scores of the statistic's metrics are kept, if they are wanted."""
@@ -267,6 +274,7 @@ class MeasureTask:
             sorted({self.plan.metrics[label].version for label in self._labels_of(binding)} - {1}),
             replace(layout, inputs=binding.inputs, source=None),
             (binding.weight, binding.per, binding.per in self.value_shards, binding.rewrites),
+            (binding.sample, binding.reads_unlabelled),
             part.buckets,
             [self.passes[corpus_pass].fingerprint for corpus_pass in binding.corpus_passes],
             list(part.rows_before.items()) if by_position else None,

@@ -141,7 +141,8 @@ class Measurements:
     row_scores: Sequence[str] = ()
     """The Parquet files in scratch storage that hold the per-row scores."""
     work: Mapping[str, int] = field(default_factory=dict)
-    """How many partitions there were, and how many of their sums were computed or reused."""
+    """How many partitions there were, and how many of their sums were `computed` or `reused`.
+    `rows_computed` and `rows_reused` count the rows of the statistics that cache them."""
     searched: Mapping[str, PartialSums] | None = None
     """With `--find-slices`, the sums of the slices that were tried, by metric label."""
     edges: Mapping[str, Sequence[float]] = field(default_factory=dict)

@@ -58,15 +58,15 @@ def sum_partition(
     With `many_values` of `per=`, only the sums keep the key `VALUE`, so that the counts stay small.
     """
     assert rows.skipped is not None
-    weights = None
+    weights, sample = None, partition.sample(binding)
     if binding.weight:
         weights = partition.weights(binding.weight)
         weights = np.where(rows.skipped, 0.0, weights) if rows.skipped.any() else weights
     if many_values:
         by_slice = [grouping.without_key(VALUE) for grouping in groupings]
-        counted = _counted(rows, by_slice, partition.id_hashes, None)
+        counted = _counted(rows, by_slice, sample, partition.id_hashes, None)
     else:
-        counted = _counted(rows, groupings, partition.id_hashes, weights)
+        counted = _counted(rows, groupings, sample, partition.id_hashes, weights)
     if not counted.rows:
         return counted
     if isinstance(binding.step, OrderStatistic):
@@ -74,7 +74,7 @@ def sum_partition(
         return replace(counted, sums=entries if len(entries) else None)
     sums = _summed(rows, groupings, weights)
     if many_values:
-        by_value = _counted(rows, groupings, None, weights).counts
+        by_value = _counted(rows, groupings, sample, None, weights).counts
         return replace(counted, sums=with_rows(sums, by_value))
     return replace(counted, sums=sums, binary=_binary_columns(rows))
 
@@ -103,11 +103,15 @@ def _null_entry(like: Sums) -> Sums:
 
 
 def _counted(
-    rows: Rows, groupings: Sequence[Grouping], ids: Array | None, weights: Array | None
+    rows: Rows,
+    groupings: Sequence[Grouping],
+    sample: Array | None,
+    ids: Array | None,
+    weights: Array | None,
 ) -> PartialSums:
     """How many rows were scored and skipped, without any sums. Weights are 0 for skipped rows."""
     assert rows.skipped is not None
-    counts = [grouping.count(rows.skipped, ids, weights) for grouping in groupings]
+    counts = [grouping.count(rows.skipped, sample, ids, weights) for grouping in groupings]
     return PartialSums(
         Sums.concatenate(counts), None, Facts(rows.facts), conventions=rows.conventions
     )

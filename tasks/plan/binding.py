@@ -28,6 +28,7 @@ from saiten.tasks.plan.plan import (
     steps,
 )
 from saiten.tasks.plan.slice_columns import SliceColumn, slice_name
+from saiten.tasks.read.dataset import Dataset
 from saiten.tasks.settings.choices import Choice
 from saiten.tasks.settings.run import Scoring
 from saiten.tasks.settings.sections import Columns
@@ -51,6 +52,7 @@ def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool
     paired = stored or settings.pairs_rows
     statistics = [binding.statistic for binding in bindings.values()]
     needs_ids = any(isinstance(step, OrderStatistic) and step.needs_ids for step in statistics)
+    needs_ids |= any(binding.sample < 1 for binding in bindings.values())
     used = {pair for binding in bindings.values() for pair in binding.columns}
     layout = Layout(
         inputs={name: c for name, c in sorted(used) if name not in ROLES}
@@ -84,11 +86,13 @@ def _fingerprints(plan: Plan) -> Binding:
     kinds = [kind for b in plan.bindings.values() for c, kind in b.kinds() if c in (columns or ())]
     by_value = not any(isinstance(kind, Text | Texts) for kind in kinds)
     step = RowFingerprints(with_references=bool(references), by_value=by_value)
-    return Binding.of(step, references)
+    # A row without its label is still one of those that a baseline must have.
+    return replace(Binding.of(step, references), reads_unlabelled=True)
 
 
-def bind(plan: Plan, table: Table) -> Plan:
+def bind(plan: Plan, table: Table, dataset: Dataset) -> Plan:
     """Settles each metric for the table's final types, or refuses a column that it cannot read."""
+    plan = replace(plan, input_columns=frozenset(dataset.sides[0].schema.names))
     index = plan.index.with_types(table.schema)
     context = replace(plan.context, untyped=table.untyped, qrels=table.qrels)
 
@@ -112,8 +116,11 @@ def _settle_metrics(plan: Plan, labels: Iterable[str]) -> Plan:
     for label in labels:
         rulings = [ruling for ruling in plan.rulings if label in (ruling.metrics or ())]
         columns = settings.weight, plan.roles, plan.index, plan.gathering
-        bound = _bind_metric(label, settings.choices[label], *columns, plan.context, rulings)
-        metrics[label], bindings[label] = bound
+        metrics[label], binding = _bind_metric(
+            label, settings.choices[label], *columns, plan.context, rulings
+        )
+        reads_unlabelled = plan.layout.unlabelled and not plan.reads_truth(binding)
+        bindings[label] = replace(binding, reads_unlabelled=reads_unlabelled)
 
     def updated(plan: Plan) -> Plan:
         kept = {label: bindings.get(label, binding) for label, binding in plan.bindings.items()}
@@ -260,7 +267,7 @@ def _bind_metric(
         raise InputError(f"In {label!r}, per_weight= needs per=, the column to average over.")
     binding = Binding.of(statistic, inputs, _weight_column(label, choice, weight, index), per)
     rewrites = tuple(pair for ruling in rulings for pair in ruling.rewrites.items())
-    return metric, replace(binding, rewrites=rewrites)
+    return metric, replace(binding, rewrites=rewrites, sample=choice.sample)
 
 
 def _roles_of_metric(label: str, choice: Choice, roles: Inputs, index: ColumnIndex) -> Inputs:

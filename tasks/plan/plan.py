@@ -27,6 +27,8 @@ from saiten.tasks.slices import tidied
 from saiten.tasks.table import ColumnIndex
 
 Inputs: TypeAlias = Mapping[str, tuple[str, ...]]
+_SAMPLED_PARTITION_ROWS = 1 << 15
+"""A sample makes partitions grow no further than this, as all their rows are held in memory."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ class Binding:
     per: str | None = None
     rewrites: tuple[tuple[str, Rewrite], ...] = ()
     """Each with the name of its input, in the order in which they are applied."""
+    sample: float = 1
+    """The share of the ids that it reads."""
+    reads_unlabelled: bool = False
+    """Whether it also reads the rows that `--unlabelled skip` keeps from other steps."""
 
     @staticmethod
     def of(
@@ -151,11 +157,24 @@ class Binding:
 
     @property
     def corpus_passes(self) -> list["Binding"]:
-        """The statistic's corpus passes. They ignore weights, but skip rows with invalid ones."""
+        """The statistic's corpus passes. They ignore weights, but skip rows with invalid ones.
+
+        They also read the rows outside a sample, so that a row scores as in the whole corpus.
+        """
         return [
-            replace(Binding.of(step, self.inputs, self.weight), rewrites=self.rewrites)
+            replace(
+                Binding.of(step, self.inputs, self.weight),
+                rewrites=self.rewrites,
+                reads_unlabelled=self.reads_unlabelled,
+            )
             for step in self.statistic.corpus_passes()
         ]
+
+    @property
+    def slow_rows(self) -> int | None:
+        """Of a slow statistic: how many rows of the table give it the work that it asks for."""
+        asked = self.statistic.partition_rows
+        return asked and round(asked / self.sample)
 
     def kinds(self) -> list[tuple[str, Kind | None]]:
         """Every column that it reads, with the kind if there is one."""
@@ -275,6 +294,8 @@ class Plan:
     rulings: Sequence[Ruling] = ()
     row_ids: tuple[str, ...] = ()
     """The id columns of the rows as they were read. A table of groups has none."""
+    input_columns: frozenset[str] = frozenset()
+    """The columns that come from the input, and not from `--truth`."""
 
     @property
     def types(self) -> Mapping[str, pa.DataType]:
@@ -307,7 +328,11 @@ class Plan:
     @property
     def partition_rows(self) -> int | None:
         """The partition size that the user or a statistic asked for."""
-        sizes = filter(None, (statistic.partition_rows for statistic in self.statistics))
+        sizes = [
+            min(binding.slow_rows, max(asked, _SAMPLED_PARTITION_ROWS))
+            for binding in map(self.binding, self.metrics)
+            if binding.slow_rows and (asked := binding.statistic.partition_rows)
+        ]
         return self.settings.partition_rows or min(sizes, default=None)
 
     def binding(self, label: str) -> Binding:
@@ -325,6 +350,13 @@ class Plan:
         """Whether a metric reads the answers of `--extract`."""
         extraction = self.derivation.extraction
         return extraction is not None and (extraction.name,) in self.inputs(label).values()
+
+    def reads_truth(self, binding: Binding) -> bool:
+        """Whether a binding needs a reference, or anything else that comes from `--truth`."""
+        columns = [column for column, _ in binding.kinds()]
+        columns += filter(None, [self.layout.cluster_by])
+        sources = self.derivation.sources({column: set() for column in columns})
+        return "reference" in binding.inputs or not self.input_columns.issuperset(sources)
 
     def own_columns(self) -> dict[str, set[Kind]]:
         """Every column of this plan's table that is read, and the kinds that it is read as."""
@@ -366,7 +398,8 @@ class Plan:
         numbers = {name for name in columns.keys() - keys - seen if columns[name] == {NUMBER}}
         shows_text = self.gathering or self.derivation or self.settings.per_row
         # A statistic asks for small partitions when its rows are slow to score.
-        slow = [s.partition_rows for s in self.statistics if s.placement() == ANYWHERE]
+        bindings = map(self.binding, self.metrics)
+        slow = [binding.slow_rows for binding in bindings if binding.step.placement() == ANYWHERE]
         return Request(
             wanted,
             required=list(dict.fromkeys(names for _, names in inputs)),
@@ -390,6 +423,8 @@ class Plan:
             "normalize": self.layout.normalize,
             "read": "+".join(dict.fromkeys(rewrite.name for _, rewrite in binding.rewrites)),
             "weight": binding.weight,
+            "sample": binding.sample < 1 and binding.sample,
+            "unlabelled": binding.reads_unlabelled and "scored",
             "group": self.gathering and self.gathering.group,
             "item": self.gathering and binding.statistic.ranking_depth() and self.gathering.item,
             "extract": extraction and f"#{digest(extraction.pattern)[:12]}",

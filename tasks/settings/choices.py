@@ -24,6 +24,8 @@ class Choice(Options):
     label: str | None = Field(None, alias="as", min_length=1)
     per: str | None = Field(None, min_length=1)
     per_weight: Literal["equal", "rows"] = "equal"
+    sample: float = Field(1, gt=0, le=1)
+    """The share of the ids that is scored."""
 
 
 COMMON_OPTIONS = [f.alias or name for name, f in Choice.model_fields.items() if name != "metric"]

@@ -41,6 +41,8 @@ class IndexedPartition:
     """Whether the run has rows without an id, which then go by their position."""
     id_hashes_in: Store | None = None
     """Where the check of the ids has left their hashes, so that they need not be read again."""
+    few_values: frozenset[str] = frozenset()
+    """As `IndexedTable.few_values`."""
 
     @property
     def id_hashes_name(self) -> str:
@@ -109,20 +111,20 @@ def index_table(plan: Plan, table: Table, executor: Executor) -> IndexedTable:
         [counted] = executor.run(job)
     room = [_CELLS // len(slices) for slices in counted.slices]
     buckets = [BUCKETS, *(min(BUCKETS, 1 << (cells.bit_length() - 1)) for cells in room)]
+    averaged = [m for m in map(plan.metrics.get, plan.bindings) if isinstance(m, PerValue)]
+    columns = {m.column for m in averaged} - {m.column for m in averaged if m.of_groups}
+    few = frozenset(column for column in columns if _has_few_values(column, partitions, executor))
     parts, rows = [], Counter[str | None]()
     for index, (partition, count) in enumerate(zip(partitions, counted.systems, strict=True)):
         before = {system: rows[system] for system in count}
         day = table.days[index] if table.days else 0
-        parts.append(IndexedPartition(partition, index, before, buckets, day))
+        parts.append(IndexedPartition(partition, index, before, buckets, day, few_values=few))
         rows.update(count)
     if (scores := len(rows) * sum(map(len, counted.slices))) > MAX_SYSTEM_SLICES:
         raise InputError(
             f"{len(rows):,} systems times their slices make {scores:,} scores for each metric, and "
             f"the limit is {MAX_SYSTEM_SLICES:,}. Use coarser slices, or fewer systems."
         )
-    averaged = [m for m in map(plan.metrics.get, plan.bindings) if isinstance(m, PerValue)]
-    columns = {m.column for m in averaged} - {m.column for m in averaged if m.of_groups}
-    few = frozenset(column for column in columns if _has_few_values(column, partitions, executor))
     return IndexedTable(**vars(table), parts=parts, rows=dict(rows), few_values=few)
 
 

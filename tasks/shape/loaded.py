@@ -22,13 +22,15 @@ from saiten.metrics.base.kinds import ANYTHING, Column, Invalid, Kind, Number
 from saiten.metrics.base.statistic import Batch
 from saiten.metrics.base.sums import Cells, Sums, constant, find_cells, take_keys, tally
 from saiten.metrics.text.unicode import normalized
-from saiten.tasks.plan.plan import Binding, Input, Inputs, Layout, RowFingerprints
+from saiten.tasks.plan.plan import Binding, Input, Inputs, Layout
 from saiten.tasks.repeats import names_a_row
 from saiten.tasks.shape.indexing import IndexedPartition
 from saiten.tasks.slices import slice_keys, slice_values
 from saiten.tasks.table import UNLABELLED
 
 _WEIGHT = "<weight>"
+_SAMPLE_SALT = np.uint64(int.from_bytes(b"sample"))
+"""Stored baselines have been sampled with it, so it never changes."""
 
 
 class Weight(Number):
@@ -93,16 +95,25 @@ class Grouping:
         within = np.arange(sizes.sum()) - np.repeat(offsets_of(sizes)[:-1], sizes)
         return np.repeat(np.arange(len(owners)), sizes), np.repeat(starts[owners], sizes) + within
 
-    def count(self, skipped_rows: Array, id_hashes: Array | None, weights: Array | None) -> Sums:
-        """How many rows of each cell were scored, how many skipped, and a sketch of which."""
-        left_out, cell_of = np.flatnonzero(self.of_members(skipped_rows)), self.cells.of_row
-        skipped_cells, size = cell_of[left_out], len(self.cells)
+    def count(
+        self, unscored: Array, sample: Array | None, id_hashes: Array | None, weights: Array | None
+    ) -> Sums:
+        """How many rows of each cell were scored, how many skipped, and a sketch of which.
+
+        `unscored` and `sample` are masks of rows. A row outside the sample counts as neither.
+        """
+        cell_of, size, sizes = self.cells.of_row, len(self.cells), self._sizes
+        if sample is not None:
+            sizes = np.bincount(cell_of[self.of_members(sample)], minlength=size)
+            unscored = unscored & sample
+        left_out = np.flatnonzero(self.of_members(unscored))
+        skipped_cells = cell_of[left_out]
         skipped = np.bincount(skipped_cells, minlength=size)
         negative = skipped_cells[:0]
         if id_hashes is not None and len(left_out):
             negative = skipped_cells[self.of_members(id_hashes)[left_out] >> 63 == 1]
         signs = skipped - 2 * np.bincount(negative, minlength=size)
-        columns = {"rows": self._sizes - skipped, "skipped": skipped, "skipped_signs": signs}
+        columns = {"rows": sizes - skipped, "skipped": skipped, "skipped_signs": signs}
         if weights is not None:
             totals = _weight_sums(cell_of, self.of_members(weights), size)
             columns |= {"weight": totals[0], "squared_weight": totals[1]}
@@ -224,8 +235,26 @@ class LoadedPartition:
             hashes = hash_rows([self.column(self.layout.cluster_by)])
         return hashes.astype(np.int16)
 
+    def sample(self, binding: Binding) -> Array | None:
+        """A mask of the rows in a binding's sample, or None if it reads all.
+
+        What is resampled together is sampled together: a cluster, or one of many values of `per=`.
+        """
+        if binding.sample == 1:
+            return None
+        per = None if binding.per in self.part.few_values else binding.per
+        unit = self.layout.cluster_by or per
+
+        def draw() -> Array:
+            hashes = hash_rows([self.column(unit)]) if unit else self.id_hashes
+            assert hashes is not None
+            # Hashing once more makes the sample independent of the buckets and the search.
+            return (hash_rows([pa.array(hashes ^ _SAMPLE_SALT)]) >> 11) / 2**53
+
+        return self._once(("draws", unit), draw) < binding.sample
+
     def select(self, binding: Binding, outcomes: Mapping[Any, Any] | None = None) -> Batch:
-        """The rows that are valid for a step. Any others raise, unless they are to be skipped.
+        """The valid rows of a step's sample. Invalid ones raise, unless they are to be skipped.
 
         `outcomes` are those of its corpus passes.
         """
@@ -238,8 +267,10 @@ class LoadedPartition:
             inputs[_WEIGHT] = (binding.weight,)
             faults += self.read(Input(_WEIGHT, inputs[_WEIGHT], WEIGHT)).invalid
             excused = self.weights(binding.weight) == 0
-        # A row without its label is still one of those that a baseline must have.
-        if self.layout.unlabelled and not isinstance(step, RowFingerprints):
+        if (sample := self.sample(binding)) is not None:
+            faults.append(Invalid("id", ~sample, "which is outside the sample"))
+            excused = ~sample if excused is None else excused | ~sample
+        if self.layout.unlabelled and not binding.reads_unlabelled:
             unlabelled = to_numpy(self.column(UNLABELLED))
             faults.append(Invalid("reference", unlabelled, "which has no truth"))
             excused = unlabelled if excused is None else excused | unlabelled

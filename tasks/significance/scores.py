@@ -24,6 +24,7 @@ Estimates: TypeAlias = Mapping[SliceKey, Mapping[str, Estimate]]
 """By group, in the order of results, and then by metric label."""
 _BIN = re.compile(r"(?P<below><)?(?:>=|\[)?(?P<edge>[^,]+)(?:,[^,]+\))?")
 _FEW_EFFECTIVE_ROWS = 100
+_EMPTY_SAMPLE = "no row is in the sample"
 NO_DIRECTION = "no_direction"
 """The key in a score's `details` that marks a metric which has no better and worse."""
 
@@ -88,6 +89,8 @@ def _score(
     group: SliceKey, label: str, signature: str, scored: Estimate, settings: Deciding
 ) -> Score:
     details, interval = _as_json(scored.details), scored.interval if settings.ci else None
+    if not scored.sums.rows and not scored.sums.skipped:
+        details["reason"] = _EMPTY_SAMPLE
     if settings.ci and scored.why_no_interval:
         details["no_interval"] = scored.why_no_interval
     if interval and interval.empty:
@@ -113,6 +116,8 @@ def score_warnings(scores: Sequence[Score], estimates: Estimates) -> Iterator[st
         of_metric = [score for score in scores if score.metric == label]
         if skipped := sum(score.skipped for score in of_metric if not score.slice):
             yield f"Rows left out of {label}: {skipped:,}."
+        if any(s.details.get("reason") == _EMPTY_SAMPLE for s in of_metric if not s.slice):
+            yield f"{label} has no score, as {_EMPTY_SAMPLE}. Raise sample=, or leave it out."
         corpora = [by_label[label].sums for group, by_label in estimates.items() if not group.slice]
         sums = min(corpora, key=kish_size)
         if 0 < (size := kish_size(sums)) < min(_FEW_EFFECTIVE_ROWS, sums.rows / 2):

@@ -79,6 +79,9 @@ class Signature:
         def differs(field: str) -> bool:
             if field == "read":
                 return bool(self.rewrites_not_open_to(theirs) or theirs.rewrites_not_open_to(self))
+            if field == "unlabelled":  # without the field, a run left out only what it was told to
+                unsigned = (side for side in (self, theirs) if field not in side.fields)
+                return any(side.settings.get(field) == "skip" for side in unsigned)
             if field in our_fields and field in their_fields:
                 return our_fields[field] != their_fields[field]
             return field not in _DESCRIPTIVE and field not in optional
@@ -140,6 +143,8 @@ class SignedMetric:
                 options[field] = self._meaning_of_absent(field) if value is None else value
             elif field in ("per", "per_weight"):
                 options[field] = value
+            elif field == "sample":
+                options[field] = value or "1"
             elif flag in _FLAGS and (value := value or _FLAGS[flag]):
                 flags.append(f"--{flag} {value.replace('/', ',') if flag == 'labels' else value}")
         if "normalize" not in differences:
