@@ -30,8 +30,12 @@ class ClassCounts:
     def recall(self) -> Array:
         return self.hits / self.actual
 
-    def f1(self) -> Array:
-        return 2 * self.hits / (self.actual + self.claimed)
+    def f1(self, beta: float = 1) -> Array:
+        return self.hits / self._mean_size(beta)
+
+    def _mean_size(self, beta: float) -> Array:
+        """The mean of the true and the predicted rows, in which the true weigh β² times as much."""
+        return (beta**2 * self.actual + self.claimed) / (beta**2 + 1)
 
     def macro(self, scores: Array, *, over_all: bool) -> Array:
         """The mean over all classes, or over those that occur. An undefined score adds 0."""
@@ -50,14 +54,14 @@ class ClassCounts:
         stand_in = present.any(axis=0).sum() / np.maximum(present.sum(axis=-1), 1)
         return self.macro(scores, over_all=True) * stand_in
 
-    def shares(self, figure: str, rows: Array) -> ClassShares:
+    def shares(self, figure: str, rows: Array, beta: float = 1) -> ClassShares:
         """Each class's precision, recall or F1 as a binomial share, for the mean's interval."""
         if figure != "f1":
             trials = self.actual if figure == "recall" else self.claimed
             return ClassShares(self.hits, trials, self.actual)
         sides = self.actual, self.claimed
         one_label_a_row = all(np.allclose(side.sum(axis=-1), rows) for side in sides)
-        either = self.actual + self.claimed - self.hits
+        either = 2 * self._mean_size(beta) - self.hits
         return ClassShares(self.hits, either, self.actual, dice=True, shared_errors=one_label_a_row)
 
     def pooled(self, classes: Any = slice(None)) -> "ClassCounts":

@@ -86,16 +86,18 @@ class LabelMatches(Decisions):
 class Overlaps(Decisions):
     """Each row's own precision, recall and F1, of its set of labels. Undefined ones are 0."""
 
+    beta: float = 1
+
     def measure(self, batch: Batch) -> Rows:
         _, owners, actual, claimed = _memberships(*self.sides(batch))
         masks = (actual & claimed, actual, claimed)
         counts = ClassCounts(*(np.bincount(owners[mask], minlength=len(batch)) for mask in masks))
-        return Rows(row_figures(counts), facts=self.rounding_facts(batch))
+        return Rows(row_figures(counts, self.beta), facts=self.rounding_facts(batch))
 
 
-def row_figures(counts: ClassCounts) -> dict[str, Array]:
+def row_figures(counts: ClassCounts, beta: float) -> dict[str, Array]:
     with np.errstate(invalid="ignore"):
-        scores = {"precision": counts.precision(), "recall": counts.recall(), "f1": counts.f1()}
+        scores = {"precision": counts.precision(), "recall": counts.recall(), "f1": counts.f1(beta)}
     return {name: np.nan_to_num(score) for name, score in scores.items()}
 
 
@@ -105,8 +107,9 @@ class Confusion(Decisions):
     Lists of labels give `hits`, `actual` and `claimed` for each `label` instead.
     """
 
-    seeks_positive: bool = False
-    """Adds the key `positive`: the corpus's second label, which a slice may lack."""
+    seeks_positive: str | None = None
+    """The metric or option that needs the corpus's second label, which a slice may lack. That
+    label is added as the key `positive`."""
     found_positive: str | None = None
     """That label if it is known already, which spares a pass over the corpus."""
 
@@ -146,7 +149,8 @@ class Confusion(Decisions):
         return Sums.merge([true, said])
 
     def _pair(self) -> TwoLabels:
-        return TwoLabels(columns=_SIDES[:1] if self.threshold else _SIDES)
+        columns = _SIDES[:1] if self.threshold else _SIDES
+        return TwoLabels(columns=columns, needed_by=str(self.seeks_positive))
 
 
 def winners(scores: Array, thresholds: Array) -> Array:

@@ -13,17 +13,17 @@ from saiten.metrics.base.statistic import Statistic
 from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 from saiten.metrics.classification.counts import ClassCounts, class_counts, describe, labels_in
 from saiten.metrics.classification.decisions import Confusion, LabelMatches, Overlaps
-from saiten.metrics.classification.names import MISSING, among, listing
+from saiten.metrics.classification.names import MISSING, among
 from saiten.metrics.classification.options import (
     LabelMetric,
     LabelName,
     Numbers,
+    listed_positive,
     rounded_to,
     threshold_type,
 )
 from saiten.metrics.classification.sequences import EntityCounts, TokenConfusion, TokenMatches
 from saiten.metrics.classification.tags import Scheme, entity_types
-from saiten.metrics.classification.vocabulary import no_positive_class
 
 _UNIT = "What is counted. Unless it is given, the labels decide."
 
@@ -105,11 +105,54 @@ class Accuracy(DecisionMetric):
         return totals["right"] / totals["tokens"] if self.unit == "token" else totals.mean("right")
 
 
-class Averaged(DecisionMetric, Uncertainty):
+class ConfusionMetric(DecisionMetric, Uncertainty):
+    """A metric of the counts of each class, or of the positive class alone."""
+
+    is_share = True
+
+    _found_positive: str | None = None
+    """The second of the corpus's two labels, where a rule has seen them."""
+
+    def settle(self, context: Context) -> Self:
+        metric = super().settle(context)
+        return metric._with_listed_positive() if metric.has_listed_classes() else metric
+
+    def has_listed_classes(self) -> bool:
+        """Whether `--labels` names its classes."""
+        return self._listed is not None
+
+    def _with_listed_positive(self) -> Self:
+        listed = self._listed or ()
+        if not self.singles_out_a_class():
+            if self.positive and len(listed) > 2:
+                remedy = ", or drop average=" if hasattr(self, "average") else ""
+                raise InputError(f"positive= makes two classes of --labels. Drop it{remedy}.")
+            return self
+        positive = listed_positive(self.positive, listed, self._needs_two_labels())
+        return self.model_copy(update={"positive": positive})
+
+    def _needs_two_labels(self) -> str:
+        return "average=binary" if hasattr(self, "average") else self.name
+
+    def confusion(self) -> dict[str, Any]:
+        """The options of a `Confusion` statistic."""
+        seeks = self.singles_out_a_class() and self.positive is None
+        return self.decisions() | {
+            "seeks_positive": self._needs_two_labels() if seeks else None,
+            "found_positive": self._found_positive,
+        }
+
+    def share_column(self) -> str | None:
+        return None
+
+    def _positive(self, totals: Totals) -> str:
+        return self.positive or "".join(totals.keys["positive"][:1].to_pylist())
+
+
+class Averaged(ConfusionMetric):
     """A score that each class has, and the ways to make one number of them."""
 
     figure: ClassVar[str]
-    is_share = True
 
     average: Literal["macro", "micro", "weighted", "binary", "samples"] = Field(
         "macro", description="Unless it is given: binary for two classes such as 0 and 1."
@@ -117,26 +160,19 @@ class Averaged(DecisionMetric, Uncertainty):
     unit: Literal["row", "token", "entity"] = Field("row", description=_UNIT)
     scheme: Scheme | None = Field(None, description="Counts only entities well formed in it.")
 
-    _found_positive: str | None = None
-    """The second of the corpus's two labels, where a rule has seen them."""
-
     def of_classes(self, counts: ClassCounts) -> Array:
         return getattr(counts, self.figure)()
 
+    def recall_weight(self) -> float:
+        """The β of an F score."""
+        return 1
+
     def settle(self, context: Context) -> Self:
         metric = self.defaulting(average="binary") if self.positive else self
-        metric = super(Averaged, metric._with_unit()).settle(context)
-        if metric.unit == "entity":
-            return metric
-        if metric.positive and not metric.singles_out_a_class() and len(metric._listed or ()) > 2:
-            raise InputError("positive= makes two classes of --labels. Drop it, or drop average=.")
-        if metric.singles_out_a_class() and (listed := metric._listed):
-            if metric.positive is None and len(listed) != 2:
-                raise no_positive_class(listed, "average=binary")
-            if (positive := among(metric.positive or listed[1], listed)) not in listed:
-                raise InputError(f"positive={positive} is not in --labels ({listing(listed)}).")
-            return metric.model_copy(update={"positive": positive})
-        return metric
+        return super(Averaged, metric._with_unit()).settle(context)
+
+    def has_listed_classes(self) -> bool:
+        return super().has_listed_classes() and self.unit != "entity"
 
     def _with_unit(self) -> Self:
         metric = self.defaulting(unit="entity") if self.scheme else self
@@ -156,15 +192,12 @@ class Averaged(DecisionMetric, Uncertainty):
 
     def statistic(self) -> Statistic:
         by_row = self.average == "samples"
+        beta = self.recall_weight() if by_row else 1
         if self.unit == "entity":
-            return EntityCounts(listed=self._listed, scheme=self.scheme, by_row=by_row)
+            return EntityCounts(listed=self._listed, scheme=self.scheme, by_row=by_row, beta=beta)
         if by_row:
-            return Overlaps(**self.decisions())
-        return (TokenConfusion if self.unit == "token" else Confusion)(
-            **self.decisions(),
-            seeks_positive=self.singles_out_a_class() and self.positive is None,
-            found_positive=self._found_positive,
-        )
+            return Overlaps(**self.decisions(), beta=beta)
+        return (TokenConfusion if self.unit == "token" else Confusion)(**self.confusion())
 
     def averaged_labels(self, totals: Totals) -> Sequence[str]:
         """The classes of the average. An empty prediction is wrong, but is no class."""
@@ -199,7 +232,7 @@ class Averaged(DecisionMetric, Uncertainty):
         labels = self.averaged_labels(totals)
         if self.average == "binary":
             labels = [among(self._positive(totals), labels)]
-        return class_counts(totals, labels).shares(self.figure, totals.rows)
+        return class_counts(totals, labels).shares(self.figure, totals.rows, self.recall_weight())
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         if self.average == "samples":
@@ -214,9 +247,6 @@ class Averaged(DecisionMetric, Uncertainty):
         how = {"precision": "is predicted to have", "recall": "has"}
         verb = "has" if self.average == "weighted" else how.get(self.figure, "has or is given")
         return f"no row {verb} {which}"
-
-    def _positive(self, totals: Totals) -> str:
-        return self.positive or "".join(totals.keys["positive"][:1].to_pylist())
 
 
 class Precision(Averaged):
@@ -256,5 +286,19 @@ class F1(Averaged):
     """
 
     name = "f1"
-    equals = "scikit-learn's f1_score"
+    equals = "scikit-learn's f1_score and fbeta_score"
     figure = "f1"
+
+    beta: float = Field(
+        1, gt=0, le=1000, description="Recall counts β times as much as precision: 2 gives F2."
+    )
+
+    def of_classes(self, counts: ClassCounts) -> Array:
+        return counts.f1(self.beta)
+
+    def recall_weight(self) -> float:
+        return self.beta
+
+    def conventions(self) -> Mapping[str, Any]:
+        signed = super().conventions().items()
+        return {option: value for option, value in signed if (option, value) != ("beta", 1)}

@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from saiten.infra.buffers import is_list
 from saiten.infra.errors import InputError
 from saiten.metrics.base.metric import Context, Metric
-from saiten.metrics.classification.names import canonical
+from saiten.metrics.classification.names import among, canonical, listing
+from saiten.metrics.classification.vocabulary import no_positive_class
 
 _SIGNED_IN_FULL = 20
 
@@ -53,6 +54,15 @@ def rounded_to(dtype: str, thresholds: Sequence[float]) -> tuple[float, ...]:
         rounded = exact.astype(dtype).astype(np.float64)
     kept = np.isinf(rounded) | (np.nextafter(rounded, np.inf) == exact)
     return tuple(np.where(kept, exact, rounded).tolist())
+
+
+def listed_positive(positive: str | None, listed: tuple[str, ...], needed_by: str) -> str:
+    """The positive class among `--labels`: the one that is named, or else the second of two."""
+    if positive is None and len(listed) != 2:
+        raise no_positive_class(listed, needed_by)
+    if (positive := among(positive or listed[1], listed)) not in listed:
+        raise InputError(f"positive={positive} is not in --labels ({listing(listed)}).")
+    return positive
 
 
 class LabelMetric(Metric):

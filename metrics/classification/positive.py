@@ -1,7 +1,8 @@
 """Which of two classes is the positive one, where their names say so."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import combinations
 
 from saiten.metrics.classification.names import DIGITS, WORDS, is_numeral
 from saiten.metrics.classification.spellings import spelling_key
@@ -13,6 +14,10 @@ _SENTIMENTS = {"neg", "negative", "neu", "neutral", "mixed"}
 _USUAL_CLASSES = {"yes": {"no"}, "spam": {"ham"}, "pos": _SENTIMENTS, "positive": _SENTIMENTS}
 """By positive name, the labels that are classes of its task even if no reference has them."""
 _NEGATION = re.compile(r"(?:not|non|no)[-_]?")
+_NEGATING_WORD = re.compile(r"^(?:not|non|no)[-_]")
+_COUNTERPARTS = {"no": "yes", "ham": "spam", "neg": "pos", "negative": "positive"}
+_COUNTERPARTS |= {"n": "y", "y": "n", "f": "t", "t": "f"}
+_CANDIDATES = 20
 
 
 def positive_of(labels: Collection[str]) -> str | None:
@@ -49,6 +54,28 @@ def stray_labels(true: Collection[str], predicted: Collection[str]) -> set[str]:
         return set()
     usual = _USUAL_CLASSES.get(spelling_key(positive), set())
     return {label for label in others if spelling_key(label) not in usual}
+
+
+def positive_among(predicted: Mapping[str, int]) -> str | None:
+    """The positive class, where only the predictions show the classes, with the rows of each.
+
+    The labels are spelling keys, and may include stray text. If every row is negative, the
+    positive class is one that no row has.
+
+    >>> positive_among({"no": 9, "yes": 2, "unsure": 3}), positive_among({"ham": 9})
+    ('yes', 'spam')
+    >>> positive_among({"0": 9, "1": 2, "2": 3}), positive_among({"fraud": 1, "legit": 9})
+    (None, None)
+    """
+    numerals = [label for label in predicted if is_numeral(label)]
+    if 2 * sum(predicted[label] for label in numerals) > sum(predicted.values()):
+        return positive_of(numerals)
+    if len(predicted) == 1:
+        [only] = predicted
+        return positive_of([only, _COUNTERPARTS.get(only) or _NEGATING_WORD.sub("", only)])
+    commonest = sorted(predicted, key=lambda label: (-predicted[label], label))[:_CANDIDATES]
+    positives = set(filter(None, map(positive_of, combinations(commonest, 2))))
+    return positives.pop() if len(positives) == 1 else None
 
 
 def _is_positive(label: str, other: str) -> bool:

@@ -116,6 +116,7 @@ class EntityCounts(SequenceStatistic):
     scheme: Scheme | None = None
     by_row: bool = False
     """Gives each row's own precision, recall and F1 instead."""
+    beta: float = 1
 
     def invalid(self, batch: Batch) -> Iterable[Invalid]:
         yield from super().invalid(batch)
@@ -138,7 +139,7 @@ class EntityCounts(SequenceStatistic):
         columns = {"hits": hits, "actual": actual, "claimed": hits | ~actual}
         if self.by_row:
             by_row = (np.bincount(owners[mask], minlength=len(batch)) for mask in columns.values())
-            return Rows(row_figures(ClassCounts(*by_row)))
+            return Rows(row_figures(ClassCounts(*by_row), self.beta))
         labels = coded(np.concatenate([true.types, said.types[false]])[order], types)
         return Rows(columns, {"label": labels}, owners)
 

@@ -70,6 +70,7 @@ class TwoLabels(CorpusPass[tuple[str, ...]]):
     """The negative and the positive label."""
 
     columns: tuple[str, ...]
+    needed_by: str
 
     def inputs(self) -> Mapping[str, Kind]:
         return dict.fromkeys(self.columns, ANYTHING)
@@ -85,7 +86,7 @@ class TwoLabels(CorpusPass[tuple[str, ...]]):
             if len(labels := as_pair(labels)) >= 2:
                 break
         if len(labels) != 2:
-            raise no_positive_class(labels, "average=binary")
+            raise no_positive_class(labels, self.needed_by)
         return labels
 
 

@@ -1,5 +1,6 @@
 """Two classes: which one is positive, and whether precision, recall and F1 are of that one."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,8 +9,8 @@ from saiten.infra.buffers import is_list, is_text
 from saiten.infra.errors import InputError
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.classification.classes import count_widths, usual_width
-from saiten.metrics.classification.kinds import Scores
-from saiten.metrics.classification.labels import Averaged
+from saiten.metrics.classification.kinds import Label, Scores
+from saiten.metrics.classification.labels import Averaged, ConfusionMetric
 from saiten.metrics.classification.names import (
     MISSING,
     WORDS,
@@ -19,7 +20,9 @@ from saiten.metrics.classification.names import (
     is_fraction,
 )
 from saiten.metrics.classification.options import LabelMetric
-from saiten.metrics.classification.positive import positive_of, stray_labels
+from saiten.metrics.classification.positive import positive_among, positive_of, stray_labels
+from saiten.metrics.classification.selection import SelectionRate
+from saiten.metrics.classification.spellings import spelling_key
 from saiten.tasks.plan.plan import Input, Ruling
 from saiten.tasks.shape.loaded import LoadedPartition
 from saiten.tasks.shape.rules.label_counts import (
@@ -122,11 +125,11 @@ class BinaryAverage(TwoClasses):
     @classmethod
     def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
         own = metric.metric
-        if not isinstance(own, Averaged):
+        if not isinstance(own, ConfusionMetric):
             return
-        if own.average == "macro" and not metric.is_set("average"):
+        if isinstance(own, Averaged) and own.average == "macro" and not metric.is_set("average"):
             yield from cls.of_inputs(metric) if len(listed_labels(metric)) <= 2 else ()
-        elif own.average == "binary" and not (own.positive or own.threshold):
+        elif own.singles_out_a_class() and not (own.positive or own.threshold):
             yield from cls.of_inputs(metric)  # so that it takes stray labels as the default does
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
@@ -146,7 +149,7 @@ class BinaryAverage(TwoClasses):
         )
 
     def _options(self, facts: Facts, metric: BoundMetric, strays: set[str]) -> dict[str, Any]:
-        binary = {"average": "binary"}
+        binary = {"average": "binary"} if isinstance(metric.metric, Averaged) else {}
         if listed := self.listed:
             if self.score:  # the second of --labels is the class of the score
                 return binary if len(listed) == 2 else {}
@@ -158,6 +161,47 @@ class BinaryAverage(TwoClasses):
         if self.width(facts) > 2 or not (positive or (self.score and len(labels) == 2)):
             return {}
         return binary | (self.positive(metric, labels) or {"_found_positive": positive})
+
+
+@dataclass(frozen=True)
+class SelectedClass(Rule):
+    """Finds the positive class in the predictions, for `selection_rate`, which reads only them."""
+
+    prediction: Input
+
+    @classmethod
+    def for_metric(cls, metric: BoundMetric) -> Iterable[Self]:
+        if (source := metric.input("prediction", Label)) and not metric.plan.context.labels:
+            yield cls(source)
+
+    def count(self, partition: LoadedPartition) -> Facts:
+        return Facts(count_labels(partition, self.prediction))
+
+    def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
+        labels, rows = labels_on(facts, "prediction"), Counter[str]()
+        for label, count in labels.items():
+            rows[spelling_key(label)] += count
+        column = f"column {self.prediction.quoted}{in_brackets(in_order(labels))}"
+        for metric in metrics:
+            assert isinstance(metric.metric, SelectionRate)
+            named = metric.metric.positive
+            if not named and not (found := positive_among(rows or {"0": 1})):
+                raise InputError(
+                    f"{metric.label} needs a positive class, and the labels of {column} do not say "
+                    "which it is. Name it with the option positive= or, for scores, add threshold=."
+                )
+            if not named:
+                yield Ruling(metrics=[metric.label], options={"_found_positive": found})
+            elif not _may_be_a_class(spelling_key(named), rows):
+                raise InputError(
+                    f"positive={named} is none of the labels of {column}. Correct it or, if the "
+                    "class was never predicted, list all classes with --labels."
+                )
+
+
+def _may_be_a_class(label: str, predicted: Counter[str]) -> bool:
+    """A model that predicts only one label may have selected no row."""
+    return label in predicted or len(predicted) <= 1
 
 
 def _distinct(labels: Iterable[str]) -> list[str]:

@@ -10,6 +10,7 @@ from saiten.metrics.base.metric import Metric
 from saiten.metrics.captions.meteor import Meteor
 from saiten.metrics.classification.kinds import Label, Scores
 from saiten.metrics.classification.ratings import Rating
+from saiten.metrics.classification.selection import SelectionRate
 from saiten.metrics.judge.statistic import JudgedRatings
 from saiten.metrics.models.neural import EncoderMetric
 from saiten.metrics.retrieval.query_mean import QueryMean
@@ -27,7 +28,7 @@ from saiten.tasks.shape.rules.label_spellings import LabelSpellings
 from saiten.tasks.shape.rules.language import InferredLanguage, SuitableTokenizer
 from saiten.tasks.shape.rules.lookalikes import DecomposedSide, UntidyNames
 from saiten.tasks.shape.rules.percentages import BarePercentages
-from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass
+from saiten.tasks.shape.rules.positive_class import BinaryAverage, PositiveClass, SelectedClass
 from saiten.tasks.shape.rules.printed import (
     ListedLabels,
     ListedReferences,
@@ -54,7 +55,7 @@ BEFORE_MEASURING: list[Rules] = [
         RunningText: [RougeLsum],
     },
     {LabelSpellings: [Label], OtherScript: [EncoderMetric]},
-    {PositiveClass: [Label], BinaryAverage: [Label]},
+    {PositiveClass: [Label], BinaryAverage: [Label], SelectedClass: [SelectionRate]},
 ]
 """These may change how the rows are read. Each round sees the rulings of those before it."""
 

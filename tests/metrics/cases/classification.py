@@ -2,6 +2,7 @@ from fractions import Fraction
 from functools import partial
 
 import numpy as np
+from fairlearn import metrics as fair
 from hypothesis import strategies as st
 from seqeval import metrics as seqeval
 from sklearn import metrics as sk
@@ -44,6 +45,10 @@ def by_entity(table):
 def mcc(truth, predicted):
     varied = len(set(truth)) > 1 and len(set(predicted)) > 1
     return sk.matthews_corrcoef(truth, predicted) if varied else None
+
+
+def false_positive_rate(truth, predicted):
+    return None if all(truth) else fair.false_positive_rate(truth, predicted, pos_label=1)
 
 
 def qwk(onto_scale, scale=SCALE):
@@ -105,6 +110,23 @@ CASES = [
     Case("f1:average=binary,threshold=0.5", two_classes, thresholded),
     Case("f1:unit=entity", sentences, by_entity, examples=10),
     Case("accuracy:unit=token", sentences, of(seqeval.accuracy_score), AS_DRAWN, examples=10),
+    Case("f1:beta=2", words, of(sk.fbeta_score, beta=2, average="macro"), AS_DRAWN, examples=10),
+    Case(
+        "f1:average=samples,unit=row,beta=0.5",
+        sets,
+        by_row(partial(sk.fbeta_score, beta=0.5)),
+        AS_DRAWN,
+        examples=10,
+    ),
+    Case("balanced_accuracy", words, of(sk.balanced_accuracy_score), AS_DRAWN, examples=10),
+    Case("fpr", both(st.integers(0, 1)), of(false_positive_rate), examples=10),
+    Case("selection_rate", both(st.integers(0, 1)), of(fair.selection_rate), examples=10),
+    Case(
+        "selection_rate:threshold=0.3",
+        two_classes,
+        lambda table: fair.selection_rate(None, np.array(table["score"]) >= 0.3),
+        examples=10,
+    ),
     Case("mcc", integers, of(mcc), AS_DRAWN),
     Case("kappa", words, of(sk.cohen_kappa_score), AS_DRAWN),
     Case("qwk", both(st.sampled_from([-1, 2, 5])), qwk(list, list(range(-1, 6))), AS_DRAWN),
