@@ -1,4 +1,4 @@
-"""Finds GPUs without importing torch."""
+"""Finds GPUs without importing torch, and tries them with it. Run as a program, it tries one."""
 
 import logging
 import os
@@ -8,11 +8,6 @@ import sys
 from importlib.util import find_spec
 
 TRUST_VARIABLE = "SAITEN_TRUST_GPUS"
-# `is_available` is also true of a card that this build of torch has no kernels for.
-_TRY_TORCH = """
-import torch
-torch.ones(1, device="cuda").add(1).item()
-"""
 
 
 def visible_gpus() -> list[str]:
@@ -39,7 +34,7 @@ def usable_gpus() -> list[str]:
         return gpus
     trials = {
         gpu: subprocess.Popen(
-            [sys.executable, "-P", "-c", _TRY_TORCH],
+            [sys.executable, "-P", __file__],
             env={**os.environ, "CUDA_VISIBLE_DEVICES": gpu},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -57,9 +52,27 @@ def usable_gpus() -> list[str]:
     return [gpu for gpu, trial in trials.items() if not trial.returncode]
 
 
+def torch_failure() -> str | None:
+    """Why torch cannot compute on this process's GPU, or None if it can.
+
+    `torch.cuda.is_available` is also true of a card that this build has no kernels for.
+    """
+    import torch
+
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except (RuntimeError, AssertionError) as error:  # the second, from a build without CUDA
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
 def _names_a_gpu(name: str, present: list[str]) -> bool:
     """By its index, by the start of its UUID, or as a MIG instance."""
     if name.isdecimal():
         return int(name) < len(present)
     matches = [uuid for uuid in present if name.startswith("GPU-") and uuid.startswith(name)]
     return len(matches) == 1 or name.startswith("MIG-")
+
+
+if __name__ == "__main__":
+    sys.exit(torch_failure())

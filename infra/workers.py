@@ -54,6 +54,8 @@ _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"),
 )
+_GPU_THREAD_COUNTS = {"RAYON_NUM_THREADS": "4"}
+"""These tokenise. One thread manages some 12,000 pairs of sentences a second, and a GPU more."""
 PEM_VARIABLE = "SAITEN_CLUSTER_PEM"
 """Hands the key to a worker process: other users can read a command line, but no environment."""
 _ROLES = ("scheduler", "worker", "client")
@@ -116,6 +118,7 @@ class Workers:
             options["name"] = os.environ.get("DASK_WORKER_NAME")
         environment = {
             **dict.fromkeys(_THREAD_COUNTS, "1"),
+            **(_GPU_THREAD_COUNTS if gpu else {}),
             "CUDA_VISIBLE_DEVICES": gpu or "",
             PEM_VARIABLE: self.pem,
         }

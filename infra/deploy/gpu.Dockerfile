@@ -5,7 +5,9 @@ ARG BASE=saiten:cpu
 FROM ${BASE}
 
 USER root
-RUN pip install --no-cache-dir "/source[bertscore]"
+# The version that the tests run. Each release picks its own CUDA, and so the driver that nodes need.
+ARG TORCH=2.13.0
+RUN pip install --no-cache-dir "torch==${TORCH}" "/source[bertscore]"
 
 USER 1000
 # "utility" has the NVIDIA runtime mount nvidia-smi, by which `saiten worker --gpu` finds GPUs.

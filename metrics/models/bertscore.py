@@ -1,22 +1,19 @@
 """BERTScore (Zhang, Kishore, Wu, Weinberger and Artzi, ICLR 2020)."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Context, Totals
-from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
+from saiten.metrics.base.statistic import Batch, CorpusPass, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.baseline import Baseline, read_baseline
 from saiten.metrics.models.defaults import tuned_layer
 from saiten.metrics.models.idf import IdfPass
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
-
-if TYPE_CHECKING:
-    from saiten.metrics.models.comparing import Weigh
 
 MEASURES = ("precision", "recall", "f")
 _WEIGHTLESS = "every token of a text is in all the references, so IDF gives it no weight"
@@ -55,7 +52,7 @@ class BertScore(EncoderMetric):
         return settled.model_copy(update={"baseline": baseline})
 
     def statistic(self) -> Statistic:
-        return TokenMatches(layer=self._layer_number(), idf=self.idf, **self.encoder_options())
+        return TokenMatches(layer=self._layer_number(), idf=self.idf, **self.model_options())
 
     def value(self, totals: Totals) -> Array:
         return self._rescaled(totals, self.measure)
@@ -98,17 +95,22 @@ class TokenMatches(EncoderStatistic):
         if self.idf:
             yield self._frequencies()
 
-    def measure(self, batch: Batch) -> Rows:
-        from saiten.metrics.models.comparing import Greedy, evenly
-        from saiten.metrics.models.encoders import TokenEncoder, load
-
-        encoder = load(TokenEncoder, self.weights(batch, self.layer))
-        weights = self._idf(batch) if self.idf else [evenly(encoder.tokenizer)] * len(batch)
-        return self.compare(batch, encoder, Greedy(weights), MEASURES)
-
-    def _idf(self, batch: Batch) -> list["Weigh"]:
+    def row_context(self, batch: Batch) -> Sequence[str] | None:
+        if not self.idf:
+            return None
         frequencies = batch.corpus_pass(self._frequencies())
-        return [frequencies[system].idf for system in batch.systems.to_pylist()]
+        return [frequencies[system].digest for system in batch.systems.to_pylist()]
+
+    def compute(self, batch: Batch) -> Mapping[str, Array]:
+        from saiten.metrics.models.comparing import Greedy
+        from saiten.metrics.models.encoders import TokenEncoder
+        from saiten.metrics.models.inference import load
+
+        encoder, idf = load(TokenEncoder, self.weights(batch, layer=self.layer)), None
+        if self.idf:
+            frequencies = batch.corpus_pass(self._frequencies())
+            idf = [frequencies[system].idf for system in batch.systems.to_pylist()]
+        return self.compare(batch, encoder, Greedy(encoder.tokenizer, idf), MEASURES)
 
     def _frequencies(self) -> IdfPass:
         return IdfPass(model=self.model, device=self.device, truncate=self.long == "truncate")

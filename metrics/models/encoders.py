@@ -1,112 +1,114 @@
-"""Models that turn a batch of texts into unit vectors.
+"""Models that turn texts into unit vectors."""
 
-This module and `comparing` need only torch, sentence-transformers, cachetools, NumPy and PyArrow.
-"""
-
-import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain
-from operator import attrgetter
-from threading import Lock
-from typing import Any, TypeVar, cast
+from typing import Any
 
+import numpy as np
 import torch
-from cachetools import LRUCache
-from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from torch.nn.functional import normalize
-from torch.nn.utils.rnn import pad_sequence
 from transformers import (
     MODEL_FOR_TEXT_ENCODING_MAPPING,
     AutoConfig,
     AutoModel,
     AutoModelForTextEncoding,
     PreTrainedConfig,
-    PreTrainedTokenizerBase,
-    PreTrainedTokenizerFast,
 )
 
 from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
 from saiten.metrics.models.hub import loading, pinned
-from saiten.metrics.models.tokens import ModelTokenizer, TokenIds, load_tokenizer
+from saiten.metrics.models.inference import SEE_PADDING, LibraryModel, Model, Weights, batches
+from saiten.metrics.models.tokens import BertScoreTokenizer, TokenIds, load_tokenizer, spans
 
 CACHE_BYTES = 512 << 20
 """For the vectors of texts that are expected again: about 5,000 sentences under roberta-large."""
 
-
-_SEE_PADDING = {"convbert", "fnet"}
-"""Their convolutions and transforms ignore the mask, so a text must not be padded."""
 _BY_LAYER = ("attention_window", "layer_types")
 """Lists with an item for each layer, whose length is checked. Longformer and LED have the first."""
 
 
 class VectorCache:
-    """The vectors of recent texts, since systems share references and some predictions.
+    """The vectors of recent texts. Those that came together are one tensor, and go together."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.nbytes = capacity, 0
+        self.vectors: dict[str, Tensor] = {}
+        self._blocks: deque[tuple[Sequence[str], int]] = deque()
+
+    def add(self, texts: Sequence[str], block: Tensor, sizes: Sequence[int]) -> None:
+        """Keeps some new texts, each of which has its size in lines of the block."""
+        self.vectors.update(zip(texts, block.split(list(sizes)), strict=True))
+        self._blocks.append((texts, block.nbytes))
+        self.nbytes += block.nbytes
+        self.shrink(self.capacity)
+
+    def shrink(self, capacity: int) -> None:
+        while self.nbytes > capacity:
+            texts, nbytes = self._blocks.popleft()
+            self.nbytes -= nbytes
+            for text in texts:
+                del self.vectors[text]
+
+
+class Encoder(Model, ABC):
+    """Remembers vectors, since systems share references and some predictions.
 
     Texts that are not expected again have half as much room, apart, so that they evict no others.
     """
 
-    def __init__(self) -> None:
-        self._expected, self._others = (
-            LRUCache[str, Tensor](size, attrgetter("nbytes"))
-            for size in (CACHE_BYTES, CACHE_BYTES // 2)
-        )
-
-    def get(self, text: str) -> Tensor | None:
-        return self._expected[text] if text in self._expected else self._others.get(text)
-
-    def add(self, text: str, vectors: Tensor, *, expected: bool) -> None:
-        cache = self._expected if expected else self._others
-        if vectors.nbytes <= cache.maxsize:
-            cache[text] = vectors
-
-    def clear(self) -> None:
-        self._expected.clear()
-        self._others.clear()
-
-
-@dataclass(frozen=True)
-class Weights:
-    """What to load, and where to."""
-
-    model: str
-    layer: int | None = None
-    """The last layer that is needed. None keeps them all."""
-    dtype: str = "float32"
-    device: str = "auto"
-    revision: str = ""
-    """As `hub.revision` gave it. Empty for the newest."""
-    truncate: bool = False
-    """Whether a text that is too long loses its end, and is not encoded in windows."""
-
-
-class Encoder(ABC):
-    tokenizer: ModelTokenizer
-
     def __init__(self, weights: Weights) -> None:
-        self.weights, self.device = weights, _device(weights.device)
-        self.cache, self.lock = VectorCache(), Lock()
+        super().__init__(weights)
+        self.expected, self.others = VectorCache(CACHE_BYTES), VectorCache(CACHE_BYTES // 2)
 
     @abstractmethod
-    def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
-        """Each text's float32 unit vectors, on the device, in a tensor that owns its memory."""
+    def sizes(self, tokens: TokenIds) -> Array:
+        """How many vectors each text has."""
 
-    def _unit(self, vectors: Tensor) -> Tensor:
-        if not vectors.isfinite().all():
-            raise InputError(
-                f"The model {self.weights.model!r} gave numbers that are not finite in "
-                f"{self.weights.dtype}. Use dtype=float32, or another model."
-            )
-        return normalize(vectors.float(), dim=-1)
+    @abstractmethod
+    def embed(self, tokens: TokenIds, budget: int) -> Tensor:
+        """The float32 unit vectors of one text after those of another, on the device."""
+
+    def vectors(self, tokens: TokenIds, expected: Array, budget: int) -> tuple[Tensor, Array]:
+        """The vectors of distinct texts, of which only the new are embedded, and each text's start.
+
+        `expected` is a mask of the texts that are likely to be needed again.
+        """
+        first, second = self.expected.vectors, self.others.vectors
+        found = [first.get(text, second.get(text)) for text in tokens.texts.tolist()]
+        is_new = np.array([vectors is None for vectors in found])
+        blocks = [vectors for vectors in found if vectors is not None]
+        if is_new.any():
+            new = tokens.take(np.flatnonzero(is_new))
+            blocks.append(self.embed(new, budget))
+            self._remember(self.expected, new, blocks[-1], np.flatnonzero(expected[is_new]))
+            self._remember(self.others, new, blocks[-1], np.flatnonzero(~expected[is_new]))
+        order = np.argsort(is_new, kind="stable")
+        sizes, starts = self.sizes(tokens)[order], np.empty_like(order)
+        starts[order] = sizes.cumsum() - sizes
+        return torch.cat(blocks), starts
+
+    def _remember(self, cache: VectorCache, new: TokenIds, vectors: Tensor, texts: Array) -> None:
+        """Copies as many of the texts as the cache has room for."""
+        sizes = self.sizes(new)
+        starts = sizes.cumsum() - sizes
+        texts = texts[sizes[texts].cumsum() * vectors[0].nbytes <= cache.capacity]
+        if len(texts):
+            block = vectors.index_select(0, self.tensor(spans(starts[texts], sizes[texts])))
+            cache.add(new.texts[texts].tolist(), block, sizes[texts].tolist())
+
+    def free_memory(self) -> None:
+        self.expected.shrink(0)
+        self.others.shrink(0)
+        super().free_memory()
 
 
 class TokenEncoder(Encoder):
     """A vector for each token, from a model that ends at the chosen layer."""
+
+    tokenizer: BertScoreTokenizer
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
@@ -115,88 +117,50 @@ class TokenEncoder(Encoder):
             commit, dtype = pinned(weights.model, weights.revision), getattr(torch, weights.dtype)
             module = _load_encoder(weights.model, commit, weights.layer, dtype)
         self.module = module.to(self.device).eval()
-        self._may_pad = module.config.model_type not in _SEE_PADDING
+        self._may_pad = module.config.model_type not in SEE_PADDING
 
-    def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
-        texts = [self.tokenizer.windows(tokens) for tokens in batch]
-        windows = [window.ids for text in texts for window in text]
-        # No more windows at a time than there are texts, since those fit the budget of tokens.
-        size = len(batch) if self._may_pad else 1
-        groups = (windows[start : start + size] for start in range(0, len(windows), size))
-        vectors = chain.from_iterable(map(self._embed_ids, groups))
-        return [torch.cat([next(vectors)[window.kept] for window in text]) for text in texts]
+    def sizes(self, tokens: TokenIds) -> Array:
+        return tokens.lengths
 
-    def _embed_ids(self, windows: Sequence[Array]) -> list[Tensor]:
-        # A model without special tokens has no token for an empty text, so it is given padding.
-        padding = self.tokenizer.backend.pad_token_id or 0
-        rows = [torch.from_numpy(ids) if len(ids) else torch.tensor([padding]) for ids in windows]
-        ids = pad_sequence(rows, batch_first=True, padding_value=padding)
-        mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-        features = {"input_ids": ids.to(self.device), "attention_mask": mask.long().to(self.device)}
-        vectors = self._unit(self.module(**features, return_dict=True).last_hidden_state)
-        return [text[: len(row)] for text, row in zip(vectors, rows, strict=True)]
+    def embed(self, tokens: TokenIds, budget: int) -> Tensor:
+        if (tokens.lengths > self.tokenizer.limit).any():
+            windows, kept = self.tokenizer.windows(tokens)
+            return self.embed(windows, budget).index_select(0, self.tensor(kept))
+        vectors = None
+        for texts in batches(tokens.lengths, budget if self._may_pad else 1):
+            batch = tokens.take(texts)
+            states = self.module(**self.features(batch), return_dict=True).last_hidden_state
+            states = states.flatten(0, 1).index_select(0, self.tensor(np.flatnonzero(batch.mask)))
+            if vectors is None:
+                vectors = states.new_empty(len(tokens.ids), states.shape[1], dtype=torch.float32)
+            lines = self.tensor(spans(tokens.starts[texts], batch.lengths))
+            vectors.index_copy_(0, lines, normalize(states.float(), dim=1))
+        return vectors
 
 
-class SentenceEncoder(Encoder):
+class SentenceEncoder(Encoder, LibraryModel):
     """One vector for each text, with the model's own prompt and pooling.
 
     That of a long text is the mean of its pieces' vectors, weighted by their tokens.
     """
 
     def __init__(self, weights: Weights) -> None:
+        from sentence_transformers import SentenceTransformer
+
         super().__init__(weights)
         with loading(weights.model):
-            self.module = SentenceTransformer(
-                weights.model,
-                device=self.device,
-                revision=pinned(weights.model, weights.revision),
-                model_kwargs={"dtype": getattr(torch, weights.dtype)},
-            )
-        backend = deepcopy(self.module.tokenizer)  # it runs while the module uses its own
-        if not isinstance(backend, PreTrainedTokenizerBase):  # static embeddings
-            backend = PreTrainedTokenizerFast(tokenizer_object=backend)
-        limit = self.module.max_seq_length or math.inf
-        prompt = self.module.prompts.get(self.module.default_prompt_name or "") or ""
-        self.tokenizer = ModelTokenizer(backend, limit, weights.truncate, prompt)
+            self.adopt(SentenceTransformer(weights.model, **self.library_options()), pairs=False)
 
-    def embed(self, batch: Sequence[TokenIds]) -> list[Tensor]:
-        texts = [self.tokenizer.pieces(tokens) for tokens in batch]
-        pieces = list(chain.from_iterable(texts))
-        vectors = self.module.encode(
-            [piece.text for piece in pieces],
-            batch_size=len(batch),
-            convert_to_tensor=True,
-            show_progress_bar=False,
-        )
-        lengths = torch.tensor([len(piece) for piece in pieces], device=vectors.device)
-        weighted = (self._unit(vectors) * lengths[:, None]).split(list(map(len, texts)))
-        return [normalize(text.sum(dim=0), dim=0) for text in weighted]
+    def sizes(self, tokens: TokenIds) -> Array:
+        return np.ones(len(tokens), np.int64)
 
-
-Loaded = TypeVar("Loaded", bound=Encoder)
-_loading = Lock()
-
-
-def load(kind: type[Loaded], weights: Weights) -> Loaded:
-    """Loads once in a process, whichever thread asks first."""
-    with _loading:
-        return cast(Loaded, _loaded(kind, weights))
-
-
-@lru_cache(maxsize=4)
-def _loaded(kind: type[Encoder], weights: Weights) -> Encoder:
-    return kind(weights)
-
-
-def _device(requested: str) -> str:
-    if requested != "cpu" and torch.cuda.is_available():
-        return "cuda"
-    if requested == "cuda":
-        raise InputError(
-            f"device=cuda is set, but torch {torch.__version__} on the worker finds no GPU. "
-            "Install a CUDA build of torch there, or use device=auto."
-        )
-    return "cpu"
+    def embed(self, tokens: TokenIds, budget: int) -> Tensor:
+        whole = tokens, np.arange(len(tokens))
+        pieces, owners = whole if self.weights.truncate else self.tokenizer.pieces(tokens)
+        vectors = self.forward(pieces, "sentence_embedding", budget)[:, : self.module.truncate_dim]
+        weighted = normalize(vectors, dim=1) * self.tensor(pieces.lengths)[:, None]
+        sums = weighted.new_zeros(len(tokens), weighted.shape[1])
+        return normalize(sums.index_add_(0, self.tensor(owners), weighted), dim=1)
 
 
 def _load_encoder(model: str, commit: str | None, layer: int | None, dtype: torch.dtype) -> Any:

@@ -16,8 +16,8 @@ from threading import RLock
 from saiten.infra.errors import InputError, RunError
 
 _LOGGERS = ("transformers", "sentence_transformers", "huggingface_hub")
-# Neither the pooler nor a decoder is ever run.
-_ABSENT_WEIGHTS = re.compile(r"^(?!.*(?:pooler|decoder))(\S.*?) *\| \S*MISSING", re.MULTILINE)
+_ABSENT_WEIGHTS = re.compile(r"^(\S.*?) *\| \S*MISSING", re.MULTILINE)
+_UNUSED_BY_ENCODERS = re.compile("pooler|decoder")
 # Hidden files, documents, what training leaves behind, and exports for other runtimes.
 _NOT_THE_MODEL = re.compile(r"(^|/)\.|\.md$|^(checkpoint-|optimizer\.|runs/|onnx/|openvino/)")
 _one_at_a_time = RLock()
@@ -26,6 +26,7 @@ _one_at_a_time = RLock()
 def revision(model: str) -> str:
     """A model's commit on the hub, or a hash of its folder that any copy of it shares."""
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if (folder := Path(model)).is_dir():
         files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
@@ -37,7 +38,7 @@ def revision(model: str) -> str:
         return hashlib.sha256(repr(listing).encode()).hexdigest()
     # sentence-transformers takes a name without an owner for one of its own.
     names = [model] if "/" in model else [model, f"sentence-transformers/{model}"]
-    with loading(model):
+    with _plain_errors(model), _quiet(), disable_progress_bars():
         for name, file in product(names, ("config.json", "modules.json", "adapter_config.json")):
             with suppress(OSError):
                 return Path(hf_hub_download(name, file)).parent.name
@@ -67,13 +68,25 @@ def _file_hash(path: Path, changed: int) -> str:
 
 
 @contextmanager
-def loading(model: str) -> Iterator[None]:
-    try:
-        with _quiet() as records:
-            yield
+def loading(model: str, all_weights: bool = False) -> Iterator[None]:
+    """Refuses a model that lacks weights: any at all, or by default those that an encoder runs."""
+    from transformers.utils import logging as bars
+
+    with _plain_errors(model), _quiet() as records, ExitStack() as undo:
+        if bars.is_progress_bar_enabled():
+            bars.disable_progress_bar()
+            undo.callback(bars.enable_progress_bar)
+        yield
         # Transformers fills what the files lack with random numbers, and says so only in its log.
-        if absent := _ABSENT_WEIGHTS.search("\n".join(record.getMessage() for record in records)):
-            raise ValueError(f"its files lack weights such as {absent[1]}")
+        for name in _ABSENT_WEIGHTS.findall("\n".join(record.getMessage() for record in records)):
+            if all_weights or not _UNUSED_BY_ENCODERS.search(name):
+                raise ValueError(f"its files lack weights such as {name}")
+
+
+@contextmanager
+def _plain_errors(model: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, ImportError) as error:
@@ -86,14 +99,9 @@ def loading(model: str) -> Iterator[None]:
 
 @contextmanager
 def _quiet() -> Iterator[list[logging.LogRecord]]:
-    """Hides progress bars, and collects the log, which reports every layer that is left out."""
-    from transformers.utils import logging as bars
-
+    """Collects the libraries' log, which reports every layer that is left out."""
     collector = BufferingHandler(capacity=sys.maxsize)
     with _one_at_a_time, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
-        if bars.is_progress_bar_enabled():
-            bars.disable_progress_bar()
-            undo.callback(bars.enable_progress_bar)
         for logger in map(logging.getLogger, _LOGGERS):
             undo.callback(_configure, logger, logger.level, logger.handlers, logger.propagate)
             _configure(logger, logging.WARNING, [collector], propagate=False)

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class IdfWeights:
         tokens = np.unique(np.append(ids, _EVERY_DOCUMENT))
         return IdfWeights(tokens, np.ones_like(tokens))
 
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.tokens.tobytes() + self.documents.tobytes()).hexdigest()
 
@@ -61,19 +62,20 @@ class IdfPass(ModelStep, CorpusPass[Mapping[System, IdfWeights]]):
         # Most systems have the same references, and one object is pickled once.
         distinct: dict[str, IdfWeights] = {}
         return {
-            system: distinct.setdefault(weights.digest(), weights)
+            system: distinct.setdefault(weights.digest, weights)
             for system, weights in by_system.items()
         }
 
     def fingerprint(self, outcome: Mapping[System, IdfWeights]) -> str:
-        return repr(sorted(repr((system, weights.digest())) for system, weights in outcome.items()))
+        return repr(sorted(repr((system, weights.digest)) for system, weights in outcome.items()))
 
 
 def _count(model: str, revision: str, truncate: bool, batch: Batch) -> dict[System, IdfWeights]:
     from saiten.metrics.models.tokens import load_tokenizer
 
-    tokens = load_tokenizer(model, revision, truncate)(batch["reference"].flatten().to_pylist())
-    documents = {text: IdfWeights.of_document(item.ids) for text, item in tokens.items()}
+    distinct = batch["reference"].flatten().unique().to_pylist()
+    tokens = load_tokenizer(model, revision, truncate)(distinct)
+    documents = dict(zip(distinct, map(IdfWeights.of_document, tokens.split()), strict=True))
     rows = zip(batch.systems.to_pylist(), batch["reference"].to_pylist(), strict=True)
     return _merge([{system: documents[text]} for system, texts in rows for text in texts])
 

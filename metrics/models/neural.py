@@ -1,16 +1,19 @@
-"""What the metrics that run an encoder share. The driver imports this without torch."""
+"""What the metrics that run a model share. The driver imports this without torch."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from saiten.infra.buffers import Array
 from saiten.infra.executor import Job, Placement
 from saiten.infra.gpus import visible_gpus
 from saiten.infra.platforms import Extra
+from saiten.metrics.base.caching import cached
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import TEXT, TEXTS, Kind
 from saiten.metrics.base.metric import Metric
@@ -19,29 +22,38 @@ from saiten.metrics.models import defaults, hub
 
 if TYPE_CHECKING:
     from saiten.metrics.models.comparing import Match
-    from saiten.metrics.models.encoders import Encoder, Weights
+    from saiten.metrics.models.encoders import Encoder
+    from saiten.metrics.models.inference import Weights
 
 Device = Literal["auto", "cuda", "cpu"]
 Dtype = Literal["float32", "float16", "bfloat16"]
 Long = Literal["window", "truncate"]
 
 _PLACEMENTS = {
-    "auto": Placement(gpu="preferred"),
-    "cuda": Placement(gpu="required"),
+    "auto": Placement(gpu="preferred", overlap=True),
+    "cuda": Placement(gpu="required", overlap=True),
     "cpu": Placement(gpu="no"),
 }
+_PASSED_LIMIT = "passed_limit"
+"""A cached column: the model's length for a row with a longer text, and 0 for any other."""
 
 
-class EncoderMetric(Metric):
+class ModelMetric(Metric):
     model: str | None = Field(
         None, min_length=1, description="A hub name or a folder. The default suits the language."
     )
     dtype: Dtype = Field("float32", description="Half precision changes scores a little.")
-    long: Long = Field("window", description="What to do with a text past the model's length.")
     device: Device = Field("auto", exclude=True, description="auto takes a GPU worker if any.")
     batch_tokens: PositiveInt | None = Field(
         None, exclude=True, description="Tokens in a batch. The default suits the device."
     )
+
+    def model_options(self) -> dict[str, Any]:
+        return {option: getattr(self, option) for option in ModelStatistic.model_fields}
+
+
+class EncoderMetric(ModelMetric):
+    long: Long = Field("window", description="What to do with a text past the model's length.")
 
     @staticmethod
     @abstractmethod
@@ -55,9 +67,6 @@ class EncoderMetric(Metric):
         if self.long == "truncate":  # as in the stored signatures that have no such field
             del conventions["long"]
         return conventions
-
-    def encoder_options(self) -> dict[str, Any]:
-        return {option: getattr(self, option) for option in EncoderMetric.model_fields}
 
 
 class ModelStep(Step):
@@ -87,44 +96,79 @@ class RevisionLookup(ModelStep, CorpusPass[str]):
         return outcome
 
 
-class EncoderStatistic(ModelStep, Statistic):
-    """Compares the vectors of each prediction with those of its references."""
+class ModelStatistic(ModelStep, Statistic):
+    """Runs a model on the rows that the row cache lacks. Without any, torch is not imported."""
 
     dtype: Dtype
-    long: Long
+    long: Literal[Long, "refuse"]
     batch_tokens: int | None = Field(exclude=True)
 
     partition_rows = 2048
-
-    def inputs(self) -> Mapping[str, Kind]:
-        return {"prediction": TEXT, "reference": TEXTS}
+    caches_rows = True
 
     def corpus_passes(self) -> Iterable[CorpusPass[Any]]:
         return [self._revision()]
 
-    def weights(self, batch: Batch, layer: int | None = None) -> "Weights":
-        from saiten.metrics.models.encoders import Weights
+    @abstractmethod
+    def compute(self, batch: Batch) -> Mapping[str, Array]:
+        """Loads the model, and gives each row's scores."""
 
-        revision, truncate = batch.corpus_pass(self._revision()), self.long == "truncate"
-        return Weights(self.model, layer, self.dtype, self.device, revision, truncate)
+    def row_context(self, batch: Batch) -> Sequence[str] | None:
+        """For each row, what its scores depend on besides its texts, the options and the model."""
+        return None
 
-    def compare(
-        self, batch: Batch, encoder: "Encoder", match: "Match", columns: Sequence[str]
-    ) -> Rows:
-        """`columns` names the scores that `match` gives."""
-        from saiten.metrics.models.comparing import compare
-
-        texts = batch["prediction"].to_pylist(), batch["reference"].to_pylist()
-        compared = compare(encoder, *texts, match, self.batch_tokens)
+    def measure(self, batch: Batch) -> Rows:
+        revision = batch.corpus_pass(self._revision())
+        rows = cached(self, batch, self.compute, revision, also=self.row_context(batch))
         facts: dict[Fact, int] = {}
-        conventions = {"revision": batch.corpus_pass(self._revision())[:12]}
-        if compared.long_rows and self.long == "window":
-            facts["windowed", str(encoder.tokenizer.limit), self.model] = compared.long_rows
-            conventions["windowed"] = "yes"
-        if self.device == "auto" and encoder.device == "cpu" and visible_gpus():
-            facts["idle_gpu"] = len(batch)
-        scores = dict(zip(columns, np.ascontiguousarray(compared.scores.T), strict=True))
-        return Rows(scores, facts=facts, conventions=conventions)
+        if (computed := len(batch) - rows.reused) and self._leaves_a_gpu_idle():
+            facts["idle_gpu"] = computed
+        return replace(rows, facts=facts, conventions={"revision": revision[:12]})
+
+    def weights(self, batch: Batch, **more: Any) -> "Weights":
+        from saiten.metrics.models.inference import Weights
+
+        return Weights(
+            self.model,
+            dtype=self.dtype,
+            device=self.device,
+            revision=batch.corpus_pass(self._revision()),
+            truncate=self.long == "truncate",
+            **more,
+        )
+
+    def _leaves_a_gpu_idle(self) -> bool:
+        from saiten.metrics.models.inference import choose_device
+
+        return self.device == "auto" and choose_device("auto") == "cpu" and bool(visible_gpus())
 
     def _revision(self) -> RevisionLookup:
         return RevisionLookup(model=self.model, device=self.device)
+
+
+class EncoderStatistic(ModelStatistic):
+    """Compares the vectors of each prediction with those of its references."""
+
+    def inputs(self) -> Mapping[str, Kind]:
+        return {"prediction": TEXT, "reference": TEXTS}
+
+    def compare(
+        self, batch: Batch, encoder: "Encoder", match: "Match", columns: Sequence[str]
+    ) -> dict[str, Array]:
+        """`columns` names the scores that `match` gives."""
+        from saiten.metrics.models.comparing import compare
+
+        scores, long = compare(
+            encoder, batch["prediction"], batch["reference"], match, self.batch_tokens
+        )
+        named = dict(zip(columns, np.ascontiguousarray(scores.T), strict=True))
+        return {**named, _PASSED_LIMIT: long * encoder.tokenizer.limit}
+
+    def measure(self, batch: Batch) -> Rows:
+        rows = super().measure(batch)
+        columns, facts, conventions = {**rows.columns}, {**rows.facts}, {**rows.conventions}
+        limits = columns.pop(_PASSED_LIMIT)
+        if limits.any() and self.long == "window":
+            facts["windowed", str(limits.max()), self.model] = int(np.count_nonzero(limits))
+            conventions["windowed"] = "yes"
+        return replace(rows, columns=columns, facts=facts, conventions=conventions)

@@ -1,10 +1,11 @@
 """The cosine of sentence embeddings (Reimers and Gurevych, EMNLP 2019)."""
 
+from collections.abc import Mapping
 from typing import Self
 
 from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Context, Totals
-from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.base.statistic import Batch, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
 
@@ -24,15 +25,16 @@ class EmbeddingSimilarity(EncoderMetric):
         return self.model_copy(update={"model": self.chosen_model(context.language)})
 
     def statistic(self) -> Statistic:
-        return Cosines(**self.encoder_options())
+        return Cosines(**self.model_options())
 
     def value(self, totals: Totals) -> Array:
         return totals.mean("cosine")
 
 
 class Cosines(EncoderStatistic):
-    def measure(self, batch: Batch) -> Rows:
-        from saiten.metrics.models.comparing import cosine
-        from saiten.metrics.models.encoders import SentenceEncoder, load
+    def compute(self, batch: Batch) -> Mapping[str, Array]:
+        from saiten.metrics.models.comparing import Cosine
+        from saiten.metrics.models.encoders import SentenceEncoder
+        from saiten.metrics.models.inference import load
 
-        return self.compare(batch, load(SentenceEncoder, self.weights(batch)), cosine, ["cosine"])
+        return self.compare(batch, load(SentenceEncoder, self.weights(batch)), Cosine(), ["cosine"])

@@ -2,22 +2,24 @@
 
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise
-from threading import Lock
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import AutoConfig, AutoTokenizer
 
-from saiten.infra.buffers import Array
+from saiten.infra.buffers import Array, offsets_of
 from saiten.metrics.models.hub import loading, pinned
 
+Text = str | tuple[str, str]
+"""What a model reads at once: a text, or for a cross-encoder two."""
+
+NO_LIMIT = 2**31
 _OVERLAP = 0.25
 """The least share of a window that it has in common with the next."""
-
 
 # bert-score puts a space before the text for these, so that its first word is like any other.
 _SPACE_FIRST = {("roberta", "RobertaTokenizer"), ("gpt2", "GPT2Tokenizer")}
@@ -32,7 +34,7 @@ class Window(NamedTuple):
     """The tokens whose vectors are taken from this window. All of those together are the text."""
 
 
-def token_windows(ids: Array, limit: float, opening: int, closing: int) -> list[Window]:
+def token_windows(ids: Array, limit: int, opening: int, closing: int) -> list[Window]:
     """Full windows that overlap. Each token is kept from the one in which it is most central.
 
     `opening` and `closing` count the special tokens around the text, which every window gets.
@@ -44,7 +46,7 @@ def token_windows(ids: Array, limit: float, opening: int, closing: int) -> list[
     if len(ids) <= limit:
         return [Window(ids, slice(None))]
     head, body, tail = np.split(ids, [opening, len(ids) - closing])
-    width = int(limit) - opening - closing
+    width = limit - opening - closing
     steps = math.ceil((len(body) - width) / math.floor(max(1, width * (1 - _OVERLAP))))
     starts = [step * (len(body) - width) // steps for step in range(steps + 1)]
     # As indices of `ids`: the middle of each overlap, and the two ends.
@@ -76,81 +78,172 @@ def halves(text: str) -> tuple[str, str]:
 
 @dataclass(frozen=True, eq=False)
 class TokenIds:
-    text: str
+    """The tokens of many texts in one array, so that no step after tokenising loops over texts."""
+
+    texts: Array
+    lengths: Array
+    long: Array
+    """Whether each text has more tokens than the model takes at once."""
     ids: Array
-    """With the model's special tokens."""
-    empty: bool
-    long: bool
-    """Whether the text has more tokens than the model takes at once."""
+    """Those of one text after those of another, with the model's special tokens."""
+    segments: Array | None = None
+    """For pairs, which of the two texts each token belongs to: BERT's `token_type_ids`."""
 
     def __len__(self) -> int:
-        return len(self.ids)
-
-
-@dataclass(frozen=True)
-class ModelTokenizer:
-    backend: Any
-    limit: float
-    """The most tokens that the model takes."""
-    truncate: bool
-    prefix: str = ""
-    _lock: Lock = field(default_factory=Lock)
-
-    def __call__(self, texts: Iterable[str]) -> dict[str, TokenIds]:
-        """The tokens of each distinct text."""
-        distinct = list(dict.fromkeys(texts))
-        prefixed = [bare and self.prefix + bare for bare in map(str.strip, distinct)]
-        specials = self.backend.num_special_tokens_to_add()
-        tokenized = {}
-        with self._lock:  # the backend keeps its truncation setting between calls
-            all_ids = self.backend(prefixed, return_attention_mask=False, verbose=False)[
-                "input_ids"
-            ]
-            for text, given, ids in zip(distinct, prefixed, all_ids, strict=True):
-                if (long := len(ids) > self.limit) and self.truncate:
-                    ids = self.backend.encode(given, truncation=True, max_length=self.limit)
-                tokenized[text] = TokenIds(
-                    text, np.array(ids, np.int64), len(ids) <= specials, long
-                )
-        return tokenized
-
-    def windows(self, tokens: TokenIds) -> list[Window]:
-        """For a model that gives each token a vector. Most texts are one window."""
-        return token_windows(tokens.ids, self.limit, *self._special_counts)
-
-    def pieces(self, tokens: TokenIds) -> list[TokenIds]:
-        """For a model that tokenises by itself: the text in shorter ones that it takes whole."""
-        if len(tokens) <= self.limit or len(tokens.text) < 2:
-            return [tokens]
-        parts = self(texts := halves(tokens.text))
-        return [piece for text in texts for piece in self.pieces(parts[text])]
+        return len(self.lengths)
 
     @cached_property
-    def _special_counts(self) -> tuple[int, int]:
-        """How many special tokens stand before a text, and how many after it."""
-        with self._lock:
-            mask = self.backend("a", return_special_tokens_mask=True)["special_tokens_mask"]
-        return mask.index(0), mask[::-1].index(0)
+    def starts(self) -> Array:
+        return offsets_of(self.lengths)[:-1]
 
-    @property
-    def delimiters(self) -> list[int]:
-        """The ids of the tokens that open and close a text."""
-        ids = self.backend.cls_token_id, self.backend.sep_token_id
-        return [token for token in ids if token is not None]
+    def take(self, texts: Array) -> "TokenIds":
+        tokens = spans(self.starts[texts], self.lengths[texts])
+        segments = None if self.segments is None else self.segments[tokens]
+        return TokenIds(
+            self.texts[texts], self.lengths[texts], self.long[texts], self.ids[tokens], segments
+        )
+
+    def split(self) -> list[Array]:
+        """Each text's ids."""
+        return np.split(self.ids, self.starts[1:])
+
+    @cached_property
+    def mask(self) -> Array:
+        """Which cells hold a token, in a table with a line for each text."""
+        return np.arange(self.lengths.max()) < self.lengths[:, None]
+
+    def padded(self, values: Array, padding: int = 0) -> Array:
+        """Such a table, from a value for each token."""
+        table = np.full(self.mask.shape, padding, values.dtype)
+        table[self.mask] = values
+        return table
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """The indices in some ranges, one range after another.
+
+    >>> spans(np.array([7, 0]), np.array([2, 3])).tolist()
+    [7, 8, 0, 1, 2]
+    """
+    return np.repeat(starts - offsets_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
+
+
+class ModelTokenizer:
+    """Threads may share it, since nothing changes the backend's settings once it is made."""
+
+    def __init__(self, backend: Any, limit: int, prefix: str = "") -> None:
+        """`limit` is the most tokens that the model takes, and `prefix` goes before each text."""
+        self.backend, self.limit, self.prefix = backend, limit, prefix
+        # This call also switches off any padding and truncation that the files have set.
+        mask = backend("a", return_special_tokens_mask=True)["special_tokens_mask"]
+        self.opening, self.closing = mask.index(0), mask[::-1].index(0)
+        self.padding = backend.pad_token_id or 0
+
+    def __call__(self, texts: Sequence[Text]) -> TokenIds:
+        ids, segments = self._encode([self._as_given(text) for text in texts])
+        lengths = np.fromiter(map(len, ids), np.int64)
+        return TokenIds(
+            np.fromiter(texts, object),
+            lengths,
+            lengths > self.limit,
+            _flat(ids),
+            _flat(segments) if segments else None,
+        )
+
+    def _as_given(self, text: Text) -> Text:
+        return self.prefix + text if isinstance(text, str) else text
+
+    def _encode(self, texts: list[Text]) -> tuple[list[list[int]], list[list[int]] | None]:
+        pairs = isinstance(texts[0], tuple)
+        if not self.backend.is_fast:
+            encoded = self.backend(texts, return_token_type_ids=pairs, verbose=False)
+            return encoded["input_ids"], encoded.get("token_type_ids")
+        # This runs on several threads without the GIL, and works out no character offsets.
+        encodings = self.backend.backend_tokenizer.encode_batch_fast(texts)
+        segments = [encoding.type_ids for encoding in encodings] if pairs else None
+        return [encoding.ids for encoding in encodings], segments
+
+    def pieces(self, tokens: TokenIds) -> tuple[TokenIds, Array]:
+        """The texts in shorter ones that the model takes whole, and the text of each piece."""
+        owners = np.arange(len(tokens))
+        while tokens.long.any():
+            parts = [
+                halves(text) if long and len(text) > 1 else (text,)
+                for text, long in zip(tokens.texts, tokens.long, strict=True)
+            ]
+            if all(len(part) == 1 for part in parts):
+                break
+            tokens, owners = self(list(chain(*parts))), owners.repeat(list(map(len, parts)))
+        return tokens, owners
+
+
+class BertScoreTokenizer(ModelTokenizer):
+    """Tokenises as bert-score does under transformers 4."""
+
+    def __init__(self, backend: Any, limit: int, prefix: str, truncate: bool) -> None:
+        super().__init__(backend, limit, prefix)
+        self.truncate = truncate
+        delimiters = backend.cls_token_id, backend.sep_token_id
+        self.delimiters = [token for token in delimiters if token is not None]
+
+    def __call__(self, texts: Sequence[Text]) -> TokenIds:
+        tokens = super().__call__(texts)
+        return self._truncated(tokens) if self.truncate and tokens.long.any() else tokens
+
+    def _as_given(self, text: Text) -> Text:
+        bare = str(text).strip()
+        return bare and self.prefix + bare
+
+    def _truncated(self, tokens: TokenIds) -> TokenIds:
+        excess = np.maximum(tokens.lengths - self.limit, 0)
+        left = self.backend.truncation_side == "left"
+        cuts = tokens.starts + (self.opening if left else self.limit - self.closing)
+        ids = np.delete(tokens.ids, spans(cuts, excess))
+        return TokenIds(tokens.texts, tokens.lengths - excess, tokens.long, ids)
+
+    def is_empty(self, tokens: TokenIds) -> Array:
+        return tokens.lengths <= self.opening + self.closing
+
+    def windows(self, tokens: TokenIds) -> tuple[TokenIds, Array]:
+        """The texts in windows that the model takes, and which of those tokens are the texts'."""
+        texts = [
+            token_windows(ids, self.limit, self.opening, self.closing) for ids in tokens.split()
+        ]
+        windows, counts = list(chain(*texts)), list(map(len, texts))
+        lengths = np.array([len(window.ids) for window in windows])
+        ids = np.concatenate([window.ids for window in windows])
+        flat = TokenIds(tokens.texts.repeat(counts), lengths, np.zeros(len(windows), bool), ids)
+        kept = [
+            start + np.arange(len(window.ids))[window.kept]
+            for start, window in zip(flat.starts, windows, strict=True)
+        ]
+        return flat, np.concatenate(kept)
+
+
+def _flat(lists: list[list[int]]) -> Array:
+    return np.fromiter(chain.from_iterable(lists), np.int64)
+
+
+def position_limit(config: Any) -> int:
+    """The most tokens that a model has positions for."""
+    if (positions := getattr(config, "max_position_embeddings", 0)) > 0:
+        return positions - 2 * (config.model_type in _POSITIONS_FROM_TWO)
+    return NO_LIMIT
+
+
+def require_words(backend: Any) -> None:
+    """In a folder without a tokenizer, transformers makes one that knows no word."""
+    if len(backend) <= len(backend.all_special_ids):
+        raise ValueError("it has no tokenizer files")
 
 
 @lru_cache(maxsize=4)
-def load_tokenizer(model: str, revision: str, truncate: bool) -> ModelTokenizer:
-    """Tokenises as bert-score does under transformers 4."""
+def load_tokenizer(model: str, revision: str, truncate: bool) -> BertScoreTokenizer:
     with loading(model):
         commit = pinned(model, revision)
         config = AutoConfig.from_pretrained(model, revision=commit)
         backend = AutoTokenizer.from_pretrained(model, revision=commit)
-        # In a folder without a tokenizer, transformers makes one that knows no word.
-        if len(backend) <= len(backend.all_special_ids):
-            raise ValueError("it has no tokenizer files")
-    limit = backend.model_max_length
-    if (positions := getattr(config, "max_position_embeddings", 0)) > 0:
-        limit = min(limit, positions - 2 * (config.model_type in _POSITIONS_FROM_TWO))
+        require_words(backend)
+    limit = min(int(backend.model_max_length), position_limit(config))
     space_first = (config.model_type, type(backend).__name__) in _SPACE_FIRST
-    return ModelTokenizer(backend, limit, truncate, " " if space_first else "")
+    return BertScoreTokenizer(backend, limit, " " if space_first else "", truncate)
