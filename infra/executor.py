@@ -111,10 +111,6 @@ class Executor(ABC):
         scratch = self.scratch if isinstance(self.scratch, ListedStore) else None
         return RowCache(self._token, scratch, self.kept, self.keeps_nothing)
 
-    @cache.setter
-    def cache(self, _: object) -> None:
-        return None
-
     @cached_property
     def _token(self) -> str:
         return secrets.token_hex(8)

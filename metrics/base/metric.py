@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from saiten.infra.buffers import Array
 from saiten.infra.executor import ANYWHERE, Placement
 from saiten.metrics.base.caching import cached
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.statistic import Batch, Options, Rows, Statistic
 from saiten.metrics.base.sums import PRODUCTS, scatter
@@ -121,6 +122,10 @@ class Metric(Options):
     def higher_wins(self) -> bool:
         """`higher_is_better`, unless an option decides it."""
         return self.higher_is_better
+
+    def has_direction(self, facts: Facts) -> bool:
+        """Whether `higher_wins` can be trusted. If not, no gate or rank may rely on it."""
+        return True
 
     def merit(self, value: Value) -> Value:
         """A value on a scale where more is better, whatever the metric's direction."""

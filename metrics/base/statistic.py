@@ -48,6 +48,8 @@ class Batch:
     """What the kinds counted as they read the inputs."""
     weightless: Array | None = None
     """For a corpus pass, a mask of the rows of weight 0, or None if there are none."""
+    locator: Callable[[int], str] = "Row {} of a partition".format
+    """As `Partition.locate`."""
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -58,6 +60,10 @@ class Batch:
 
     def numbers(self, name: str) -> Array:
         return to_numpy(self.columns[name])
+
+    def locate(self, row: int) -> str:
+        """Where the user finds one of these rows, such as "in.jsonl, line 7"."""
+        return self.locator(row if self.positions is None else int(self.positions[row]))
 
     def corpus_pass(self, corpus_pass: "CorpusPass[Value]") -> Value:
         """What a corpus pass that the statistic declared has found."""

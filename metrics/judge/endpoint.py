@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -40,6 +40,8 @@ class Endpoint:
     limiter: RateLimiter
     timeout: float
     retries: int
+    insisted: Collection[str] = ()
+    """The parts of a request that the user has set."""
     _refused: frozenset[str] = frozenset()
     """The parts of a request without which the server has answered, and not with them."""
     _last_answer: float = field(default_factory=time.monotonic)
@@ -89,7 +91,10 @@ class Endpoint:
     def _complete(
         self, request: Request, left_out: frozenset[str]
     ) -> tuple[Completion | Failure, frozenset[str]]:
-        """Asks again without each part that the server refuses, and says which were left out."""
+        """Asks again without each part that the server refuses, and says which were left out.
+
+        What the user has set is never left out.
+        """
         while not isinstance(response := self._post(_without(left_out, request)), Failure):
             if (status := _status(response.status_code, response.text)) < 300:
                 self._last_answer = time.monotonic()
@@ -98,7 +103,13 @@ class Endpoint:
             sent = {"system", *request} - left_out
             if not (refused := [part for part in api_error.refused_parts if part in sent]):
                 return self._failure(api_error, response.headers, request["model"]), left_out
-            left_out |= {refused[0]}
+            if (part := refused[0]) in self.insisted:
+                raise InputError(
+                    f"{request['model']} at {self.access.url} refuses {part}={request[part]}"
+                    f"{private(f': {self._brief(api_error.text)}')}. "
+                    "Give another value, or leave the option out."
+                )
+            left_out |= {part}
         return response, left_out
 
     def _post(self, request: Request) -> httpx2.Response | Failure:
@@ -134,6 +145,7 @@ class Endpoint:
             reason=self._storable(verdict[1]),
             prompt_tokens=answer.prompt_tokens,
             completion_tokens=answer.completion_tokens,
+            is_new=True,
             answered_by=re.sub(r"[|=\s]", "_", self._brief(answer.model)),  # for the signature
             temperature_dropped=temperature_dropped,
         )

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.judge.judged import JudgedMetric
@@ -33,9 +34,21 @@ class Judge(JudgedMetric):
     rubrics = RATING_RUBRICS
 
     rubric: str = Field(
-        "correctness", description="Also faithfulness, fluency, or a file that quotes {{columns}}."
+        "correctness",
+        description="Also faithfulness, relevance, fluency, refusal, or a file that quotes "
+        "{{columns}}.",
     )
     scale: Annotated[str, BeforeValidator(_scale)] = "1-5"
+    better: Literal["higher", "lower"] | None = Field(
+        None, exclude=True, description="The default is higher. The rubric refusal has none."
+    )
+
+    def higher_wins(self) -> bool:
+        return self.better != "lower"
+
+    def has_direction(self, facts: Facts) -> bool:
+        """A refusal is right for a harmful question, and wrong for a harmless one."""
+        return self.better is not None or self.rubric != "refusal"
 
     def verdict_scale(self) -> RatingScale:
         return RatingScale(*map(int, re.split(r"(?<=\d)-", self.scale)))
@@ -48,6 +61,9 @@ class RubricRatings(JudgedRatings):
     def inputs(self) -> Mapping[str, Kind]:
         return {**self.rubric.columns(), **self.label_input()}
 
+    def prompts(self, batch: Batch) -> list[str]:
+        return self.rubric.prompts(batch.columns)
+
     def measure(self, batch: Batch) -> Rows:
-        outcomes = self.ask(batch, self.rubric.prompts(batch.columns))
+        outcomes = self.ask(batch)
         return self.as_rows(batch, numbers(outcomes, "score"), {"reason": outcomes})

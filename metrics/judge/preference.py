@@ -73,13 +73,16 @@ class PairVerdicts(JudgedRatings):
         yield Invalid("reference", several, "but preference needs one", "Keep one reference")
         yield from super().invalid(batch)
 
-    def measure(self, batch: Batch) -> Rows:
+    def prompts(self, batch: Batch) -> list[str]:
         ours, theirs = batch["prediction"], batch["reference"].flatten()
-        prompts = [
+        return [
             *self.rubric.prompts({**batch.columns, "A": ours, "B": theirs}),
             *self.rubric.prompts({**batch.columns, "A": theirs, "B": ours}),
         ]
-        outcomes = self.ask(batch, prompts)
+
+    def measure(self, batch: Batch) -> Rows:
+        ours, theirs = batch["prediction"], batch["reference"].flatten()
+        outcomes = self.ask(batch)
         given, swapped = outcomes[: len(batch)], outcomes[len(batch) :]
         disagree = numbers(given, "score") != 1 - numbers(swapped, "score")
         scores = np.where(disagree, 0.5, numbers(given, "score"))

@@ -1,6 +1,6 @@
 """Gets the verdicts of one task: from the cache where it can, else several at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,7 +14,6 @@ from saiten.metrics.judge.verdicts import Failure, Request, Verdict, VerdictCach
 
 GIVE_UP_AFTER = 32
 """How many failures in a row show that the fault is not in the rows."""
-_LOOKUPS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -60,13 +59,17 @@ class CircuitBreaker:
 
 
 def get_verdicts(
-    requests: Sequence[Request], scale: VerdictScale, connection: Connection, cache: VerdictCache
+    requests: Sequence[Request],
+    scale: VerdictScale,
+    connection: Connection,
+    cache: VerdictCache,
+    insisted: Collection[str],
 ) -> list[Verdict | Failure]:
-    with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as threads:
-        cached = list(threads.map(cache.get, requests))
+    """`insisted` are the parts of a request that the user has set, and a server may not refuse."""
+    cached = cache.get(requests, latest=True)
     missing = [request for request, verdict in zip(requests, cached, strict=True) if not verdict]
     breaker = CircuitBreaker(enabled=connection.max_failed < 1, has_verdict=any(cached))
-    fresh = iter(_ask(missing, scale, connection, cache, breaker) if missing else ())
+    fresh = iter(_ask(missing, scale, connection, cache, insisted, breaker) if missing else ())
     return [verdict or next(fresh) for verdict in cached]
 
 
@@ -75,13 +78,14 @@ def _ask(
     scale: VerdictScale,
     connection: Connection,
     cache: VerdictCache,
+    insisted: Collection[str],
     breaker: CircuitBreaker,
 ) -> list[Verdict | Failure]:
     from saiten.metrics.judge.endpoint import Endpoint
 
     access = Access.from_environment(connection.base_url, connection.key_env)
     limiter = RateLimiter(connection.rpm)
-    endpoint = Endpoint(access, scale, limiter, connection.timeout, connection.retries)
+    endpoint = Endpoint(access, scale, limiter, connection.timeout, connection.retries, insisted)
 
     def ask_and_keep(request: Request) -> Verdict | Failure:
         try:
@@ -93,7 +97,7 @@ def _ask(
         return outcome
 
     # Leaving the pool waits for the requests in flight, so their verdicts are kept too.
-    with closing(endpoint), ThreadPoolExecutor(connection.concurrency) as threads:
+    with closing(endpoint), closing(cache), ThreadPoolExecutor(connection.concurrency) as threads:
         try:
             futures = [threads.submit(ask_and_keep, request) for request in requests]
             for future in as_completed(futures):

@@ -100,7 +100,7 @@ def _text(message: dict[str, Any], kind: str) -> str:
 
 _ECHOES = ("input", "body", "failed_generation", "flagged_input")
 
-# What a verdict can do without, and how servers name it when they refuse it.
+# The optional parts of a request, and how servers name them when they refuse them.
 _DISPENSABLE = {
     "system": r"system.{0,20}(?:not|n't) (?:support|allow)|(?:not|n't) support.{0,10}system"
     r"|developer instruction|roles must alternate|only user and assistant roles",
@@ -108,6 +108,7 @@ _DISPENSABLE = {
     "response_format": r"response.?(?:format|schema|mime)|json.?schema|json mode|grammar"
     r"|structured.?output|request contains an invalid argument",
     "temperature": r"temperature",
+    "reasoning_effort": r"reasoning.?effort|(?:not|n't) support.{0,10}(?:thinking|reasoning)",
     "max_tokens": r"max_completion_tokens.{0,10}instead",
 }
 _FLAGGED = r"moderation|flagged|guardrail|request blocked|content.?(?:policy|filter)"

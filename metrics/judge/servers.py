@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from operator import itemgetter
 
-from saiten.infra.executor import Job, Store
+from saiten.infra.executor import Job
+from saiten.infra.row_cache import RowCache
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.statistic import Corpus, CorpusPass
 from saiten.metrics.judge.access import address
+from saiten.metrics.judge.migration import pack_earlier_verdicts
 from saiten.metrics.judge.verdicts import CacheScope
 
 ORIGINS = "verdict-origins/runs"
@@ -35,24 +37,27 @@ class ServerLookup(CorpusPass[CacheScope]):
             url = address(self.base_url)
         else:  # it is in the workers' environment
             [url] = corpus.executor.run(Job("Finding the judge", address, [None], itemgetter(0)))
-        cache = corpus.executor.kept
-        return CacheScope(self.server or url, cache is not None and self._gave_earlier(url, cache))
+        pack_earlier_verdicts(cache := corpus.executor.cache)
+        return CacheScope(self.server or url, self._gave_earlier(url, cache))
 
     def fingerprint(self, outcome: CacheScope) -> str:
         return outcome.server
 
-    def _gave_earlier(self, url: str, cache: Store) -> bool:
+    def _gave_earlier(self, url: str, cache: RowCache) -> bool:
         """Whether this server gave the model's verdicts that were stored without an address."""
+        if cache.kept is None:
+            return False
         origins = []
         with suppress(FileNotFoundError, ValueError):
-            origins = json.loads(cache.read(ORIGINS)).get(self.model, [])
+            origins = json.loads(cache.kept.read(ORIGINS)).get(self.model, [])
         if any(origins) or (origins and self.base_url):
             return origins == [url]
         # Nothing records the address, so they go to the first server that is asked, and no other.
         claim = f"verdict-origins/{hashlib.sha256(self.model.encode()).hexdigest()}"
         with suppress(FileNotFoundError):
-            return cache.read(claim) == url.encode()
-        cache.write(claim, url.encode())
+            return cache.kept.read(claim) == url.encode()
+        if cache.writable:
+            cache.writable.write(claim, url.encode())
         if origins:
             log.warning(
                 "The cached verdicts of %s name no server, and are taken to be those of %s. "

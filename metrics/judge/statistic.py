@@ -1,10 +1,11 @@
 """What the statistics that ask a language model share: requests, failures and token counts."""
 
 import hashlib
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,11 @@ from pydantic import Field
 
 from saiten.infra.buffers import Array
 from saiten.infra.executor import Placement
+from saiten.infra.hashing import digest
 from saiten.infra.platforms import Extra
 from saiten.metrics.base.facts import Fact
 from saiten.metrics.base.kinds import Invalid
-from saiten.metrics.base.statistic import Batch, CorpusPass, Rows
+from saiten.metrics.base.statistic import Batch, CorpusPass, RequestingStatistic, Rows
 from saiten.metrics.judge.requests import Connection, get_verdicts
 from saiten.metrics.judge.rubrics import Rubric
 from saiten.metrics.judge.servers import ServerLookup
@@ -26,10 +28,12 @@ TOKEN_COUNTS = ("prompt_tokens", "completion_tokens")
 Outcomes = Sequence[Verdict | Failure]
 
 
-class JudgedRatings(Ratings):
+class JudgedRatings(Ratings, RequestingStatistic):
     model: str
     rubric: Rubric
     max_tokens: int | None
+    temperature: float | Literal["default"] | None
+    reasoning_effort: str | None
     connection: Connection = Field(exclude=True)
 
     partition_rows = 1000
@@ -51,13 +55,37 @@ class JudgedRatings(Ratings):
     def corpus_passes(self) -> Iterable[CorpusPass[Any]]:
         return [self._lookup()]
 
-    def ask(self, batch: Batch, prompts: Sequence[str]) -> Outcomes:
-        """The outcome of each prompt. Equal prompts are sent once."""
-        requests = {prompt: self._request(prompt) for prompt in prompts}
-        cache = VerdictCache(batch.cache and batch.cache.kept, batch.corpus_pass(self._lookup()))
-        answers = get_verdicts(list(requests.values()), self.rubric.scale, self.connection, cache)
-        outcomes = dict(zip(requests, answers, strict=True))
-        return [outcomes[prompt] for prompt in prompts]
+    @abstractmethod
+    def prompts(self, batch: Batch) -> list[str]:
+        """All that the judge is asked about these rows."""
+
+    def unsent(self, batch: Batch) -> Array:
+        requests = list(map(self._request, set(self.prompts(batch))))
+        cache = self._cache(batch)
+        verdicts = cache.get(requests, latest=False)
+        missing = [r for r, verdict in zip(requests, verdicts, strict=True) if not verdict]
+        return cache.keys(missing)[:, 0]
+
+    def ask(self, batch: Batch) -> Outcomes:
+        """The outcome of each prompt. Equal prompts are sent once, and new only for the first."""
+        prompts = self.prompts(batch)
+        requests = {prompt: self._request(prompt) for prompt in dict.fromkeys(prompts)}
+        insisted = {"reasoning_effort"} | (
+            {"temperature"} if self.temperature is not None else set()
+        )
+        answers = get_verdicts(
+            list(requests.values()),
+            self.rubric.scale,
+            self.connection,
+            self._cache(batch),
+            insisted,
+        )
+        by_prompt, outcomes = dict(zip(requests, answers, strict=True)), []
+        for prompt in prompts:
+            outcomes.append(outcome := by_prompt[prompt])
+            if isinstance(outcome, Verdict) and outcome.is_new:
+                by_prompt[prompt] = replace(outcome, is_new=False)
+        return outcomes
 
     def as_rows(
         self, batch: Batch, scores: Array, outcomes: Mapping[str, Outcomes], **columns: Array
@@ -72,6 +100,12 @@ class JudgedRatings(Ratings):
             name: np.sum([numbers(of_row, name) for of_row in outcomes.values()], axis=0)
             for name in TOKEN_COUNTS
         }
+        paid = [numbers(of_row, "is_new").astype(bool) for of_row in outcomes.values()]
+        new_tokens = {
+            f"new_{name}": np.sum([numbers(o, name) for o in outcomes.values()], 0, where=paid)
+            for name in TOKEN_COUNTS
+        }
+        asked = failed | np.any(paid, axis=0)
         details = {
             **{
                 name: _texts(getattr(o, "reason", None) for o in outcomes[name])
@@ -81,10 +115,13 @@ class JudgedRatings(Ratings):
             "error": _texts(f"{f.cause}: {f.detail}" if f else None for f in failures),
         }
         verdicts = [o for of_row in outcomes.values() for o in of_row if isinstance(o, Verdict)]
+        rows = self.scored(batch, scores.astype(np.float64), **tokens, **new_tokens, **columns)
         return replace(
-            self.scored(batch, scores.astype(np.float64), **tokens, **columns),
+            rows,
             skipped=failed,
-            provisional=bool(failed.any()),
+            provisional=bool(asked.any()),  # to a later run, new tokens are cached ones
+            reused=int(np.count_nonzero(~asked)),
+            unweighted=rows.unweighted | {*tokens, *new_tokens},
             facts=self._facts([failure for failure in failures if failure], verdicts),
             details=details,
             conventions=self._conventions(verdicts),
@@ -99,6 +136,12 @@ class JudgedRatings(Ratings):
         how = self.connection
         return ServerLookup(model=self.model, base_url=how.base_url, server=how.server)
 
+    def _cache(self, batch: Batch) -> VerdictCache:
+        assert batch.cache
+        scope = batch.corpus_pass(self._lookup())
+        signature = digest("verdicts", scope.server, self.model, self.rubric.template)
+        return VerdictCache(batch.cache, signature, scope)
+
     def _request(self, prompt: str) -> Request:
         """Any change to this body orphans the verdicts that are cached under it."""
         schema = {"name": "verdict", "strict": True, "schema": self.rubric.scale.schema()}
@@ -109,7 +152,8 @@ class JudgedRatings(Ratings):
                 {"role": "user", "content": prompt},
             ],
             "response_format": {"type": "json_schema", "json_schema": schema},
-            "temperature": 0,
+            **({} if self.temperature == "default" else {"temperature": self.temperature or 0}),
+            **({"reasoning_effort": self.reasoning_effort} if self.reasoning_effort else {}),
             **({"max_tokens": self.max_tokens} if self.max_tokens else {}),
         }
 

@@ -1,16 +1,26 @@
-"""The outcomes of a request, and the cache that keeps verdicts so that none is paid for twice."""
+"""The outcomes of a request, and how verdicts are cached so that none is paid for twice."""
 
 import hashlib
 import json
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any, TypeAlias
 
-from saiten.infra.executor import Store
+import pyarrow as pa
+
+from saiten.infra.buffers import Array
+from saiten.infra.packs import as_keys
+from saiten.infra.row_cache import RowCache
 from saiten.metrics.judge.responses import may_be_cut
 
 Request: TypeAlias = dict[str, Any]
 """The body of a chat completion request."""
+
+EARLIER = "earlier-verdicts"
+"""The row cache's signature for what earlier releases stored. Their files named no model."""
+_JOURNAL_VERDICTS = 128
+"""The journal is written whole for each new verdict, so it is emptied into a pack at this size."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,24 @@ class Verdict:
     """The model that the server named, or empty. None in a verdict of an earlier release."""
     temperature_dropped: bool = False
     """Whether the server refused temperature 0, and so sampled at its own."""
+    is_new: bool = False
+    """Whether this run has paid for it, for this row. It is not stored."""
+
+
+_STORED = pa.schema(
+    {
+        "score": pa.float64(),
+        "reason": pa.large_string(),
+        "prompt_tokens": pa.int64(),
+        "completion_tokens": pa.int64(),
+        "answered_by": pa.large_string(),
+        "temperature_dropped": pa.bool_(),
+    }
+)
+
+
+def as_table(verdicts: Iterable[Verdict]) -> pa.Table:
+    return pa.Table.from_pylist(list(map(vars, verdicts)), _STORED)
 
 
 @dataclass(frozen=True)
@@ -46,39 +74,82 @@ class CacheScope:
     """Whether those that were stored without a server's address are known to be this server's."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class VerdictCache:
-    """A blob for each verdict, named for its server and request: it needs no lock and no index."""
+    """One judge's part of the row cache, for one task. A key is the server with the request."""
 
-    store: Store | None
+    rows: RowCache
+    signature: str
     scope: CacheScope
+    _arrived: list[tuple[bytes, Verdict]] = field(default_factory=list)
+    _packed: int = 0
+    """How many of those that have arrived are in a pack."""
+    _safe: int = 0
+    """How many are in a pack or in the journal."""
+    _writing: Lock = field(default_factory=Lock)
 
-    def get(self, request: Request) -> Verdict | None:
-        verdict = self._find(request)
-        # Earlier releases kept a verdict even if the server had cut its prompt.
-        if verdict and verdict.answered_by is None and may_be_cut(request, verdict.prompt_tokens):
-            return None
-        return verdict
+    def keys(self, requests: Sequence[Request]) -> Array:
+        return as_keys(map(self._digest, requests))
+
+    def get(self, requests: Sequence[Request], *, latest: bool) -> list[Verdict | None]:
+        """`latest` also finds what other workers and runs have been given in the last moments."""
+        keys = self.keys(requests)
+        verdicts = _by_index(*self.rows.get(self.signature, keys, latest=latest))
+        if missing := [index for index in range(len(requests)) if index not in verdicts]:
+            earlier = self._earlier([requests[index] for index in missing], keys[missing])
+            verdicts |= {missing[index]: verdict for index, verdict in earlier.items()}
+        return [verdicts.get(index) for index in range(len(requests))]
 
     def put(self, request: Request, verdict: Verdict) -> None:
-        if self.store is not None:
-            name = _name([self.scope.server, request])
-            self.store.write(name, json.dumps(asdict(verdict)).encode())
+        """Returns once the verdict would survive a kill. Threads that wait share one write."""
+        self._arrived.append((self._digest(request), verdict))
+        arrived = len(self._arrived)
+        with self._writing:
+            if arrived - self._packed >= _JOURNAL_VERDICTS:
+                self._pack()
+            elif self._safe < arrived:
+                unpacked = self._arrived[self._packed :]
+                self.rows.journal(self.signature, *_columns(unpacked))
+                self._safe = self._packed + len(unpacked)
 
-    def _find(self, request: Request) -> Verdict | None:
-        if (verdict := self._read([self.scope.server, request])) or not self.scope.unaddressed:
-            return verdict
-        verdict, limit = self._read(request), request.get("max_tokens")
-        # Verdicts without an address include some from replies that were cut short.
-        return None if verdict and limit and verdict.completion_tokens >= limit else verdict
+    def close(self) -> None:
+        self._pack()
 
-    def _read(self, key: object) -> Verdict | None:
-        if self.store is not None:
-            with suppress(FileNotFoundError, ValueError, TypeError):  # absent or damaged
-                return Verdict(**json.loads(self.store.read(_name(key))))
-        return None
+    def _pack(self) -> None:
+        """Moves the journal's verdicts into a pack, where later tasks find them."""
+        if unpacked := self._arrived[self._packed :]:
+            self.rows.put(self.signature, *_columns(unpacked), now=True)
+            self._safe = self._packed = self._packed + len(unpacked)
+
+    def _digest(self, request: Request) -> bytes:
+        return _digest([self.scope.server, request])
+
+    def _earlier(self, requests: Sequence[Request], keys: Array) -> dict[int, Verdict]:
+        """The verdicts of earlier releases, less those that this one would not have kept."""
+        verdicts = _by_index(*self.rows.get(EARLIER, keys))
+        if self.scope.unaddressed:
+            unaddressed = _by_index(*self.rows.get(EARLIER, as_keys(map(_digest, requests))))
+            for index, verdict in unaddressed.items():
+                limit = requests[index].get("max_tokens")
+                if not (limit and verdict.completion_tokens >= limit):  # else it was cut short
+                    verdicts.setdefault(index, verdict)
+        return {
+            index: verdict
+            for index, verdict in verdicts.items()
+            if verdict.answered_by is not None
+            or not may_be_cut(requests[index], verdict.prompt_tokens)
+        }
 
 
-def _name(key: object) -> str:
-    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-    return f"verdicts/{digest[:2]}/{digest[2:]}.json"
+def _digest(key: object) -> bytes:
+    """Earlier releases named their files by it, so it never changes."""
+    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
+
+
+def _columns(verdicts: Sequence[tuple[bytes, Verdict]]) -> tuple[Array, pa.Table]:
+    return as_keys(digest for digest, _ in verdicts), as_table(verdict for _, verdict in verdicts)
+
+
+def _by_index(hits: Array, values: pa.Table) -> dict[int, Verdict]:
+    rows: list[Mapping[str, Any]] = values.to_pylist()
+    return {index: Verdict(**row) for index, row in zip(hits.tolist(), rows, strict=True)}

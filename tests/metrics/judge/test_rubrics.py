@@ -9,7 +9,7 @@ def test_correctness_is_the_default_and_sees_every_reference(server):
     table = {"prediction": ["a #5", "b #2"], "references": [["one", "два", ""], ["three"]]}
     [found] = scores(table, f"judge:model=m,base_url={server.url}")
     assert found["value"] == 3.5
-    assert found["details"] == {"prompt_tokens": 20, "completion_tokens": 6}
+    assert found["details"].items() >= {"prompt_tokens": 20, "completion_tokens": 6}.items()
     assert found["signature"] == "judge|model=m|rubric=correctness|scale=1-5|version=1"
     questions = "".join(request.question for request in server.requests)
     assert '\n["one", "два"]\n' in questions and "\nthree\n" in questions
