@@ -1,4 +1,6 @@
-"""What runs leave under `--out` beside their results: checkpoints, and how they are cleaned up."""
+"""What runs leave under `--out` beside their results: checkpoints and cached rows, and how they
+are cleaned up.
+"""
 
 import json
 import time
@@ -8,7 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from saiten.infra.executor import Store
+from saiten.infra.row_cache import ROWS
 from saiten.infra.threads import map_waiting
+from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import RUN_ID
 from saiten.tasks.store.index import INDEX, Entry
 from saiten.tasks.store.runs import CACHE, PUBLISHING, SCRATCH, RunStore
@@ -42,6 +46,19 @@ class StoredCheckpoints:
         return blobs
 
 
+def checkpoints_for(plan: Plan, store: Store) -> StoredCheckpoints | None:
+    """None if the row cache holds all that is costly.
+
+    Such a run has thousands of small partitions. Their checkpoints would take several requests
+    each, and save less time than those take.
+    """
+    plugins = plan.plugins()
+    costly = [s for s in plan.statistics if s.partition_rows or s.author() in plugins]
+    if costly and all(statistic.caches_rows for statistic in costly):
+        return None
+    return StoredCheckpoints(store)
+
+
 def _checksum(key: str, body: bytes | memoryview) -> bytes:
     """It covers the key, so that a sound file under the wrong name counts as damaged."""
     return zlib.crc32(body, zlib.crc32(key.encode())).to_bytes(4)
@@ -50,7 +67,7 @@ def _checksum(key: str, body: bytes | memoryview) -> bytes:
 def remove_leftovers(results: RunStore, days: float) -> tuple[int, int]:
     """Removes old checkpoints and what abandoned runs left, and returns how many of each.
 
-    Results and the judge's verdicts are never touched.
+    Results and cached rows are never touched.
     """
     root, now = results.root, time.time()
     cutoff = now - days * 86_400
@@ -68,6 +85,26 @@ def remove_leftovers(results: RunStore, days: float) -> tuple[int, int]:
     entries = filter(None, map(Entry.parse, indexed))
     map_waiting(root.delete, [entry.file_name for entry in entries if entry.run_id not in finished])
     return len(old), len(dead)
+
+
+def trim_row_cache(results: RunStore, limit: int) -> tuple[int, int]:
+    """Removes packs until the row cache fits in `limit` bytes. Returns the bytes removed and left.
+
+    The metric that has gone unused the longest loses its packs first, and of those the oldest.
+    """
+    files = results.root.listing(f"{CACHE}/{ROWS}")
+    folders = {name: name.rpartition("/")[0] for name in files}
+    last_use: dict[str, float] = {}
+    for name, file in files.items():
+        last_use[folders[name]] = max(file.modified, last_use.get(folders[name], 0))
+    total = left = sum(file.size for file in files.values())
+    removed = []
+    for name in sorted(files, key=lambda name: (last_use[folders[name]], files[name].modified)):
+        if left > limit:
+            removed.append(name)
+            left -= files[name].size
+    map_waiting(results.root.delete, removed)
+    return total - left, left
 
 
 def _last_active_before(results: RunStore, moment: float) -> list[str]:

@@ -1,5 +1,6 @@
 """An OpenAI-compatible server on loopback that answers as a script tells it to."""
 
+import hashlib
 import json
 import re
 import time
@@ -77,6 +78,14 @@ def first_row(request):
 
 def rows(count, mark=4):
     return {"prediction": [f"row {row} #{mark}" for row in range(count)]}
+
+
+def earlier_file(out, key):
+    """Where a release would have stored a verdict: the first under the request, and the second
+    under a list of the server's address and the request."""
+    name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+    (folder := out / "_cache/verdicts" / name[:2]).mkdir(parents=True, exist_ok=True)
+    return folder / f"{name[2:]}.json"
 
 
 class ScriptedJudge(ThreadingHTTPServer):

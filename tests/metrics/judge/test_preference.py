@@ -29,6 +29,8 @@ def test_only_a_preference_that_survives_the_swap_is_a_win(server):
     assert found["details"] == {
         **{"wins": 0.6, "losses": 0.2, "orders_disagree": 0.2, "longer_wins": 2 / 3},
         **{"prompt_tokens": 100, "completion_tokens": 30},
+        **{"new_prompt_tokens": 100, "new_completion_tokens": 30},
+        **{"cached_prompt_tokens": 0, "cached_completion_tokens": 0},
     }
     first = json.loads(result.rows["details"][0])
     assert (first["reason"], first["reason_swapped"]) == ("3 against 1", "1 against 3")

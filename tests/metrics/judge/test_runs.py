@@ -56,12 +56,11 @@ def test_a_killed_run_loses_only_what_was_in_flight_and_nothing_is_paid_for_twic
     assert (found["rows"], found["skipped"]) == (19, 1)
     assert asked(server) == sorted(ROWS[8:])
 
-    # The row that failed is asked about again, and so is one whose verdict was damaged.
+    # The row that failed is asked about again.
     server.script = as_marked
-    next((tmp_path / "out").rglob("verdicts/*/*.json")).write_text('{"score": ')
     [found] = rerun(tmp_path, metric, ROWS)
     assert (found["value"], found["rows"]) == (3, 20)
-    assert len(asked(server)) == 2
+    assert asked(server) == [ROWS[19]]
 
     [found] = rerun(tmp_path, server.metric(), ROWS[:4:-1])
     assert (found["value"], found["rows"]) == (3, 15)

@@ -7,7 +7,7 @@ import pytest
 import saiten
 from saiten.metrics import InputError, RunError, score
 from support.harness import scores
-from support.judge import as_marked, error, failing, first_row, rows
+from support.judge import as_marked, earlier_file, error, failing, first_row, rows
 
 
 def words(request):
@@ -72,8 +72,8 @@ def test_a_verdict_of_an_earlier_release_is_used_unless_its_prompt_looks_cut(
     server, tmp_path, prompt_tokens, asked
 ):
     table, metric = {"prediction": ["a " * 3000 + "#1"]}, server.metric()
-    saiten.score(table, metric, out=str(tmp_path))
-    [file] = tmp_path.rglob("verdicts/*/*.json")
+    saiten.score(table, metric)
+    file = earlier_file(tmp_path, [server.url, server.requests[0].body])
     stored = {"score": 5, "reason": "", "prompt_tokens": prompt_tokens, "completion_tokens": 3}
     file.write_text(json.dumps(stored))
     server.requests.clear()
