@@ -7,8 +7,12 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from saiten.infra.errors import InputError
 from saiten.infra.executor import Store
 from saiten.infra.row_cache import ROWS
 from saiten.infra.threads import map_waiting
@@ -85,6 +89,19 @@ def remove_leftovers(results: RunStore, days: float) -> tuple[int, int]:
     entries = filter(None, map(Entry.parse, indexed))
     map_waiting(root.delete, [entry.file_name for entry in entries if entry.run_id not in finished])
     return len(old), len(dead)
+
+
+def parse_size(text: str) -> int:
+    """The bytes that a size with a unit means. A bare number might be a slip, except for 0.
+
+    >>> parse_size("1.5GB"), parse_size("2 MiB"), parse_size("0")
+    (1500000000, 2097152, 0)
+    """
+    with suppress(ValidationError):
+        size = int(TypeAdapter(ByteSize).validate_python(text))
+        if text.strip() == "0" or text.strip()[-1].isalpha():
+            return size
+    raise InputError(f"{text!r} is no size. Give it with a unit, as in 500MB or 2GB.")
 
 
 def trim_row_cache(results: RunStore, limit: int) -> tuple[int, int]:
