@@ -7,12 +7,14 @@ from typing import ParamSpec, Protocol, TypeVar
 from saiten.flows.exports import report
 from saiten.infra.executor import Checkpoints, Executor
 from saiten.tasks.aggregate.measure import measure
-from saiten.tasks.aggregate.passes import run_corpus_passes
+from saiten.tasks.aggregate.passes import keep_cached_rows, run_corpus_passes
+from saiten.tasks.agreement import measure_agreement
 from saiten.tasks.plan.binding import bind
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.read.dataset import Dataset
 from saiten.tasks.read.stage import read
 from saiten.tasks.result import Result, new_run_id
+from saiten.tasks.rows.wins import count_wins
 from saiten.tasks.search.stage import find_slices
 from saiten.tasks.shape.indexing import IndexedTable
 from saiten.tasks.shape.rules.applying import apply_rules
@@ -56,8 +58,6 @@ def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Re
     if table.may_hold_copies:
         table = track(drop_copies)(run, plan, table, executor)
     plan = track(apply_rules)(plan, table, stored_labels(run.baseline), run.checkpoints, executor)
-    if plan.searched:  # the search measures every row again, and a judge must not be paid twice
-        executor.cache = executor.cache or executor.scratch
     passes = track(run_corpus_passes)(plan, table, executor)
     measured = track(measure)(plan, table, passes, run.checkpoints, executor)
     warnings = [*table.warnings, *plan.notes, *run.warnings, *run.dataset.changes()]
@@ -65,6 +65,12 @@ def run_pipeline(run: Run, executor: Executor, track: Tracker = untracked) -> Re
     if plan.searched:
         search = track(find_slices)
         measured, result = search(plan, table, passes, measured, run.baseline, result, executor)
+    keep_cached_rows(plan, executor)
+    if plan.agreement:
+        result = track(measure_agreement)(plan, measured, result)
+    if plan.settings.per_row and result.comparison_list:
+        store = run.destination.store if run.destination else None
+        result = track(count_wins)(plan, measured, run.baseline, store, result, executor)
     if run.destination:
         track(publish)(run.destination, plan, measured, result, executor)
         track(report)(run.destination.store, run.run_id, executor)

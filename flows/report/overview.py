@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 from saiten.flows.report.formatting import plain_number
 from saiten.infra.errors import InputError
 from saiten.metrics import registry
+from saiten.metrics.base.metric import Value
 from saiten.tasks.result import Comparison, GateResult, Result, Score, SystemRank
 from saiten.tasks.significance.baselines import StoredSettings
 from saiten.tasks.significance.distributions import SIGNIFICANCE
@@ -35,8 +36,8 @@ class Goal:
     def has_direction(self) -> bool:
         return self.higher_is_better is not None
 
-    def merit(self, value: float) -> float:
-        """The value on a scale where more is better. It also takes arrays."""
+    def merit(self, value: Value) -> Value:
+        """The value on a scale where more is better."""
         if self.best_value is not None:
             return -abs(value - self.best_value)
         return -value if self.higher_is_better is False else value

@@ -39,7 +39,7 @@ def render_page(
         charts, no_trend = list(trend(overview, manifest, store) if store else ()), ""
     except SaitenError as error:  # an old run that is damaged must not cost this one its page
         charts, no_trend = [], redacted(error.message)
-    page = _environment().get_template("page.html")
+    page = environment().get_template("page.html")
     return page.render(
         overview=overview,
         manifest=manifest,
@@ -72,7 +72,7 @@ def _title(overview: Overview, manifest: Mapping[str, Any]) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("saiten.flows.report"),
         autoescape=True,

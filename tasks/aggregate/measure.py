@@ -4,15 +4,16 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from saiten.infra.buffers import to_numpy
 from saiten.infra.errors import InputError
-from saiten.infra.executor import Checkpoints, Executor, Job, Placement, Store
+from saiten.infra.executor import ANYWHERE, Checkpoints, Executor, Job, Placement, Store
 from saiten.infra.hashing import digest
+from saiten.infra.row_cache import RowCache
 from saiten.infra.shuffle import by_hash, write_routed, write_table
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.metric import Metric
@@ -28,6 +29,7 @@ from saiten.tasks.aggregate.per_value import (
     keyed_by_value,
     value_shards,
 )
+from saiten.tasks.aggregate.ratings import Ratings, check_ratings
 from saiten.tasks.aggregate.summing import measure_rows, sum_partition
 from saiten.tasks.per_value import VALUE
 from saiten.tasks.plan.plan import Binding, Plan
@@ -59,6 +61,8 @@ def measure(
     """The sums of every metric. With `--group`, some read the groups and some the rows."""
     if on_cpu := check_devices(plan, executor):
         log.info("No worker has a GPU, so each model runs on the CPU: %s.", ", ".join(on_cpu))
+    if plan.agreement:
+        check_ratings(plan, table, executor)
     measured = _measure_table(plan, table, passes, checkpoints, executor)
     if plan.long and table.long and plan.long.bindings:
         long = _measure_table(plan.long, table.long, passes, checkpoints, executor)
@@ -91,6 +95,8 @@ def _measure_table(
     placed: dict[Placement, list[Binding]] = {}
     for binding in plan.measured:
         placed.setdefault(binding.step.placement(), []).append(binding)
+    if plan.agreement and not placed:  # under --group, all the metrics may read single rows
+        placed[ANYWHERE] = []
     jobs: list[Job[IndexedPartition, TaskOutput]] = []
     for where, bindings in placed.items():
         needed_passes = {
@@ -114,6 +120,7 @@ def _measure_table(
         outcomes = outcomes_for(binding, passes)
         sums |= finish_sums(binding, metrics, merged[binding], outcomes, shards, executor)
     work = sum((output.work for output in outputs), Counter(partitions=len(table.parts)))
+    ratings = [output.ratings for output in outputs if output.ratings]
     return Measurements(
         sums={label: sums[label] for label in plan.bindings},
         fingerprints=merged[plan.fingerprints] if plan.fingerprints else None,
@@ -121,6 +128,7 @@ def _measure_table(
         warnings=warnings,
         row_scores=[name for output in outputs for name in output.row_scores],
         work={name: work[name] for name in _WORK},
+        ratings=reduce(Ratings.beside, ratings) if ratings else None,
     )
 
 
@@ -156,14 +164,17 @@ class TaskOutput:
     """As `Measurements.work`."""
     row_scores: Sequence[str]
     """The Parquet files in scratch storage that hold each partition's per-row scores."""
+    ratings: Ratings | None
 
     @staticmethod
     def merge(parts: list["TaskOutput"]) -> "TaskOutput":
+        ratings = [part.ratings for part in parts if part.ratings]
         return TaskOutput(
             [PartialSums.merge(sums) for sums in zip(*(part.sums for part in parts), strict=True)],
             merge_facts([part.facts for part in parts]),
             sum((part.work for part in parts), Counter()),
             [name for part in parts for name in part.row_scores],
+            Ratings.merge(ratings) if ratings else None,
         )
 
 
@@ -178,7 +189,7 @@ class MeasureTask:
     value_shards: Mapping[str, int]
     """For each column of `per=` that has many values, how many shards they are spread over."""
     scratch: Store
-    cache: Store | None
+    cache: RowCache
     checkpoints: Checkpoints | None
 
     def __call__(self, part: IndexedPartition) -> TaskOutput:
@@ -208,13 +219,14 @@ class MeasureTask:
             files = [f"row-scores/{digest(list(keys.values()), list(scores), part.index)}.parquet"]
             self.scratch.write(files[0], row_scores.as_parquet(load(), scores, self.plan))
         facts = count_facts(self.rules, part, self.plan.layout, load, self.checkpoints)
-        return TaskOutput(sums, facts, work, files)
+        ratings = Ratings.of(load(), scores, self.plan) if self.plan.agreement else None
+        return TaskOutput(sums, facts, work, files, ratings)
 
     def _load(self, part: IndexedPartition, bindings: Sequence[Binding]) -> LoadedPartition:
         per_row = self.plan.settings.per_row
         needed = [column for binding in bindings for column, _ in binding.kinds()]
         needed += [column for rule in self.rules for column in rule.columns()]
-        needed += self.plan.own_columns() if per_row else []
+        needed += self.plan.own_columns() if per_row or self.plan.agreement else []
         return LoadedPartition(part, self.plan.layout, needed, per_row=per_row, cache=self.cache)
 
     def _restore(self, binding: Binding, key: str) -> _Measured | None:
@@ -258,8 +270,9 @@ class MeasureTask:
 
     def _row_keys(self, binding: Binding, key: str) -> dict[str, str]:
         """Where the per-row scores of the statistic's metrics are kept, if they are wanted."""
-        labels = self._labels_of(binding) if self.plan.settings.per_row else ()
-        return {label: digest(key, self.plan.signature(label)) for label in labels}
+        with_details = self.plan.settings.per_row
+        labels = self._labels_of(binding) if with_details or self.plan.agreement else ()
+        return {label: digest(key, self.plan.signature(label), with_details) for label in labels}
 
     def _labels_of(self, binding: Binding) -> list[str]:
         return [label for label, bound in self.plan.bindings.items() if bound == binding]

@@ -12,6 +12,7 @@ from saiten.infra.buffers import Array, offsets_of, to_numpy
 from saiten.infra.shuffle import RoutedBlob
 from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.sums import ORIGIN, PRODUCTS, Sums, find_cells, standardised_moments
+from saiten.tasks.aggregate.ratings import Ratings
 from saiten.tasks.slices import SliceKey
 
 RESERVED = ("group", "bucket")
@@ -147,6 +148,8 @@ class Measurements:
     """With `--find-slices`, the sums of the slices that were tried, by metric label."""
     edges: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """With `--find-slices`, the edges of each numeric column's bins."""
+    ratings: Ratings | None = None
+    """With `--agreement`, the rows that people have scored. They are not stored."""
     shaping_facts: Facts = field(default_factory=Facts)
     """What was counted of the rows before they were measured. It is not stored."""
 

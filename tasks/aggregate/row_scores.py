@@ -1,7 +1,7 @@
 """Each row's own scores, as `--per-row` keeps them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from saiten.infra.buffers import is_list, list_buffers, plain, to_numpy
+from saiten.infra.errors import RunError
+from saiten.infra.executor import Store
 from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Batch, Rows
 from saiten.tasks.aggregate.summing import has_one_entry_each
@@ -20,6 +22,9 @@ from saiten.tasks.slices import as_text
 
 _SHOWN = ("prediction", "reference", "source", "extracted")
 _LINES_AT_ONCE = 1 << 16
+_BATCH_LINES = 2048
+_GROUP_BYTES = 16 << 20
+"""A row group's size in memory, which bounds the memory of its writer and of every reader."""
 SCHEMA = pa.schema(
     [(name, pa.large_string()) for name in ("system", "id", "slice", "metric")]
     + [("value", pa.float64())]
@@ -53,6 +58,29 @@ def as_parquet(partition: LoadedPartition, scores: Mapping[str, pa.Table], plan:
         for start in range(0, partition.size if scores else 0, step):
             writer.write_table(_lines(partition, slice(start, start + step), scores, plan))
     return sink.getvalue().to_pybytes()
+
+
+def read_pieces(
+    scratch: Store, pieces: Sequence[str], columns: Sequence[str] = SCHEMA.names
+) -> Iterator[pa.Table]:
+    """The lines that `as_parquet` gave for each partition, in tables the size of a row group."""
+    batches, size = [], 0
+    for batch in (batch for name in pieces for batch in _batches(scratch, name, columns)):
+        batches.append(batch)
+        size += batch.nbytes
+        if size >= _GROUP_BYTES:
+            yield pa.Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _batches(scratch: Store, name: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    try:
+        piece = pq.ParquetFile(pa.BufferReader(scratch.read(name)), page_checksum_verification=True)
+        yield from piece.iter_batches(_BATCH_LINES, columns=columns, use_threads=False)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise RunError("Some per-row scores were removed during the run. Run again.") from error
 
 
 def _lines(

@@ -76,7 +76,16 @@ def make_plan(settings: Scoring, schema: pa.Schema, source: str, *, stored: bool
         fingerprints=_fingerprints(plan) if paired else None,
         gates=tuple(parse_gate(gate, metrics, settings) for gate in settings.gate),
         searched={name: index.key(name, "--find-slices") for name in settings.find_slices or ()},
+        agreement=_agreement_column(settings, index),
     )
+
+
+def _agreement_column(settings: Scoring, index: ColumnIndex) -> str | None:
+    if not settings.agreement:
+        return None
+    column = index.require(settings.agreement, "--agreement")
+    _check_input(index, "--agreement", "agreement", NUMBER, [column])
+    return column
 
 
 def _fingerprints(plan: Plan) -> Binding:
@@ -94,6 +103,7 @@ def bind(plan: Plan, table: Table, dataset: Dataset) -> Plan:
     """Settles each metric for the table's final types, or refuses a column that it cannot read."""
     plan = replace(plan, input_columns=frozenset(dataset.sides[0].schema.names))
     index = plan.index.with_types(table.schema)
+    _agreement_column(plan.settings, index)
     context = replace(plan.context, untyped=table.untyped, qrels=table.qrels)
 
     def for_table(plan: Plan) -> Plan:

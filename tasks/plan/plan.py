@@ -287,6 +287,8 @@ class Plan:
     gates: tuple[Gate, ...] = ()
     searched: Mapping[str, str] = field(default_factory=dict)
     """The columns of `--find-slices`, by the names that were typed."""
+    agreement: str | None = None
+    """The column of people's scores."""
     gathering: Gathering | None = None
     """With `--group`, how the rows of a group become one row of this plan's table."""
     long: "Plan | None" = None
@@ -367,6 +369,8 @@ class Plan:
             keys += [*layout.ids, *filter(None, [layout.source])]
             keys += self.derivation.extraction.needs if self.derivation.extraction else ()
         columns: dict[str, set[Kind]] = {column: set() for column in keys}
+        if self.agreement:
+            columns.setdefault(self.agreement, set()).add(NUMBER)
         for column, kind in (pair for binding in self.measured for pair in binding.kinds()):
             columns.setdefault(column, set()).update(filter(None, [kind]))
         return columns
@@ -395,6 +399,7 @@ class Plan:
         keys = {*layout.bucket_columns, *layout.group_columns}
         stored_keys = {name for name in keys - seen if name in wanted and not wanted[name]}
         keys |= {*layout.ids, *(binding.per for binding in self.bindings.values() if binding.per)}
+        keys |= {*filter(None, [self.agreement])}  # its text tells a missing score from a bad one
         numbers = {name for name in columns.keys() - keys - seen if columns[name] == {NUMBER}}
         shows_text = self.gathering or self.derivation or self.settings.per_row
         # A statistic asks for small partitions when its rows are slow to score.

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, to_numpy
-from saiten.infra.executor import Store
 from saiten.infra.jit import kernel
+from saiten.infra.row_cache import RowCache
 from saiten.metrics.base.statistic import Rows
 from saiten.metrics.base.sums import ORIGIN, PRODUCTS, Sums, find_cells
 from saiten.tasks.aggregate.partial_sums import RESERVED, PartialSums, escaped
@@ -37,7 +37,7 @@ class SearchedStatistic:
     outcomes: Mapping[Any, Any]
     layout: Layout
     systems: Sequence[str | None]
-    cache: Store | None
+    cache: RowCache
 
     def measure(self, part: IndexedPartition) -> tuple[LoadedPartition, Rows]:
         needed = [column for column, _ in self.binding.kinds()]

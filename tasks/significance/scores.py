@@ -172,7 +172,7 @@ def require_directions(plan: Plan, undirected: Collection[str]) -> list[str]:
     Returns a note on the metrics that a ranking or search leaves out, if it has others to go by.
     """
     for gate in plan.gates:
-        if gate.needs_baseline and gate.metric in undirected:
+        if gate.needs_direction and gate.metric in undirected:
             raise InputError(f"The gate {gate.text!r} {_needs_direction([gate.metric])}")
     asked = {"--rank": plan.settings.rank, "--find-slices": plan.searched}
     flags = [flag for flag, given in asked.items() if given]

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from saiten.flows.api import score
-from saiten.flows.report import rows
 from saiten.flows.report.page import render
+from saiten.tasks.rows import pairing
 from saiten.tasks.store.runs import RunStore
 
 MARKUP = '<script>alert("x")</script><img src=x>&amp;'
@@ -121,13 +121,14 @@ def test_systems_rank_by_the_metrics_direction(report):
 def test_regressed_rows_are_paired_by_id_and_are_not_simply_the_worst(
     report, monkeypatch, shard_lines
 ):
-    monkeypatch.setattr(rows, "SHARD_LINES", shard_lines)
+    monkeypatch.setattr(pairing, "SHARD_LINES", shard_lines)
     before = np.where(TRUTH < 8, 100 - TRUTH, 0)
-    after = before + np.where(TRUTH >= 390, TRUTH - 389, 0)
+    after = before + np.where(TRUTH >= 390, TRUTH - 389, 0) - (TRUTH == 3)
     report(pl.DataFrame(night(before)).reverse(), "MAE", per_row=True, partition_rows=70)
     page = report(night(after), "mae", per_row=True, baseline="last", day=2, partition_rows=90)
     assert page.ids("Worst") == [str(id) for id in range(8)]
     assert page.ids("Most regressed") == [str(id) for id in range(399, 391, -1)]
+    assert page.ids("Most improved") == ["3"]
 
 
 def test_rows_come_from_the_slice_that_failed(report):
@@ -226,11 +227,11 @@ def test_scores_are_explained_by_their_parts_and_their_commonest_errors(report):
     assert re.search(r"positive class\s*yes", binary.text["explanations"])
 
 
-def test_the_worst_rows_are_neither_perfect_ones_nor_first_of_all_one_word(report):
+def test_the_worst_rows_are_in_their_true_order_and_none_is_perfect(report):
     long = "the last ferry of the day left the harbour early"
     references = ["Hello", long, long, long]
     table = {"reference": references, "prediction": ["Hi", long, long[:-6], long]}
-    assert report(table, "wer", per_row=True).ids("Worst") == ["2", "0"]
+    assert report(table, "wer", per_row=True).ids("Worst") == ["0", "2"]
 
 
 def test_a_row_shows_its_question_and_the_answer_that_was_extracted(report):

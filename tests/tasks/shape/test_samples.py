@@ -134,7 +134,7 @@ def test_a_sample_is_gated_against_earlier_nights(baseline, tmp_path):
     fallen = night(4, 0.1)
     assert not fallen.passed
     assert [c.delta for c in fallen.comparison_list] == pytest.approx([0.1] * 3, abs=0.01)
-    with pytest.raises(InputError, match="To continue the series, use mae:sample=0.2"):
+    with pytest.raises(InputError, match=r"To continue the series, use mae:sample=0\.2"):
         night(5, 0, "mae:sample=0.5")
 
 
