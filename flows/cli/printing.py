@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -20,10 +21,9 @@ _FOLDED_ROWS = 300
 _STYLES = {"passed": "green", "not tested": "yellow", "failed": "bold red"}
 
 
-def print_result(overview: Overview, as_json: bool = False) -> None:
+def print_result(overview: Overview, as_json: bool = False, long: bool = False) -> None:
     result = overview.result
-    for warning in result.warnings:
-        values_log.warning("%s", printable(revealed(with_marks(warning))))
+    print_lines((), result.warnings)
     if as_json:
         print(json.dumps(result.to_dict(), allow_nan=False), flush=True)
         for gate in overview.failures:
@@ -36,6 +36,14 @@ def print_result(overview: Overview, as_json: bool = False) -> None:
     for gate in result.verdict_list:
         _print_line(str(gate), _STYLES[gate.outcome])
     sys.stdout.flush()
+
+
+def print_lines(lines: Iterable[str], warnings: Iterable[str] = ()) -> None:
+    """The warnings go to standard error, where they may show the rows' values."""
+    for warning in warnings:
+        values_log.warning("%s", printable(revealed(with_marks(warning))))
+    for line in lines:
+        print(printable(line), flush=True)
 
 
 def print_history(scores: pl.DataFrame, as_json: bool) -> None:

@@ -136,7 +136,9 @@ DAYS, FAILED_SLICES = 60, 4
 def trend(overview: Overview, manifest: Mapping[str, Any], store: RunStore) -> Iterator[Chart]:
     """A chart for each of the first slices that failed a gate, and then one for each metric."""
     failed = [entry for entry in overview.entries if entry.failed and entry.score.slice]
+    window = manifest["settings"].get("window", 1)
     runs = store.runs(manifest["name"], mend=True)
+    runs = runs.filter(pl.col("window").fill_null(window) == window)
     earlier = pl.col("date") < dt.date.fromisoformat(manifest["date"])
     days = latest_runs(runs.filter(earlier | (pl.col("run_id") == manifest["run_id"])))
     if len(run_ids := days["run_id"].tail(DAYS).to_list()) < 2:

@@ -7,6 +7,7 @@ from pydantic import Field, InstanceOf, ValidationError
 
 from saiten.infra.errors import InputError, explain
 from saiten.metrics import registry
+from saiten.metrics.base.function import FunctionMean, function_in_file, function_metric
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Options
 
@@ -36,7 +37,8 @@ def choose(given: Iterable[str | Metric | Mapping[str, Any]]) -> dict[str, Choic
     choices: dict[str, Choice] = {}
     for text, choice in map(_parse, given):
         label = choice.label or text
-        if choices.setdefault(label, choice) != choice and (choice.label or choices[label].label):
+        both = choice, choices.setdefault(label, choice)
+        if both[0] != both[1] and any(c.label or isinstance(c.metric, FunctionMean) for c in both):
             raise InputError(f"Two metrics are named {label!r}. Give each its own as=NAME.")
         choices[label] = choice
     return choices
@@ -53,12 +55,12 @@ def _parse(given: str | Metric | Mapping[str, Any]) -> tuple[str, Choice]:
         kind, options = type(named), {}
         own = named.model_dump(mode="json", exclude_unset=True)
         text = _with_options(kind.name.partition(":")[0], own | more)
+    elif callable(named) and not isinstance(named, type):
+        kind, options = function_metric(named), {}
+        text = _with_options(kind.name, more)
     elif isinstance(named, str):
-        kind, options, text = (
-            registry.find(named),
-            registry.options_in(named),
-            _with_options(named, more),
-        )
+        kind, named = function_in_file(named) or (registry.find(named), named)
+        options, text = registry.options_in(named), _with_options(named, more)
     else:
         raise InputError(f"{given!r} names no metric. Write it as {{metric: ndcg@10, as: top}}.")
     if twice := options.keys() & more.keys():

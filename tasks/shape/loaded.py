@@ -305,7 +305,7 @@ class LoadedPartition:
             for source in sources
             for fact, count in self.read(source).facts.items()
         }
-        known = {"facts": facts, **self._batch_fields}
+        known = {"facts": facts, "locator": self.part.partition.locate, **self._batch_fields}
         return Batch(values, self.systems, self.id_hashes, self.part.index, **known)
 
     def _without(

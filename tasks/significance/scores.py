@@ -11,7 +11,6 @@ import numpy as np
 from saiten.infra.errors import InputError
 from saiten.infra.executor import with_progress
 from saiten.metrics.base.metric import Metric
-from saiten.metrics.means.direction import ColumnSummary
 from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.per_value import PerValue
 from saiten.tasks.plan.plan import Plan
@@ -148,18 +147,18 @@ def group_of(row: Score | Comparison | GateResult) -> SliceKey:
 
 
 def undirected_metrics(plan: Plan, measured: Measurements) -> list[str]:
-    """The labels of the means and quantiles that lack `better=`, of columns that are not 0/1."""
+    """The labels of the metrics that need `better=` and lack it, such as the mean of a latency."""
     labels = []
     for label, bound in plan.metrics.items():
         metric = bound.metric if isinstance(bound, PerValue) else bound
         facts = measured.sums[label].row_facts
-        if isinstance(metric, ColumnSummary) and not metric.has_direction(facts):
+        if not metric.has_direction(facts):
             labels.append(label)
     return labels
 
 
 def mark_undirected(scores: Sequence[Score], undirected: Collection[str]) -> list[Score]:
-    mark = {NO_DIRECTION: "better= is not given, and the column is not 0/1"}
+    mark = {NO_DIRECTION: "better= is not given, and nothing else says which way is better"}
     return [
         replace(score, details={**score.details, **mark}) if score.metric in undirected else score
         for score in scores

@@ -94,6 +94,7 @@ def _labelled(lines: pl.DataFrame, manifest: dict[str, Any]) -> bytes:
         "run_id": pl.lit(manifest["run_id"]),
         "name": pl.lit(manifest["name"]),
         "date": pl.lit(dt.date.fromisoformat(manifest["date"]), pl.Date),
+        "window": pl.lit(manifest["settings"]["window"], pl.Int64),
         "created": pl.lit(dt.datetime.fromisoformat(manifest["created"])),
         "passed": pl.lit(manifest["passed"]),
     }
