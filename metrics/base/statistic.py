@@ -150,6 +150,10 @@ class Corpus(Protocol):
 class CorpusPass(Step, Generic[Outcome]):
     """A pass over the whole corpus, such as its label set. Equal passes run once."""
 
+    weighs_rows: ClassVar[bool] = False
+    """Whether a row's score depends on the other rows through it, as with IDF. The sums of two
+    corpora then do not add up to those of both."""
+
     @abstractmethod
     def run(self, corpus: Corpus) -> Outcome:
         """Runs on the driver. The outcome goes to every task, so bulk belongs in scratch."""

@@ -107,8 +107,7 @@ class JudgedMetric(MeanOfRatings):
 
     def details(self, totals: Totals) -> Mapping[str, Any]:
         tokens = {name: totals[name] for name in TOKEN_COUNTS}
-        # The stored sums of earlier releases do not say which were new.
-        for name in (name for name in TOKEN_COUNTS if f"new_{name}" in totals.columns):
+        for name in TOKEN_COUNTS:
             new = totals[f"new_{name}"]
             tokens |= {f"new_{name}": new, f"cached_{name}": totals[name] - new}
         return {**super().details(totals), **tokens}

@@ -6,13 +6,18 @@ A stored run is never rewritten. What its format lacks is filled in when it is r
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from saiten.infra.storage.files import Folder
 from saiten.metrics.base.metric import Metric
+from saiten.tasks.aggregate.partial_sums import Measurements, PartialSums
+
+_JUDGES = ("judge|model=", "preference|model=")
+_TOKEN_COUNTS = {"prompt_tokens", "completion_tokens"}
 
 
 def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -29,13 +34,30 @@ def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def upgrade_sums(measured: Measurements, signatures: Mapping[str, str]) -> Measurements:
+    """A judge's sums gain the columns of new tokens, as zeros, so that they pair with today's."""
+
+    def upgraded(label: str, stored: PartialSums) -> PartialSums:
+        if stored.sums is None or not signatures.get(label, "").startswith(_JUDGES):
+            return stored
+        columns = stored.sums.columns
+        zeros = {f"new_{name}": 0 * columns[name] for name in columns.keys() & _TOKEN_COUNTS}
+        return replace(stored, sums=replace(stored.sums, columns={**zeros, **columns}))
+
+    def each(sums: Mapping[str, PartialSums]) -> dict[str, PartialSums]:
+        return {label: upgraded(label, stored) for label, stored in sums.items()}
+
+    searched = None if measured.searched is None else each(measured.searched)
+    return replace(measured, sums=each(measured.sums), searched=searched)
+
+
 def migrate_judge_cache(
     cache: Folder, read_history: Callable[[], pl.DataFrame], metrics: Iterable[Metric]
 ) -> None:
     """Notes, once for each `--out`, which servers gave the verdicts that version 0.1 cached.
 
     That version named a verdict by a hash of its request, without the server. The request is not
-    kept, so the files cannot be renamed. But the runs of the time name their server in the text of
+    kept, so their keys cannot be changed. But the runs of the time name their server in the text of
     their metrics, and the judge reads this note to learn whether those verdicts are its own.
     """
     if not any(metric.name == "judge" for metric in metrics):
