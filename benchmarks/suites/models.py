@@ -1,26 +1,33 @@
-"""BERTScore on real text of mixed length: WMT22 news, chat, shop and social text in English.
+"""Model metrics on real text of mixed length: WMT22 news, chat, shop and social text in English.
 
-`throughput` needs only torch, sentence-transformers, cachetools, NumPy and PyArrow, and uses a GPU
-if there is one. The race is on one CPU core, and needs bert-score and all of Saiten.
+`throughput` needs only torch, sentence-transformers, NumPy and PyArrow, and uses a GPU
+if there is one. The other figures need bert-score and all of Saiten, and all but those of feeding
+are of one CPU core.
 """
 
+import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
+import transformers
 
 from benchmarks.measuring import DATA, SCALE, Figure, cpu_seconds
 from saiten.metrics.models import hub
-from saiten.metrics.models.comparing import Greedy, compare, evenly
-from saiten.metrics.models.encoders import TokenEncoder, Weights
+from saiten.metrics.models.comparing import Greedy, compare
+from saiten.metrics.models.encoders import TokenEncoder
+from saiten.metrics.models.inference import BATCH_TOKENS, Weights
 
 MODEL, LAYER = "distilbert/distilbert-base-uncased", 5
 ROWS = max(8, round(1000 * SCALE))
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+TRANSLATIONS = DATA / "mt_wmt22_de-en.parquet"
 THEIR_DEFAULT = 64
 THEIR_BATCH_SIZES = (THEIR_DEFAULT, 16, 4)
 
@@ -32,11 +39,14 @@ def run() -> Iterator[Figure]:
     yield throughput(MODEL, LAYER, predictions[rows], references[rows])
     if all(map(find_spec, ("bert_score", "numba", "polars", "psutil"))):
         yield from races(predictions, references)
+        yield cross_encoder_race(predictions, references)
+        yield from fewer_rows()
+        yield from feeding()
 
 
 def sample() -> tuple[list[str], list[list[str]]]:
     """One system's rows, drawn at random, with one reference each."""
-    table = pq.read_table(DATA / "mt_wmt22_de-en.parquet")
+    table = pq.read_table(TRANSLATIONS)
     table = table.filter(pc.field("system") == table["system"][0])
     table = table.take(np.random.default_rng(0).permutation(table.num_rows)[:ROWS])
     return table["prediction"].to_pylist(), [texts[:1] for texts in table["references"].to_pylist()]
@@ -46,10 +56,14 @@ def throughput(
     model: str, layer: int, predictions: list[str], references: list[list[str]]
 ) -> Figure:
     encoder = TokenEncoder(Weights(model, layer))
-    match = Greedy([evenly(encoder.tokenizer)] * len(predictions))
-    compare(encoder, ["warming"], [["up"]], match)
+    match, text, texts = (
+        Greedy(encoder.tokenizer),
+        pa.large_string(),
+        pa.large_list(pa.large_string()),
+    )
+    compare(encoder, pa.array(["warming"], text), pa.array([["up"]], texts), match)
     start = time.perf_counter()
-    compare(encoder, predictions, references, match)
+    compare(encoder, pa.array(predictions, text), pa.array(references, texts), match)
     rate = len(predictions) / (time.perf_counter() - start)
     device = torch.cuda.get_device_name() if encoder.device == "cuda" else "one CPU core"
     return Figure("BERTScore", rate, "rows/s", note=f"{model}, layer {layer}, on {device}")
@@ -89,3 +103,89 @@ def races(predictions: list[str], references: list[list[str]]) -> Iterator[Figur
             at_least=target,
             note=f"{note}, batch size {size}",
         )
+
+
+def cross_encoder_race(predictions: list[str], references: list[list[str]]) -> Figure:
+    from sentence_transformers import CrossEncoder
+
+    from saiten.metrics import score
+
+    def ours() -> float:
+        metric = f"cross_encoder:model={RERANKER},pair=reference,device=cpu"
+        table = {"prediction": predictions, "references": references}
+        return score(table, metric, ci=False).scores["value"].item()
+
+    def theirs(size: int) -> float:
+        return model.predict(pairs, batch_size=size).mean(dtype=float)
+
+    with hub.loading(RERANKER):
+        model = CrossEncoder(RERANKER, device="cpu")
+    pairs = [(texts[0], text) for text, texts in zip(predictions, references, strict=True)]
+    our_time, our_score = cpu_seconds(ours, 2)  # the first loads the model
+    their_time, their_score = min(cpu_seconds(partial(theirs, size), 1) for size in (32, 8))
+    if not abs(our_score - their_score) <= 1e-5:
+        raise AssertionError(f"cross_encoder: {our_score} is not {their_score}")
+    note = f"{len(pairs) / our_time:.0f} against {len(pairs) / their_time:.0f} rows/s"
+    name = "cross_encoder against CrossEncoder at the better of batch sizes 32 and 8"
+    return Figure(name, their_time / our_time, "×", at_least=1, note=note)
+
+
+def fewer_rows() -> Iterator[Figure]:
+    """What a sample and a second night cost. Start-up, which is a run of one row, is taken off."""
+    import polars as pl
+
+    import saiten
+
+    def seconds(rows: pl.DataFrame, out: str, options: str = "") -> tuple[float, int]:
+        """The run's CPU time, and how many rows met the model."""
+        metric = f"bertscore:model={MODEL},layer={LAYER}{options}"
+        night = partial(saiten.score, rows, metric, out=f"{folder}/{out}")
+        spent, result = cpu_seconds(night, 1)
+        return spent, result.to_dict()["work"]["rows_computed"]
+
+    first = pl.read_parquet(TRANSLATIONS).filter(pl.col("system") == pl.first("system"))
+    first = first.select("id", "prediction", reference=pl.col("references").list.first())
+    # Both texts of a row change, so that no vector of the first night is of use.
+    texts, changes = pl.col("prediction", "reference"), pl.int_range(pl.len()) % 100 == 0
+    second = first.with_columns(pl.when(changes).then(texts + " Again.").otherwise(texts))
+    with tempfile.TemporaryDirectory() as folder:
+        start_up = min(seconds(first[row], f"start-{row}")[0] for row in range(4))
+        sampled = seconds(first, "sample", ",sample=0.02")
+        full, _ = seconds(first, "nights")
+        again = seconds(second, "nights")
+    for name, (spent, rows), target in [
+        ("A second night with 1% of its rows changed", again, 3),
+        ("BERTScore with sample=0.02", sampled, 4),
+    ]:
+        note = f"{rows} of {len(first):,} rows computed: {spent:.2f} s against {full:.1f} s"
+        share = 100 * (spent - start_up) / (full - start_up)
+        yield Figure(name, share, "%", at_most=target, note=f"{note}, less {start_up:.2f} s each")
+
+
+def feeding() -> Iterator[Figure]:
+    """The rows a second that the host could give a GPU: by the clock, with a GPU's batches, and a
+    model that has no layers. The table's nine systems share their two references a row."""
+    from bert_score import BERTScorer
+
+    from saiten.metrics import score
+
+    table = pq.read_table(TRANSLATIONS, columns=["prediction", "references"])
+    with tempfile.TemporaryDirectory() as folder:
+        with hub.loading(MODEL):
+            transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
+            config = transformers.BertConfig(
+                hidden_size=8, num_hidden_layers=0, num_attention_heads=1
+            )
+            transformers.BertModel(config).save_pretrained(folder)
+            scorer = BERTScorer(model_type=folder, num_layers=0, device="cpu")
+        metric = f"bertscore:model={folder},layer=0,batch_tokens={BATCH_TOKENS['cuda']}"
+        score(table[:1], metric, ci=False)
+        start = time.perf_counter()
+        score(table, metric, ci=False)
+        ours = len(table) / (time.perf_counter() - start)
+    start = time.perf_counter()
+    scorer.score(*table.to_pydict().values())
+    theirs = len(table) / (time.perf_counter() - start)
+    yield Figure("Feeding a model that takes no time", ours, "rows/s")
+    note = f"{ours:,.0f} against {theirs:,.0f} rows/s on {len(table):,} rows"
+    yield Figure("Feeding against bert-score", ours / theirs, "×", note=note)

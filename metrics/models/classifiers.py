@@ -13,7 +13,8 @@ from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
 from saiten.metrics.models.hub import loading
 from saiten.metrics.models.inference import SEE_PADDING, WINDOW, LibraryModel, Weights
-from saiten.metrics.models.tokens import TokenIds, position_limit, require_words
+from saiten.metrics.models.token_ids import TokenIds
+from saiten.metrics.models.tokens import position_limit, require_words
 
 Activation = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, Activation] = {

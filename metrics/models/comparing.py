@@ -18,7 +18,8 @@ from torch import Tensor
 from saiten.infra.buffers import Array, list_buffers, to_numpy
 from saiten.metrics.models.encoders import Encoder
 from saiten.metrics.models.inference import WINDOW, batches
-from saiten.metrics.models.tokens import BertScoreTokenizer, TokenIds
+from saiten.metrics.models.token_ids import TokenIds
+from saiten.metrics.models.tokens import BertScoreTokenizer
 
 
 class Side(NamedTuple):

@@ -21,7 +21,8 @@ from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError
 from saiten.metrics.models.hub import loading, pinned
 from saiten.metrics.models.inference import SEE_PADDING, LibraryModel, Model, Weights, batches
-from saiten.metrics.models.tokens import BertScoreTokenizer, TokenIds, load_tokenizer, spans
+from saiten.metrics.models.token_ids import TokenIds, spans
+from saiten.metrics.models.tokens import BertScoreTokenizer, load_tokenizer
 
 CACHE_BYTES = 512 << 20
 """For the vectors of texts that are expected again: about 5,000 sentences under roberta-large."""

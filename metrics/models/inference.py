@@ -23,7 +23,8 @@ from saiten.infra.errors import InputError, RunError
 from saiten.infra.gpus import torch_failure
 from saiten.infra.threads import stop_if_interrupted
 from saiten.metrics.models.hub import pinned
-from saiten.metrics.models.tokens import NO_LIMIT, ModelTokenizer, TokenIds
+from saiten.metrics.models.token_ids import TokenIds
+from saiten.metrics.models.tokens import NO_LIMIT, ModelTokenizer
 
 BATCH_TOKENS = {"cpu": 768, "cuda": 16_384}
 """A CPU is fastest while a batch's activations stay in its cache; a GPU, when it is kept full."""

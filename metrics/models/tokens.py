@@ -3,16 +3,17 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from transformers import AutoConfig, AutoTokenizer
 
-from saiten.infra.buffers import Array, offsets_of
+from saiten.infra.buffers import Array
 from saiten.metrics.models.hub import loading, pinned
+from saiten.metrics.models.token_ids import TokenIds, spans
+from saiten.metrics.models.words import WordTokenizer, splits_at_spaces
 
 Text = str | tuple[str, str]
 """What a model reads at once: a text, or for a cross-encoder two."""
@@ -76,58 +77,6 @@ def halves(text: str) -> tuple[str, str]:
     return text[:middle], text[middle:]
 
 
-@dataclass(frozen=True, eq=False)
-class TokenIds:
-    """The tokens of many texts in one array, so that no step after tokenising loops over texts."""
-
-    texts: Array
-    lengths: Array
-    long: Array
-    """Whether each text has more tokens than the model takes at once."""
-    ids: Array
-    """Those of one text after those of another, with the model's special tokens."""
-    segments: Array | None = None
-    """For pairs, which of the two texts each token belongs to: BERT's `token_type_ids`."""
-
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    @cached_property
-    def starts(self) -> Array:
-        return offsets_of(self.lengths)[:-1]
-
-    def take(self, texts: Array) -> "TokenIds":
-        tokens = spans(self.starts[texts], self.lengths[texts])
-        segments = None if self.segments is None else self.segments[tokens]
-        return TokenIds(
-            self.texts[texts], self.lengths[texts], self.long[texts], self.ids[tokens], segments
-        )
-
-    def split(self) -> list[Array]:
-        """Each text's ids."""
-        return np.split(self.ids, self.starts[1:])
-
-    @cached_property
-    def mask(self) -> Array:
-        """Which cells hold a token, in a table with a line for each text."""
-        return np.arange(self.lengths.max()) < self.lengths[:, None]
-
-    def padded(self, values: Array, padding: int = 0) -> Array:
-        """Such a table, from a value for each token."""
-        table = np.full(self.mask.shape, padding, values.dtype)
-        table[self.mask] = values
-        return table
-
-
-def spans(starts: Array, lengths: Array) -> Array:
-    """The indices in some ranges, one range after another.
-
-    >>> spans(np.array([7, 0]), np.array([2, 3])).tolist()
-    [7, 8, 0, 1, 2]
-    """
-    return np.repeat(starts - offsets_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
-
-
 class ModelTokenizer:
     """Threads may share it, since nothing changes the backend's settings once it is made."""
 
@@ -135,23 +84,33 @@ class ModelTokenizer:
         """`limit` is the most tokens that the model takes, and `prefix` goes before each text."""
         self.backend, self.limit, self.prefix = backend, limit, prefix
         # This call also switches off any padding and truncation that the files have set.
-        mask = backend("a", return_special_tokens_mask=True)["special_tokens_mask"]
+        probe = backend("a", return_special_tokens_mask=True)
+        ids, mask = np.array(probe["input_ids"]), probe["special_tokens_mask"]
         self.opening, self.closing = mask.index(0), mask[::-1].index(0)
+        self._specials = np.r_[ids[: self.opening], ids[len(ids) - self.closing :]]
         self.padding = backend.pad_token_id or 0
+        by_word = backend.is_fast and splits_at_spaces(backend.backend_tokenizer)
+        self._words = WordTokenizer(backend.backend_tokenizer) if by_word else None
 
     def __call__(self, texts: Sequence[Text]) -> TokenIds:
-        ids, segments = self._encode([self._as_given(text) for text in texts])
-        lengths = np.fromiter(map(len, ids), np.int64)
-        return TokenIds(
-            np.fromiter(texts, object),
-            lengths,
-            lengths > self.limit,
-            _flat(ids),
-            _flat(segments) if segments else None,
-        )
+        given, segments = list(map(self._as_given, texts)), None
+        if self._words and isinstance(given[0], str):
+            ids, lengths = self._with_specials(*self._words(cast(list[str], given)))
+        else:
+            lists, segment_lists = self._encode(given)
+            ids, lengths = _flat(lists), np.fromiter(map(len, lists), np.int64)
+            segments = _flat(segment_lists) if segment_lists else None
+        return TokenIds(np.fromiter(texts, object), lengths, lengths > self.limit, ids, segments)
 
     def _as_given(self, text: Text) -> Text:
         return self.prefix + text if isinstance(text, str) else text
+
+    def _with_specials(self, ids: Array, offsets: Array) -> tuple[Array, Array]:
+        """The ids with each text's special tokens, and the texts' lengths."""
+        ends = np.column_stack([offsets[:-1], offsets[1:]])
+        indices = ends.repeat([self.opening, self.closing], axis=1).ravel()
+        ids = np.insert(ids, indices, np.tile(self._specials, len(ends)))
+        return ids, np.diff(offsets) + len(self._specials)
 
     def _encode(self, texts: list[Text]) -> tuple[list[list[int]], list[list[int]] | None]:
         pairs = isinstance(texts[0], tuple)

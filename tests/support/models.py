@@ -1,15 +1,18 @@
-"""Small pretrained models, and bert-score as the reference for them."""
+"""Small pretrained models, and the reference tools for them."""
 
 import os
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "distilbert/distilbert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -63,3 +66,24 @@ def cosines(table, model):
     encode = _sentence_model(model).encode
     rows = zip(table["prediction"], table["references"], strict=True)
     return np.array([cos_sim(encode([one]), encode(others)).max() for one, others in rows], float)
+
+
+@cache
+def _cross_encoder(folder):
+    from sentence_transformers import CrossEncoder
+
+    return CrossEncoder(folder, device="cpu")
+
+
+def cross_encoder(folder, texts, **options):
+    """`CrossEncoder`'s outputs for some pairs, or for one text."""
+    return _cross_encoder(str(folder)).predict(texts, **options).astype(float)
+
+
+def row_scores(encoder, predictions, references, batch_tokens=None):
+    """Each row's precision, recall and F, from an encoder that the test has made."""
+    from saiten.metrics.models.comparing import Greedy, compare
+
+    text = pa.large_string()
+    columns = pa.array(predictions, text), pa.array(references, pa.large_list(text))
+    return compare(encoder, *columns, Greedy(encoder.tokenizer), batch_tokens).scores

@@ -180,6 +180,14 @@ def test_the_images_copy_every_package_and_have_every_extra():
     assert {*extras, "all"} == set(project["project"]["optional-dependencies"])
 
 
+def test_the_gpu_image_has_the_tested_torch_and_finds_the_driver_on_gke():
+    text = (DEPLOY / "gpu.Dockerfile").read_text()
+    [tested] = re.findall(r"torch==(\S+)", (ROOT / "Makefile").read_text())
+    assert f"ARG TORCH={tested}\n" in text and '"torch==${TORCH}"' in text
+    assert re.search(r" PATH=\S*/usr/local/nvidia/bin", text)
+    assert re.search(r" LD_LIBRARY_PATH=\S*/usr/local/nvidia/lib64", text)
+
+
 def test_prefect_yaml_deploys_a_flow_that_a_prefect_worker_runs(prefect_api, tmp_path):
     from prefect import get_client
     from prefect.client.schemas.actions import WorkPoolCreate

@@ -1,7 +1,8 @@
+import numpy as np
 from hypothesis import strategies as st
 
 from support.harness import Case, tables
-from support.models import MINI, bert_score, cosines, downloaded
+from support.models import MINI, RERANKER, bert_score, cosines, cross_encoder, downloaded
 
 WORDS = st.sampled_from(["the", "cat", "sat", "Tokyo", "unbelievably", "猫", "3.5", "!", "[SEP]"])
 
@@ -11,8 +12,8 @@ def texts(min_words):
 
 
 @st.composite
-def pairs(draw):
-    downloaded(MINI)
+def pairs(draw, model=MINI):
+    downloaded(model)
     references = st.lists(texts(1), min_size=1, max_size=3)
     return draw(tables(2, 5, prediction=texts(0), references=references))
 
@@ -29,6 +30,12 @@ def cosine(table):
     return cosines(table, downloaded(MINI)).mean()
 
 
+def relevance(table):
+    rows = zip(table["prediction"], table["references"], strict=True)
+    pairs = ([(reference, one) for reference in references] for one, references in rows)
+    return np.mean([cross_encoder(downloaded(RERANKER), some).max() for some in pairs])
+
+
 CHEAPLY = {"tolerance": 1e-5, "examples": 5}
 CASES = [
     Case(f"bertscore:model={MINI},layer=2", pairs(), f, **CHEAPLY),
@@ -40,4 +47,5 @@ CASES = [
         **CHEAPLY,
     ),
     Case(f"embedding_similarity:model={MINI}", pairs(), cosine, **CHEAPLY),
+    Case(f"cross_encoder:model={RERANKER},pair=reference", pairs(RERANKER), relevance, **CHEAPLY),
 ]

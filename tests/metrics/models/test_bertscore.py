@@ -8,14 +8,16 @@ import torch
 import transformers
 from huggingface_hub import constants
 
+import saiten
 from saiten.metrics import InputError, registry, score
 from saiten.metrics.base.metric import Context
-from saiten.metrics.models import encoders, hub
-from saiten.metrics.models.comparing import Greedy, compare, evenly
-from saiten.metrics.models.encoders import TokenEncoder, Weights, load
+from saiten.metrics.models import hub, inference
+from saiten.metrics.models.encoders import TokenEncoder
+from saiten.metrics.models.inference import Weights, load
 from support.data import real
 from support.harness import scores, take, value
-from support.models import BERT, MINI, ROBERTA, bert_score, downloaded
+from support.models import BERT, MINI, ROBERTA, bert_score, downloaded, row_scores
+from support.stack import pretend_gpus
 
 TABLE = {
     "prediction": [
@@ -52,8 +54,7 @@ def test_every_real_row_equals_bert_score(model):
     short = frame.filter(pl.col("references").list.join("").str.len_chars() < 130)
     table = pl.concat([short.head(150), short.filter(prediction="")]).to_dict(as_series=False)
     encoder = TokenEncoder(Weights(downloaded(model), layer=2, device="cpu"))
-    match = Greedy([evenly(encoder.tokenizer)] * len(table["id"]))
-    found = compare(encoder, table["prediction"], table["references"], match).scores
+    found = row_scores(encoder, table["prediction"], table["references"])
     expected = bert_score(table, downloaded(model), 2, batch_size=32)
     np.testing.assert_allclose(found.T, list(expected.values()), rtol=0, atol=1e-5)
 
@@ -179,6 +180,22 @@ def test_without_a_gpu_auto_logs_that_and_cuda_fails(mini, monkeypatch, caplog):
         TokenEncoder(Weights(downloaded(MINI), device="cuda"))
 
 
+def test_a_small_run_leaves_a_gpu_that_torch_cannot_compute_on(mini, tmp_path, monkeypatch):
+    """Torch claims a GPU, as it does for a card that it has no kernels for."""
+    if torch.cuda.is_available():
+        pytest.skip("this machine's GPU works")
+    expected = value(TABLE, mini)
+    monkeypatch.setenv("PATH", pretend_gpus(tmp_path / "bin", 1)["PATH"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    inference.choose_device.cache_clear()
+    result = saiten.score(TABLE, mini.replace("=cpu", "=auto"), ci=False)
+    assert result.scores["value"].item() == close(expected)
+    assert "beside a GPU that torch cannot use: 3" in result.warnings[0]
+    with pytest.raises(InputError, match="cannot use a GPU"):
+        saiten.score(TABLE, mini.replace("=cpu", "=cuda"))
+
+
 def test_a_layer_that_the_model_lacks_is_refused(mini):
     with pytest.raises(InputError, match=r"no layer 7. Choose one from 0 to 6"):
         score(TABLE, mini.replace("layer=2", "layer=7"))
@@ -194,7 +211,7 @@ def test_a_folder_without_a_model_or_a_tokenizer_is_refused(tmp_path):
 
 
 def test_loading_prints_nothing(mini, capfd):
-    encoders._loaded.cache_clear()
+    inference._loaded.cache_clear()
     capfd.readouterr()
     score(TABLE, mini)
     assert capfd.readouterr() == ("", "")

@@ -2,18 +2,21 @@ import subprocess
 import sys
 from collections import Counter
 from threading import current_thread
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
+import saiten
 from saiten.metrics import InputError, RunError
-from saiten.metrics.models import comparing, encoders
-from saiten.metrics.models.comparing import WINDOW, Greedy, compare, evenly
-from saiten.metrics.models.encoders import TokenEncoder, Weights
+from saiten.metrics.models import encoders
+from saiten.metrics.models.encoders import Encoder, TokenEncoder
+from saiten.metrics.models.inference import WINDOW, Weights
 from saiten.metrics.models.tokens import ModelTokenizer
 from support.data import ROOT
-from support.models import MINI, downloaded
+from support.harness import value
+from support.models import MINI, RERANKER, downloaded, row_scores
 from support.processes import wait_until
 
 pytestmark = pytest.mark.slow
@@ -27,19 +30,18 @@ class RecordingEncoder(TokenEncoder):
 
     def __init__(self, room=np.inf, fault=None):
         super().__init__(Weights(downloaded(MINI), layer=1, device="cpu"))
-        self.room, self.fault, self.sizes, self.texts = room, fault, [], Counter()
+        self.room, self.fault, self.batch_sizes, self.texts = room, fault, [], Counter()
 
-    def embed(self, batch):
-        self.sizes.append(len(batch) * max(map(len, batch)))
-        if self.sizes[-1] > self.room:
+    def features(self, batch):
+        self.batch_sizes.append(batch.mask.size)
+        if batch.mask.size > self.room:
             raise self.fault
-        self.texts.update(tokens.text for tokens in batch)
-        return super().embed(batch)
+        self.texts.update(batch.texts)
+        return super().features(batch)
 
 
 def run(encoder, budget, predictions=PREDICTIONS):
-    match = Greedy([evenly(encoder.tokenizer)] * len(predictions))
-    return compare(encoder, predictions, REFERENCES, match, budget).scores
+    return row_scores(encoder, predictions, REFERENCES, budget)
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +51,9 @@ def in_one_batch():
 
 def test_each_distinct_text_is_embedded_once_in_batches_within_the_budget(in_one_batch):
     np.testing.assert_allclose(run(encoder := RecordingEncoder(), 16), in_one_batch, atol=1e-5)
-    assert sum(encoder.sizes) > 2 * WINDOW * 16
+    assert sum(encoder.batch_sizes) > 2 * WINDOW * 16
     assert set(encoder.texts.values()) == {1}
-    assert max(encoder.sizes) <= 16
+    assert max(encoder.batch_sizes) <= 16
 
 
 def test_no_text_is_embedded_again_for_the_next_system():
@@ -61,26 +63,45 @@ def test_no_text_is_embedded_again_for_the_next_system():
     assert encoder.texts == {"another system": 1}
 
 
-def test_later_rows_are_tokenised_while_the_model_runs(monkeypatch, in_one_batch):
-    monkeypatch.setattr(comparing, "_CHUNK", 60)
-    encoder, tokenize, calls = RecordingEncoder(), ModelTokenizer.__call__, []
+def test_the_next_partition_is_tokenised_while_the_model_runs(monkeypatch):
+    table = {"prediction": PREDICTIONS[:40], "references": REFERENCES[:40]}
+    metric = f"bertscore:model={downloaded(MINI)},layer=1"
+    expected = value(table, metric)
+    tokenize, vectors, threads = ModelTokenizer.__call__, Encoder.vectors, []
 
-    def after_the_model_has_begun(tokenizer, texts):
-        if calls:
-            wait_until(lambda: encoder.sizes, "the first batch")
-        calls.append(current_thread())
+    def noting_the_thread(tokenizer, texts):
+        threads.append(current_thread())
         return tokenize(tokenizer, texts)
 
-    monkeypatch.setattr(ModelTokenizer, "__call__", after_the_model_has_begun)
-    np.testing.assert_allclose(run(encoder, 16), in_one_batch, atol=1e-5)
-    assert len(calls) == 2 and current_thread() not in calls
+    def once_both_are_tokenised(encoder, *arguments):
+        wait_until(lambda: len(threads) == 2, "the next partition's tokens")
+        return vectors(encoder, *arguments)
+
+    monkeypatch.setattr(ModelTokenizer, "__call__", noting_the_thread)
+    monkeypatch.setattr(Encoder, "vectors", once_both_are_tokenised)
+    assert value(table, metric, partition_rows=20) == pytest.approx(expected, abs=1e-6)
+    assert len(set(threads)) == 2
+
+
+@pytest.mark.parametrize("long", ["", "and on " * 300], ids=["short", "windowed"])
+def test_vectors_stay_on_the_device_until_a_window_s_scores_are_read(long):
+    """A meta tensor has no values, so reading one fails, and so does mixing it with the CPU's."""
+    encoder, reads = RecordingEncoder(), []
+    embedding = torch.nn.Embedding(len(encoder.tokenizer.backend), 8, device="meta")
+    encoder.module = lambda input_ids, **_: SimpleNamespace(last_hidden_state=embedding(input_ids))
+    encoder.device = "meta"
+    encoder.to_host = lambda scores: reads.append(scores) or np.ones(scores.shape)
+    for system in ("first", "second"):  # the second finds its references' vectors
+        run(encoder, 1000, [f"{system} {long}", *PREDICTIONS[1:]])
+    assert [(scores.device.type, *scores.shape) for scores in reads] == [("meta", 240, 3)] * 2
 
 
 def test_what_is_remembered_is_bounded(in_one_batch, monkeypatch):
     monkeypatch.setattr(encoders, "CACHE_BYTES", 50_000)
     np.testing.assert_allclose(run(encoder := RecordingEncoder(), 16), in_one_batch, atol=1e-5)
-    held = [vectors for text in encoder.texts if (vectors := encoder.cache.get(text)) is not None]
-    assert 0 < sum(vectors.untyped_storage().nbytes() for vectors in held) <= 75_000
+    held = [*encoder.expected.vectors.values(), *encoder.others.vectors.values()]
+    blocks = {block.data_ptr(): block.nbytes() for block in map(torch.Tensor.untyped_storage, held)}
+    assert 0 < sum(blocks.values()) <= 75_000
 
 
 def refusal_of_the_cpu_allocator():
@@ -95,7 +116,7 @@ def refusal_of_the_cpu_allocator():
 def test_running_out_of_memory_halves_the_batch_and_goes_on(fault, in_one_batch):
     encoder = RecordingEncoder(room=120, fault=fault)
     np.testing.assert_allclose(run(encoder, 400), in_one_batch, atol=1e-5)
-    assert [round(size, -2) for size in encoder.sizes if size > 120] == [400, 200]
+    assert [round(size, -2) for size in encoder.batch_sizes if size > 120] == [400, 200]
 
 
 def test_a_text_that_never_fits_fails_the_run():
@@ -138,7 +159,23 @@ import pickle, pyarrow as pa
 from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.settings.run import Scoring
 judge = "judge:model=m,base_url=http://127.0.0.1:1/v1"
-settings = Scoring(metrics=["bertscore:idf=true", "embedding_similarity", judge])
+classifier = "cross_encoder:model=m,pair=reference"
+settings = Scoring(metrics=["bertscore:idf=true", "embedding_similarity", classifier, judge])
 plan = make_plan(settings, pa.schema({"prediction": pa.string(), "reference": pa.string()}), "")
 assert pickle.loads(pickle.dumps(plan)).statistics == plan.statistics"""
     without("torch transformers sentence_transformers huggingface_hub openai tenacity", code)
+
+
+def test_a_run_whose_rows_are_all_cached_imports_no_torch(tmp_path):
+    metrics = [
+        f"bertscore:model={MINI},layer=1",
+        "embedding_similarity",
+        f"cross_encoder:model={downloaded(RERANKER)},pair=reference",
+    ]
+    table = {"prediction": ["a cat", "a dog"], "reference": ["the cat", "the dog"]}
+    saiten.score(table, metrics, out=str(tmp_path))
+    code = f"""
+import saiten
+table = {{"prediction": ["a dog"], "reference": ["the dog"]}}
+print(saiten.score(table, {metrics}, out={str(tmp_path)!r}).to_dict()["work"]["rows_reused"])"""
+    assert without("torch transformers", code).stdout == "3\n"

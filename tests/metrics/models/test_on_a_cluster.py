@@ -19,7 +19,7 @@ def test_model_tasks_go_only_to_the_gpu_worker_which_loads_the_model_once(new_da
         """How often a worker loaded a model and used one. Nested, so it is pickled by value."""
         if "torch" not in sys.modules:
             return None
-        loads = sys.modules["saiten.metrics.models.encoders"]._loaded.cache_info()
+        loads = sys.modules["saiten.metrics.models.inference"]._loaded.cache_info()
         return loads.misses, loads.misses + loads.hits
 
     metrics = [f"bertscore:model={downloaded(MINI)},layer=1,idf=true", "exact_match"]

@@ -33,3 +33,15 @@ def test_a_static_embedding_model_works_too(tmp_path):
 
 def test_other_languages_get_a_multilingual_model():
     assert "multilingual" in registry.parse("embedding_similarity").settle(Context("ja")).model
+
+
+@pytest.mark.slow
+def test_a_model_s_own_prompt_and_dimensions_are_used(tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    options = {"prompts": {"q": "query: "}, "default_prompt_name": "q", "truncate_dim": 16}
+    SentenceTransformer(downloaded(MINI), **options).save(str(tmp_path))
+    table = {"prediction": ["a cat sat", ""], "references": [["a dog", "the cat"], ["a dog"]]}
+    expected = cosines(table, str(tmp_path)).mean()
+    found = value(table, f"embedding_similarity:model={tmp_path}")
+    assert found == pytest.approx(expected, abs=1e-5)
