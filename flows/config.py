@@ -3,39 +3,151 @@
 import os
 import re
 import unicodedata
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
 from saiten.infra.errors import InputError
-from saiten.tasks.settings.run import Settings
+from saiten.tasks.settings.run import LOCATIONS, Outlets, Settings
 
-_LOCATIONS = ("input", "truth", "out", "scratch", "table", "junit")
+Given: TypeAlias = dict[str, Any]
+_CLUSTER = {"workers", "scheduler"}
+"""Each of these replaces the other."""
+
+
+def evaluation_files(paths: Sequence[Path]) -> list[Path]:
+    """The files themselves, and the YAML files of each folder, less those that begin with `_`."""
+    files = []
+    for path in paths:
+        inside = sorted(path.iterdir()) if path.is_dir() else None
+        named = [f for f in inside or () if re.fullmatch(r"[^_.].*\.ya?ml", f.name, re.IGNORECASE)]
+        if inside is not None and not named:
+            raise InputError(f"{path} has no .yaml file, except any whose name begins with _.")
+        files += named or [path]
+    return list({file.resolve(): file for file in files}.values())
 
 
 def load_settings(config: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> Settings:
     """The file's settings, if there is one, with `overrides` on top."""
     source = "the settings" if config is None else str(Path(config))
     given = overrides if config is None else _with_file(Path(config), overrides)
-    settings = Settings.parse(given, source)
-    if settings.per_row and not settings.out:  # only `saiten.score` hands the rows to its caller
-        raise InputError(f"In {source}, --per-row needs --out, where runs are kept.")
-    return settings
+    if (tasks := given.get("tasks")) is None:
+        return Settings.parse({key: given[key] for key in given if key != "tasks"}, source)
+    with _blamed_on(source):
+        shared = Settings.canonical({key: given[key] for key in given if key != "tasks"})
+        tasks = _each_task(tasks, _named_as_fields)
+    from saiten.tasks.settings.suite import parse_suite
+
+    return parse_suite(shared, tasks, source)
 
 
-def _with_file(path: Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def load_outlets(config: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Outlets | None:
+    """Where the outcome of a file's evaluation goes, if that can be told despite its mistakes."""
+
+    def valid(given: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {}
+        for key, value in given.items():
+            with suppress(InputError):
+                Outlets.parse({key: value})
+                kept[key] = value
+        return kept
+
+    with suppress(InputError):
+        return Outlets.parse(_with_file(Path(config), overrides, valid))
+    return None
+
+
+def _with_file(
+    path: Path, overrides: Mapping[str, Any], keep: Callable[[Mapping[str, Any]], Given] = dict
+) -> Given:
+    with _blamed_on(path):
+        overrides = Settings.canonical(keep(overrides))
+    given = _extended(_read_file(path, keep), overrides)
+    if "tasks" in given:  # a flag overrides the tasks' own settings too
+        given["tasks"] = _each_task(
+            given["tasks"], lambda task: {key: task[key] for key in task if key not in overrides}
+        )
+    return {"name": path.stem, **given}
+
+
+def _read_file(
+    path: Path, keep: Callable[[Mapping[str, Any]], Given], extending: tuple[Path, ...] = ()
+) -> Given:
+    """A file's settings, on top of those of the file that it extends."""
+    with _blamed_on(path):
+        if path.resolve() in extending:
+            raise ValueError("`extends:` leads back to this file. Remove it here")
+        content = _read_yaml(path)
+        if not isinstance(base := content.pop("extends", None), str | None):
+            raise ValueError("`extends:` takes the path of one file")
+        own = _located(keep(content), path.parent)
+    if base is None:
+        return own
+    inherited = _read_file(
+        path.parent / Path(base).expanduser(), keep, (*extending, path.resolve())
+    )
+    return _extended(inherited, own)
+
+
+def _located(content: Mapping[str, Any], folder: Path) -> Given:
+    """The settings under their fields' names, with paths that start at the folder."""
+    given = _named_as_fields({key: content[key] for key in content if key != "tasks"})
+    for name in given.keys() & LOCATIONS:
+        given[name] = _relative_to(folder, given[name])
+    if isinstance(source := given.get("source"), str) and (folder / source).is_file():
+        given["source"] = str(folder / source)  # else it names a column
+    if given.get("metrics") is not None:
+        given["metrics"] = _with_functions_in(folder, given["metrics"])
+    if content.get("tasks") is not None:
+        given["tasks"] = _each_task(content["tasks"], lambda task: _located(task, folder))
+    return given
+
+
+def _with_functions_in(folder: Path, metrics: Any) -> Any:
+    """In `checks.py:longer`, the file is a path like any other."""
+    if isinstance(metrics, list):
+        return [_with_functions_in(folder, metric) for metric in metrics]
+    if isinstance(metrics, Mapping) and "metric" in metrics:
+        return {**metrics, "metric": _with_functions_in(folder, metrics["metric"])}
+    names_a_file = isinstance(metrics, str) and re.match(r"[^:=]+\.py:", metrics)
+    return str(folder / metrics) if names_a_file else metrics
+
+
+def _named_as_fields(content: Mapping[str, Any]) -> Given:
+    """A key without a value stays, as None, so that it takes back an inherited one."""
+    emptied = Settings.canonical({key: False for key, value in content.items() if value is None})
+    return dict.fromkeys(emptied) | Settings.canonical(content)
+
+
+def _each_task(tasks: Any, change: Callable[[Mapping[str, Any]], Given]) -> dict[str, Given]:
+    if not isinstance(tasks, Mapping):
+        raise ValueError("`tasks:` takes a name and the settings of each task, as `qa: {input: …}`")
+    changed = {}
+    for name, task in tasks.items():
+        try:
+            if not isinstance(task, Mapping | None) or "tasks" in (task or ()):
+                raise ValueError("settings are expected, such as `input:` and `metrics:`")
+            changed[str(name)] = change(task or {})
+        except ValueError as error:
+            raise ValueError(f"the task {name!r}: {error}") from None
+    return changed
+
+
+def _extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> Given:
+    replaced = _CLUSTER if own.keys() & _CLUSTER else ()
+    merged = {key: value for key, value in base.items() if key not in replaced} | dict(own)
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+@contextmanager
+def _blamed_on(path: Path | str) -> Iterator[None]:
     try:
-        given = Settings.canonical(_read_yaml(path))
-        overrides = Settings.canonical(overrides)
+        yield
     except ValueError as error:
         raise InputError(f"In {path}, {str(error).rstrip('.')}.".replace("?.", "?")) from None
-    for name in set(_LOCATIONS) & set(given):
-        given[name] = _relative_to(path.parent, given[name])
-    if overrides.keys() & {"workers", "scheduler"}:  # each replaces the other
-        given = {key: value for key, value in given.items() if key not in ("workers", "scheduler")}
-    return {"name": path.stem, **given, **overrides}
 
 
 def _relative_to(folder: Path, location: Any) -> Any:

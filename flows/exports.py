@@ -1,10 +1,9 @@
-"""Where a result goes beside the store: the report, tables, JUnit XML, MLflow and a webhook.
+"""Where a result goes beside the store: the report, tables, JUnit XML and MLflow.
 
 The targets are checked before the run. Afterwards the run is published already, so a report or a
 server that fails costs only a warning. Each library is imported by the export that needs it.
 """
 
-import html
 import json
 import logging
 import os
@@ -13,8 +12,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import Any
 from xml.etree import ElementTree
 
 from saiten.flows.report.formatting import printable
@@ -29,12 +27,9 @@ from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute
 from saiten.tasks.result import Comparison, Result, Score, new_run_id
 from saiten.tasks.settings.run import Settings, from_environment
-from saiten.tasks.settings.sections import Exporting, Storing
+from saiten.tasks.settings.sections import Exporting
 from saiten.tasks.slices import name_slice
-from saiten.tasks.store.runs import RUNS, RunStore
-
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
+from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")
 
@@ -72,8 +67,7 @@ def write_report(store: RunStore, run_id: str, target: str | None = None) -> str
     """Returns where the page is: by default, beside the run's results."""
     from saiten.flows.report.page import render
 
-    beside = store.root.locate(f"{RUNS}/{run_id}/report.html")
-    return _write_text(target or beside, render(store, run_id))
+    return _write_text(target or store.report_url(run_id), render(store, run_id))
 
 
 def export_files(settings: Settings, result: PrintableResult) -> None:
@@ -81,7 +75,11 @@ def export_files(settings: Settings, result: PrintableResult) -> None:
     for target in settings.table:
         _write_text(target, leaderboard(result.overview, target.rpartition(".")[2].lower()))
     if settings.junit:
-        _write_text(settings.junit, _as_junit(result, settings.name))
+        write_junit(settings.junit, result, settings.name)
+
+
+def write_junit(target: str, result: Result, name: str) -> None:
+    _write_text(target, _as_junit(result, name))
 
 
 def _write_text(target: str, text: str) -> str:
@@ -108,11 +106,13 @@ def _as_junit(result: Result, name: str) -> str:
         ElementTree.SubElement(case, child or "system-out", attributes).text = _xml_text(message)
 
     for gate in result.verdict_list:
-        who = ", ".join(filter(None, [gate.system, name_slice(gate.slice)]))
+        who = ", ".join(filter(None, [gate.task, gate.system, name_slice(gate.slice)]))
         child = {"failed": "failure", "not tested": "skipped"}.get(gate.outcome)
         add_case(f"{gate.gate} [{who}]" if who else gate.gate, child, gate.reason)
     if result.refusal:
         add_case("comparison with the baseline", "error", result.refusal)
+    if result.error:
+        add_case("evaluation", "error", result.error)
     counted = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, suite):
         element.attrib |= {k: str(len(suite.findall(f"*/{tag}"))) for k, tag in counted.items()}
@@ -212,7 +212,7 @@ def _mlflow_metrics(result: Result) -> Iterator[tuple[str, float]]:
     records: list[Score | Comparison] = [*result.score_list, *result.comparison_list]
     for record in records:
         values = (str(part) for pair in record.slice.items() for part in pair)
-        parts = [*filter(None, [record.system]), record.metric, *values]
+        parts = [*filter(None, [record.task, record.system]), record.metric, *values]
         key = "/".join(map(_mlflow_name, parts))[: _KEY_LENGTH - 20].rstrip("/")
         if digests.setdefault(key, exact := digest(parts)) != exact:  # two names became one
             key = f"{key}-{exact[:8]}"
@@ -233,122 +233,3 @@ def _mlflow_name(part: str) -> str:
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-# The webhook. Its URL is a secret, so no message shows it.
-
-_TRIES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 1, 30
-_MOST_FINDINGS, _MOST_GATES, _DISCORD_CHARACTERS = 5, 20, 2000
-# A service is known by its path, which is the same behind a relay.
-_DISCORD = re.compile(r"/api(/v\d+)?/webhooks/\d+/[^/]+/?$")
-_GOOGLE_CHAT = re.compile(r"/v1/spaces/[^/]+/messages$")
-_TEAMS = re.compile(r"/workflows/[^/]+/triggers/[^/]+/paths/invoke$")
-
-
-def webhook_url(webhook: str) -> str:
-    """The setting itself or, for `$NAME`, that variable. Refuses what is not a URL."""
-    url = from_environment(webhook)
-    if not url.startswith(("http://", "https://")):
-        raise InputError(
-            "The webhook must be an http(s) URL, or $NAME for a variable that holds one."
-        )
-    return url
-
-
-def notify(settings: Storing, result: Result) -> None:
-    """Posts the run's summary to the webhook, if there is one."""
-    if not settings.webhook:
-        return
-    from http.client import HTTPException
-
-    from tenacity import Retrying, retry_if_exception, stop_after_attempt
-
-    url = webhook_url(settings.webhook)
-    retrying = Retrying(
-        retry=retry_if_exception(_is_transient),
-        stop=stop_after_attempt(_TRIES),
-        wait=_seconds_to_wait,
-        reraise=True,
-    )
-    try:
-        body = _webhook_body(urlsplit(url).path, settings, result)
-        retrying(_post, url, json.dumps(body).encode())
-    except (OSError, HTTPException, ValueError) as error:
-        status = getattr(error, "code", 0)
-        redirects = 300 <= status < 400
-        advice = " It redirects, perhaps to a login page: give its final URL." if redirects else ""
-        log.warning("The webhook failed: %s.%s", status or type(error).__name__, advice)
-
-
-def _post(url: str, body: bytes) -> None:
-    from urllib import request
-
-    class NoRedirects(request.HTTPRedirectHandler):
-        def redirect_request(self, *_: Any, **__: Any) -> None:
-            """urllib would follow with a GET that has no body, and call that a success."""
-
-    # Discord turns urllib's own user agent away.
-    headers = {"Content-Type": "application/json", "User-Agent": "saiten"}
-    request.build_opener(NoRedirects).open(request.Request(url, body, headers), timeout=10).close()
-
-
-def _is_transient(error: BaseException) -> bool:
-    status = getattr(error, "code", None)
-    return isinstance(error, OSError) and (status is None or status >= 500 or status == 429)
-
-
-def _seconds_to_wait(state: "RetryCallState") -> float:
-    headers = getattr(state.outcome and state.outcome.exception(), "headers", {})
-    asked = re.fullmatch(r"\d+(\.\d+)?", headers.get("Retry-After", ""))
-    seconds = float(asked[0]) if asked else _FIRST_PAUSE_SECONDS * state.attempt_number
-    return min(seconds, _LONGEST_PAUSE_SECONDS)
-
-
-def _webhook_body(path: str, settings: Storing, result: Result) -> dict[str, Any]:
-    """Each chat service has its own markup, which a slice's name must not be taken for."""
-    text = "\n".join(lines := _chat_lines(settings, result))
-    if _GOOGLE_CHAT.search(path):  # which refuses any field that it does not know
-        return {"text": text.replace("<", "<\N{ZERO WIDTH SPACE}")}
-    body = {"text": html.escape(text, quote=False), **_data_fields(settings, result)}
-    if _DISCORD.search(path):
-        content = re.sub(r"[\\*_~`|<>\[\]#]", r"\\\g<0>", text)[:_DISCORD_CHARACTERS]
-        return body | {"content": content, "allowed_mentions": {"parse": []}}
-    if _TEAMS.search(path):
-        runs = [{"type": "TextRun", "text": line} for line in lines]
-        blocks = [{"type": "RichTextBlock", "inlines": [run]} for run in runs]
-        card = {"type": "AdaptiveCard", "version": "1.2", "body": blocks}
-        attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
-        return body | {"type": "message", "attachments": [attachment]}
-    return body
-
-
-def _chat_lines(settings: Storing, result: Result) -> list[str]:
-    findings = sorted(result.finding_list, key=lambda finding: finding.rank)
-    doubtful = [gate for gate in result.verdict_list if not (gate.passed and gate.tested)]
-    return [
-        f"{settings.name}, {settings.date}: {'passed' if result.passed else 'FAILED'}",
-        *_first_lines(findings, _MOST_FINDINGS, "findings"),
-        *filter(None, [result.refusal]),
-        *_first_lines(sorted(doubtful, key=lambda gate: gate.passed), _MOST_GATES, "gates"),
-    ]
-
-
-def _first_lines(items: list[Any], most: int, noun: str) -> list[str]:
-    lines = [str(item) for item in items[:most]]
-    if len(items) > most:
-        lines.append(f"The report has {len(items) - most:,} more {noun}.")
-    return lines
-
-
-def _data_fields(settings: Storing, result: Result) -> dict[str, Any]:
-    """The part of the body that programs read. It leaves out slices and details."""
-    data = result.to_dict()
-    return {
-        "name": settings.name,
-        "date": str(settings.date),
-        "passed": result.passed,
-        **{key: data[key] for key in ("findings", "run_id", "warnings", "gates")},
-        "refusal": result.refusal,
-        "scores": [{**row, "details": {}} for row in data["scores"] if not row["slice"]],
-        "comparisons": [row for row in data["comparisons"] if not row["slice"]],
-    }

@@ -7,6 +7,7 @@ would cost fifty times a future, and make the workers depend on the Prefect API.
 import atexit
 import datetime as dt
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -25,16 +26,20 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 
-from saiten.flows.config import load_settings
+from saiten.flows.days import each_day, first_failed_or_last
+from saiten.flows.outcomes import settings_to_run
 from saiten.flows.pipeline import Arguments, Run, Value
-from saiten.flows.privacy import hidden_from, in_prefect_run, show_values, with_redacted_errors
+from saiten.flows.privacy import hidden_from, in_prefect_run, with_redacted_errors
+from saiten.flows.report.formatting import printable
 from saiten.flows.report.summary import PrintableResult, artifact_key, as_markdown
-from saiten.flows.run import FRAME, each_day, first_failed_or_last, is_frame, run_evaluation
-from saiten.infra.deploy.prefect_server import connected_to, embedded_server
+from saiten.flows.run import FRAME, NO_FRAMES, Frames, is_frame
+from saiten.flows.suite import run_day
+from saiten.infra.deploy.prefect_server import SERVED, connected_to, embedded_server
 from saiten.infra.errors import InputError, SaitenError
+from saiten.infra.quoting import redacted, values_log
 from saiten.tasks.result import Result
+from saiten.tasks.settings.days import DateRange
 from saiten.tasks.settings.run import SECRETS, Settings
-from saiten.tasks.settings.sections import DateRange
 from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")
@@ -49,7 +54,8 @@ class GateFailed(SaitenError):
 
     @property
     def message(self) -> str:
-        return " ".join(f"{verdict}." for verdict in self.result.verdict_list if not verdict.passed)
+        failures = (f"{verdict}." for verdict in self.result.verdict_list if not verdict.passed)
+        return " ".join([*filter(None, [self.result.error]), *failures])
 
 
 class GuardedFlow(Flow[Arguments, Value]):
@@ -100,21 +106,34 @@ def evaluate(config: Any = None, **settings: Any) -> Result:
     A frame may stand in place of the file, or be the `input`. Of a range of days, the result is
     that of the first day that failed a gate, or else of the last.
     """
-    return _raise_if_failed(with_redacted_errors(partial(_evaluate, config, settings)))
+    work = partial(_evaluate, config, settings)
+    return _raise_if_failed(with_redacted_errors(partial(_told_on_stderr, work)))
 
 
-def _evaluate(config: Any, settings: dict[str, Any]) -> Result:
-    frame = None
+def _told_on_stderr(work: Callable[[], Result]) -> Result:
+    """Under `saiten serve`, Prefect's own log is off, as it shows bad input as a traceback."""
+    if not os.environ.get(SERVED):
+        return work()
+    name = runtime.deployment.name
+    try:
+        result = work()
+    except SaitenError as error:
+        values_log.error("%s: error. %s", name, printable(redacted(error.message), lines=True))
+        raise
+    failures = "".join(f" {verdict}." for verdict in result.verdict_list if not verdict.passed)
+    values_log.warning("%s, %s: %s.%s", name, result.date, result.status, printable(failures))
+    return result
+
+
+def _evaluate(config: Any, keywords: dict[str, Any]) -> Result:
     if is_frame(config):
-        frame, config, settings = config, None, {"inputs": FRAME, **settings}
-    for key in ("input", "inputs"):
-        if is_frame(settings.get(key)):
-            frame, settings[key] = settings[key], FRAME
-    parsed = load_settings(config, settings)
-    today = parsed.on(_scheduled_time())
-    warnings = _deployment_warnings(parsed, today)
-    days = each_day(today, partial(_run_tracked, frame=frame, warnings=warnings))
-    return first_failed_or_last(days)
+        config, keywords = None, {"inputs": config, **keywords}
+    frames, given = Frames.out_of(keywords)
+    due = _scheduled_time()
+    settings = settings_to_run(config, given, due)
+    missed, warnings = _asked_of_deployment(settings, due)
+    evaluate_day = partial(_run_tracked, frames=frames, warnings=warnings)
+    return first_failed_or_last(each_day(settings, evaluate_day, due, missed))
 
 
 def record_as_flow_run(
@@ -142,9 +161,14 @@ def record_as_flow_run(
 
 
 def _run_tracked(
-    settings: Settings, run: Run | None = None, frame: Any = None, warnings: Sequence[str] = ()
+    settings: Settings,
+    run: Run | None = None,
+    frames: Frames = NO_FRAMES,
+    warnings: Sequence[str] = (),
 ) -> PrintableResult:
-    result = run_evaluation(settings, _as_task, run, frame=frame, warnings=warnings)
+    result = run_day(settings, _as_task, run, frames=frames, warnings=warnings)
+    if settings.dry_run or not result.score_list:
+        return result
     try:
         create_markdown_artifact(
             as_markdown(result.overview), artifact_key(settings.name), "Scores"
@@ -173,21 +197,23 @@ def _as_task(stage: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     return call
 
 
-def _deployment_warnings(settings: Settings, today: Settings) -> list[str]:
-    """Only a deployment's own run looks at its stored parameters, and for days that were missed."""
+def _asked_of_deployment(settings: Settings, due: dt.datetime) -> tuple[list[dt.date], list[str]]:
+    """The days that a deployment has missed, and warnings about those and its stored parameters."""
     context = FlowRunContext.get()
     if not (context and context.flow_run and context.flow_run.deployment_id):
-        return []
+        return [], []
     warnings = [
         f"Prefect has stored the secret in the parameter {name!r}. Replace it. {_KEEP_SECRETS}"
         for name in _secrets_in(context.flow_run.parameters)
     ]
     if settings.date:
-        return warnings
+        return [], warnings
     with get_client(sync_client=True) as client:
         deployment = client.read_deployment(context.flow_run.deployment_id)
-    missed = catch_up(settings, deployment, today.day, lambda day: show_values(_run_tracked(day)))
-    return warnings + missed
+    with suppress(SaitenError):  # the run itself reports a store that cannot be read
+        missed, notes = missed_days(settings, deployment, due)
+        return missed, warnings + notes
+    return [], warnings
 
 
 def _scheduled_time() -> dt.datetime:
@@ -203,38 +229,27 @@ def _scheduled_time() -> dt.datetime:
 # down for longer never starts the others.
 
 
-def catch_up(
-    settings: Settings,
-    deployment: DeploymentResponse,
-    today: dt.date,
-    evaluate: Callable[[Settings], object],
-) -> list[str]:
-    """Evaluates the days that were due since the latest stored one, and warns of any that fail."""
+def missed_days(
+    settings: Settings, deployment: DeploymentResponse, now: dt.datetime
+) -> tuple[list[dt.date], list[str]]:
+    """The days that were due since the latest stored one, and a note on any that are left out."""
     if not (settings.out and settings.reads_by_date):
-        return []
-    dates = RunStore.at(settings.out).runs(settings.name)["date"]
+        return [], []
+    zone, lag = ZoneInfo(settings.timezone), dt.timedelta(settings.lag)
+    today = now.astimezone(zone).date() - lag
+    dates = RunStore.at(settings.out).runs(settings.name).filter(window=settings.window)["date"]
     if not (earlier := dates.filter(dates <= today).to_list()):
-        return []
-    zone = ZoneInfo(settings.timezone)
-    between = DateRange(earlier[-1], today).days()[1:-1]
+        return [], []
     schedules = [each.schedule for each in deployment.schedules if each.active]
-    deployed = deployment.created.astimezone(zone).date() if deployment.created else today
-    missing, cause = [], "They were due before this deployment was made."
-    for day in between:
-        if not _was_due(schedules, day, zone):
-            continue
-        if day < deployed:
-            missing.append(day)
-            continue
-        try:
-            evaluate(settings.for_day(day))
-        except SaitenError as error:
-            missing.append(day)
-            cause = f"{day} failed: {error.message}"
-    if not missing:
-        return []
-    span = DateRange(missing[0], missing[-1])
-    return [f"Days that were missed: {len(missing):,}. Run them with --date {span}. {cause}"]
+    between = DateRange(earlier[-1], today).days()[1:-1]
+    due = [day for day in between if _was_due(schedules, day + lag, zone)]
+    deployed = (deployment.created or now).astimezone(zone).date() - lag
+    if not (too_early := [day for day in due if day < deployed]):
+        return due, []
+    return due[len(too_early) :], [
+        f"Days that were due before this deployment was made: {len(too_early):,}. "
+        f"Run them with --date {DateRange(too_early[0], too_early[-1])}."
+    ]
 
 
 def _was_due(schedules: Iterable[object], day: dt.date, zone: ZoneInfo) -> bool:

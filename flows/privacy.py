@@ -44,7 +44,7 @@ def with_redacted_errors(work: Callable[[], Value]) -> Value:
     try:
         return work()
     except Exception as error:
-        safe = _redacted_copy(error)
+        safe = redacted_copy(error)
         if not isinstance(error, SaitenError):
             values_log.error("The run failed.", exc_info=error)
         elif str(error) != str(safe):
@@ -63,7 +63,7 @@ def hidden_from(
             return work()
         except Exception as error:
             failures.append(error)
-        raise _redacted_copy(failures[-1])
+        raise redacted_copy(failures[-1])
 
     try:
         return prefect(guarded)
@@ -73,7 +73,7 @@ def hidden_from(
     raise failures[-1]
 
 
-def _redacted_copy(error: Exception) -> SaitenError:
+def redacted_copy(error: Exception) -> SaitenError:
     """Copies the error without its values or causes. Another library's error loses all its text,
     as nothing marks the values in it."""
     if isinstance(error, SaitenError):

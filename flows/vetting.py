@@ -36,7 +36,7 @@ _FILES_ASKED_ABOUT = 64
 
 @contextmanager
 def vetted_executor(
-    cluster: Cluster, run: Run, scratch: Folder, cache: Store | None, named: Sequence[Folder]
+    cluster: Cluster, run: Run, scratch: Folder, cache: Folder | None, named: Sequence[Folder]
 ) -> Iterator[DaskExecutor]:
     """`named` are the scratch folders under `--out` and `--scratch`, which workers must see."""
     mailbox = SchedulerStore(cluster.client.id, run.run_id, cluster.client)

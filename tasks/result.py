@@ -5,17 +5,18 @@ A result is stored and sent on, so the rows' values are taken out of its message
 
 from __future__ import annotations
 
+import datetime as dt
 import json
+import math
 import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import polars as pl
 
-from saiten.infra.errors import InputError, suggest
+from saiten.infra.errors import InputError, SaitenError, suggest
 from saiten.infra.quoting import hide_values, redacted
 from saiten.tasks.slices import name_slice
 
@@ -57,17 +58,40 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
         },
     },
 }
+TABLES = {
+    "scores": "score_list",
+    "comparisons": "comparison_list",
+    "gates": "verdict_list",
+    "ranking": "ranking_list",
+    "findings": "finding_list",
+    "gaps": "gap_list",
+    "agreement": "agreement_list",
+}
+"""The field of `Result` that holds the lines of each table."""
 _UNTESTED = re.compile("too few rows to test|no score to compare")
 """In the `reason` of a gate that was stored without `tested`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score:
+class Line:
+    """A line of one of a result's tables."""
+
+    metric: str
+    task: str | None = None
+    """In a suite's result, the task that it is of. The average's lines have none."""
+
+    @property
+    def label(self) -> str:
+        """The metric's, as `TASK/METRIC` in a suite."""
+        return self.metric if self.task is None else f"{self.task}/{self.metric}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Line):
     """One metric's value for one system, on all rows or on a slice."""
 
     system: str | None
     slice: Mapping[str, str | None]
-    metric: str
     value: float | None
     ci_low: float | None = None
     ci_high: float | None = None
@@ -82,16 +106,19 @@ class Score:
         if texts:
             object.__setattr__(self, "details", {**self.details, **texts})
 
+    def __float__(self) -> float:
+        """The value, or NaN if it is undefined."""
+        return math.nan if self.value is None else self.value
+
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Line):
     """A score set against the same score of the baseline."""
 
     system: str | None
     baseline: str
     """A system's name, a stored run's id, or `last:N`."""
     slice: Mapping[str, str | None]
-    metric: str
     delta: float | None = None
     """The system's value less the baseline's."""
     ci_low: float | None = None
@@ -112,13 +139,12 @@ class Comparison:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GateResult:
+class GateResult(Line):
     """Whether one gate held for one system and slice, and why."""
 
     gate: str
     system: str | None
     slice: Mapping[str, str | None]
-    metric: str
     passed: bool
     reason: str
     tested: bool = True
@@ -134,17 +160,16 @@ class GateResult:
         return "failed" if not self.passed else "passed" if self.tested else "not tested"
 
     def __str__(self) -> str:
-        who = ", ".join(filter(None, [self.system, name_slice(self.slice)]))
+        who = ", ".join(filter(None, [self.task, self.system, name_slice(self.slice)]))
         return f"Gate {self.gate} {self.outcome}{f' for {who}' if who else ''}: {self.reason}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class SystemRank:
+class SystemRank(Line):
     """A system's rank by one metric, with the range of ranks that the tests leave possible."""
 
     system: str | None
     slice: Mapping[str, str | None]
-    metric: str
     rank: int
     rank_low: int
     """One more than the systems that are significantly better."""
@@ -155,11 +180,10 @@ class SystemRank:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Line):
     """A slice in which the score is worse than elsewhere, or fell further."""
 
     system: str | None
-    metric: str
     slice: Mapping[str, str | None]
     rows: int
     value: float
@@ -173,7 +197,7 @@ class Finding:
     """From 1, for each system and metric."""
 
     def __str__(self) -> str:
-        who = self.metric if self.system is None else f"{self.metric} of {self.system}"
+        who = self.label if self.system is None else f"{self.label} of {self.system}"
         change = "is" if self.delta is None else f"got worse by {abs(self.delta):.4g}, to"
         rest = "" if self.rest is None else f", against {self.rest:.4g} on the other rows"
         where = name_slice(self.slice)
@@ -181,11 +205,10 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gap:
+class Gap(Line):
     """How far apart the slices of one `--slice` are. The interval is that of `gap`."""
 
     system: str | None
-    metric: str
     by: str
     """The columns of the `--slice`, joined by commas."""
     gap: float | None
@@ -199,10 +222,9 @@ class Gap:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agreement:
+class Agreement(Line):
     """How well a metric follows people's scores. `_low` and `_high` are the ends of intervals."""
 
-    metric: str
     level: str
     """`row` pools the rows of all systems, and `system` sets corpus scores against means."""
     count: int
@@ -224,6 +246,11 @@ class Result:
     """The tables are Polars frames, in which `slice` and `details` are JSON text."""
 
     run_id: str
+    name: str | None = None
+    """The evaluation's."""
+    date: dt.date | None = None
+    report: str | None = None
+    """Where the HTML report is, if the run is stored."""
     warnings: Sequence[str]
     score_list: Sequence[Score] = field(repr=False)
     comparison_list: Sequence[Comparison] = field(default=(), repr=False)
@@ -235,56 +262,99 @@ class Result:
     agreement_list: Sequence[Agreement] = field(default=(), repr=False)
     work: Mapping[str, int] = field(default_factory=dict)
     """`partitions`, and how many statistics of a partition were `computed` and `reused`."""
+    tasks: Mapping[str, str] = field(default_factory=dict)
+    """For a suite, the id of each task's own run."""
     refusal: str | None = None
     """Why the run could not be compared with its stored baseline. It has then not passed."""
+    error: str | None = None
+    """Why the run, or a task of a suite, gave no scores. It has then not passed."""
+    failure: SaitenError | None = field(default=None, repr=False, compare=False)
+    """What to raise, once this partial result of a suite has been shown."""
     read_rows: Callable[[], pl.DataFrame] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "warnings", list(dict.fromkeys(map(hide_values, self.warnings))))
         object.__setattr__(self, "refusal", self.refusal and hide_values(self.refusal))
+        object.__setattr__(self, "error", self.error and hide_values(self.error))
 
-    def __getitem__(self, key: str | tuple[str, str | None]) -> Score:
-        """The whole corpus's score: `result["bleu"]`, or `result["bleu", "system-b"]`."""
-        typed, *system = [key] if isinstance(key, str) else key
-        labels = list(dict.fromkeys(score.metric for score in self.score_list))
+    def __getitem__(self, key: str | tuple[Any, ...]) -> Score:
+        """One score: `result["bleu"]`, and after the metric a system, a slice, or both.
+
+        A slice is a mapping, as in `result["bleu", "system-b", {"domain": "news"}]`.
+        """
+        typed, *rest = [key] if isinstance(key, str) else key
+        labels = list(dict.fromkeys(score.label for score in self.score_list))
         if (label := find_label(typed, labels)) is None:
             raise KeyError(f"Name one of the metrics {labels}.{suggest(str(typed), labels)}")
-        scores = {s.system: s for s in self.score_list if s.metric == label and not s.slice}
-        chosen = system or list(scores)
+        wanted = _as_slice(next((part for part in rest if isinstance(part, Mapping)), {}))
+        of_metric = [score for score in self.score_list if score.label == label]
+        if not (scores := {score.system: score for score in of_metric if score.slice == wanted}):
+            known = list({name_slice(s.slice): dict(s.slice) for s in of_metric}.values())
+            raise KeyError(f"There is no slice {wanted}. Some that there are: {known[:6]}.")
+        chosen = [part for part in rest if not isinstance(part, Mapping)] or list(scores)
         if len(chosen) > 1 or chosen[0] not in scores:
             raise KeyError(f"Write result[{typed!r}, SYSTEM], with one of {list(scores)}.")
         return scores[chosen[0]]
 
     def __contains__(self, metric: str) -> bool:
-        return find_label(metric, list({score.metric for score in self.score_list})) is not None
+        return find_label(metric, list({score.label for score in self.score_list})) is not None
+
+    def without_tasks(self) -> Self:
+        """Of a suite's result, the lines that are no task's: those of the average."""
+        return self._with_lines(lambda lines: [line for line in lines if line.task is None])
+
+    def with_tasks_in_labels(self) -> Self:
+        """A suite's result as that of one evaluation, whose metrics are named `TASK/METRIC`."""
+        return self._with_lines(
+            lambda lines: [replace(x, metric=x.label, task=None) for x in lines]
+        )
+
+    def _with_lines(self, change: Callable[[Sequence[Line]], Sequence[Line]]) -> Self:
+        if not self.tasks:
+            return self
+        tables: dict[str, Any] = {name: change(getattr(self, name)) for name in TABLES.values()}
+        return replace(self, **tables, tasks={})
 
     @property
     def scores(self) -> pl.DataFrame:
-        return _frame(self.score_list, _SCHEMAS["scores"])
+        return self._frame("scores")
 
     @property
     def comparisons(self) -> pl.DataFrame:
-        return _frame(self.comparison_list, _SCHEMAS["comparisons"])
+        return self._frame("comparisons")
 
     @property
     def gates(self) -> pl.DataFrame:
-        return _frame(self.verdict_list, _SCHEMAS["gates"])
+        return self._frame("gates")
 
     @property
     def ranking(self) -> pl.DataFrame:
-        return _frame(self.ranking_list, _SCHEMAS["ranking"])
+        return self._frame("ranking")
 
     @property
     def findings(self) -> pl.DataFrame:
-        return _frame(self.finding_list, _SCHEMAS["findings"])
+        return self._frame("findings")
 
     @property
     def gaps(self) -> pl.DataFrame:
-        return _frame(self.gap_list, _SCHEMAS["gaps"])
+        return self._frame("gaps")
 
     @property
     def agreement(self) -> pl.DataFrame:
-        return _frame(self.agreement_list, _SCHEMAS["agreement"])
+        return self._frame("agreement")
+
+    def _frame(self, table: str) -> pl.DataFrame:
+        schema = ({"task": str} if self.tasks else {}) | _SCHEMAS[table]
+        lines = getattr(self, TABLES[table])
+        columns = {name: [getattr(line, name) for line in lines] for name in schema}
+        for name in {"slice", "details", "lowest", "highest"} & set(schema):
+            columns[name] = [json.dumps(value, ensure_ascii=False) for value in columns[name]]
+        return pl.DataFrame(columns, schema=schema)
+
+    def _dicts(self, table: str) -> list[dict[str, Any]]:
+        names = [*["task"] * bool(self.tasks), *_SCHEMAS[table]]
+        lines = getattr(self, TABLES[table])
+        return [{name: getattr(line, name) for name in names} for line in lines]
 
     @property
     def rows(self) -> pl.DataFrame:
@@ -295,23 +365,27 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        """Whether every gate passed, and no comparison was refused."""
-        return self.refusal is None and all(verdict.passed for verdict in self.verdict_list)
+        """Whether every gate passed, and nothing was refused or ended in an error."""
+        gates_hold = all(verdict.passed for verdict in self.verdict_list)
+        return gates_hold and self.refusal is None and self.error is None
+
+    @property
+    def status(self) -> str:
+        return "error" if self.error or self.refusal else "passed" if self.passed else "failed"
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         return {
             "run_id": self.run_id,
+            "name": self.name,
+            "date": self.date and str(self.date),
+            "passed": self.passed,
+            "report": self.report,
             "warnings": list(map(str, self.warnings)),
-            "scores": [dict(vars(score)) for score in self.score_list],
-            "comparisons": [dict(vars(comparison)) for comparison in self.comparison_list],
-            "gates": [dict(vars(verdict)) for verdict in self.verdict_list],
-            "ranking": [dict(vars(rank)) for rank in self.ranking_list],
-            "findings": [dict(vars(finding)) for finding in self.finding_list],
-            "gaps": [dict(vars(gap)) for gap in self.gap_list],
-            "agreement": [dict(vars(agreement)) for agreement in self.agreement_list],
+            **{table: self._dicts(table) for table in TABLES},
             "work": dict(self.work),
-            **({"refusal": str(self.refusal)} if self.refusal else {}),
+            **({"tasks": dict(self.tasks)} if self.tasks else {}),
+            **{key: str(text) for key in ("refusal", "error") if (text := getattr(self, key))},
         }
 
     @classmethod
@@ -328,7 +402,9 @@ class Result:
             gap_list=[Gap(**gap) for gap in data.get("gaps", ())],
             agreement_list=[Agreement(**agreement) for agreement in data.get("agreement", ())],
             work=data["work"],
+            tasks=data.get("tasks", {}),
             refusal=data.get("refusal"),
+            error=data.get("error"),
         )
 
 
@@ -340,12 +416,18 @@ def find_label(typed: str, labels: Sequence[str]) -> str | None:
 
 def new_run_id() -> str:
     """Ids sort by the time when they were made."""
-    now = datetime.now(UTC)
+    now = dt.datetime.now(dt.UTC)
     return f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}-{secrets.token_hex(3)}"
 
 
-def _frame(records: Sequence[Any], schema: Mapping[str, Any]) -> pl.DataFrame:
-    columns = {name: [getattr(record, name) for record in records] for name in schema}
-    for name in {"slice", "details", "lowest", "highest"} & set(schema):
-        columns[name] = [json.dumps(value, ensure_ascii=False) for value in columns[name]]
-    return pl.DataFrame(columns, schema=schema)
+def time_of(run_id: str) -> dt.datetime:
+    """When the run began."""
+    return dt.datetime.strptime(run_id[:15], "%Y%m%dT%H%M%S").replace(tzinfo=dt.UTC)
+
+
+def _as_slice(values: Mapping[str, Any]) -> dict[str, str | None]:
+    """A slice's values are text, and a caller may give the numbers or booleans that they were."""
+    return {
+        column: None if value is None else json.dumps(value) if type(value) is bool else str(value)
+        for column, value in values.items()
+    }

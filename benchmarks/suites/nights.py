@@ -12,13 +12,14 @@ from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
 from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.read.frames import open_frame
-from saiten.tasks.result import Result
+from saiten.tasks.result import GateResult, Result
 from saiten.tasks.settings.run import Scoring
 from saiten.tasks.significance.baselines import DRIFT_DAYS, StoredBaseline
 
 NIGHTS, TRIALS = round(3 * 365 * SCALE), round(5000 * SCALE)
 SPREAD, ROWS = 0.1, 200
 """The level wanders by fourteen times the standard error of a night's score."""
+DROP_DAY = 15
 NIGHTLY = Scoring.parse({"metrics": "mae", "baseline": "last:14", "gate": "mae:no-regression"})
 
 
@@ -32,6 +33,10 @@ def run() -> Iterator[Figure]:
         yield _unpaired(metric, random)
     for metric in ("mae", "mse"):
         yield _heavy_tails(metric, random)
+    for gate in ("mae:no-regression", "mae:stable"):
+        yield from _troubled_months(gate, random)
+    for slices, gap in [(2, 0), (2, 0.1), (8, 0), (8, 0.1)]:
+        yield _gap_coverage(slices, gap, random)
 
 
 def _years(memory: float, random: np.random.Generator) -> Iterator[Figure]:
@@ -81,14 +86,74 @@ def _heavy_tails(metric: str, random: np.random.Generator) -> Figure:
     return Figure(title, 100 * (1 - len(passed) / NIGHTS), "%", at_most=6, note=note)
 
 
+def _troubled_months(gate: str, random: np.random.Generator) -> Iterator[Figure]:
+    """One night in ten has a twentieth of the rows, and halfway a drop comes and is accepted."""
+    settings = Scoring.parse({"metrics": "mae", "baseline": "last:14", "gate": gate})
+    calm, troubled, first_after = [], [], []
+    for _ in range(NIGHTS // 15):
+        calm += _month(settings, random, troubled=False)
+        troubled += (month := _month(settings, random, troubled=True))
+        first_after += [verdict for day, verdict in month if day > DROP_DAY][:1]
+    alarms = np.mean([not verdict.passed for _, verdict in troubled])
+    title, note = f"{gate} with short nights and an accepted drop", f"{len(troubled):,} full nights"
+    yield Figure(f"False alarms of {title}", 100 * alarms, "%", at_most=5, note=note)
+    usual = np.mean([verdict.detectable for _, verdict in calm])
+    ratio = np.mean([verdict.detectable for _, verdict in troubled]) / usual
+    first = np.mean([verdict.detectable for verdict in first_after]) / usual
+    note = f"against calm nights; {first:.2f} on the first night after the drop"
+    yield Figure(f"Detectable drop of {title}", ratio, "×", at_most=1.2, note=note)
+
+
+def _month(
+    settings: Scoring, random: np.random.Generator, troubled: bool
+) -> list[tuple[int, GateResult]]:
+    """The verdict on each ordinary night, after a fortnight that fills the baseline."""
+    passed = [_scores(_night(2 + SPREAD * random.normal(), [], random), d) for d in range(-14, 0)]
+    verdicts, superseded = [], {}
+    for day in range(30):
+        is_short = troubled and day != DROP_DAY and random.random() < 0.1
+        level = 2 + SPREAD * random.normal() + 8 * SPREAD * (troubled and day >= DROP_DAY)
+        errors = random.normal(level, 0.1, ROWS // 20 if is_short else ROWS)
+        result = _evaluate(errors, passed, settings, superseded)
+        if is_accepted := troubled and day == DROP_DAY:
+            superseded = {scores["run_id"][0]: 0 for scores in passed}
+        elif is_short:
+            assert not result.passed
+        else:
+            verdicts.append((day, result.verdict_list[-1]))
+        passed += [_scores(result, day)] * (result.passed or is_accepted)
+    return verdicts
+
+
+def _gap_coverage(slices: int, gap: float, random: np.random.Generator) -> Figure:
+    """The slices' true accuracies are spread evenly over the gap. Each trial is a system."""
+    sizes = np.geomspace(50, 800, slices).astype(int)
+    group = np.tile(np.repeat(np.arange(slices), sizes), 100)
+    chances, covered = np.linspace(0.85 - gap, 0.85, slices)[group], []
+    for _ in range(0, TRIALS // 2, 100):
+        table = {"system": np.arange(len(group)) // sizes.sum(), "group": group}
+        table |= {"label": np.ones(len(group), int)}
+        table |= {"prediction": 1 * (random.random(len(group)) < chances)}
+        gaps = score(table, "accuracy", slice="group").gap_list
+        covered += [each.ci_low <= gap <= each.ci_high for each in gaps]
+    title = f"Coverage of a gap of {gap} over {slices} slices"
+    return Figure(title, 100 * np.mean(covered), "%", 92, note=f"{len(covered):,} trials")
+
+
 def _night(level: float, passed: list[pl.DataFrame], random: np.random.Generator) -> Result:
     return _evaluate(random.normal(level, 0.1, ROWS), passed, NIGHTLY)
 
 
-def _evaluate(errors: np.ndarray, passed: list[pl.DataFrame], settings: Scoring) -> Result:
+def _evaluate(
+    errors: np.ndarray,
+    passed: list[pl.DataFrame],
+    settings: Scoring,
+    superseded: dict[str, int] | None = None,
+) -> Result:
     """The pipeline, with the history in memory."""
     dataset = open_frame({"target": 0 * errors, "prediction": errors}, settings)
-    baseline = StoredBaseline(history=pl.concat(passed[-DRIFT_DAYS:])) if passed else None
+    history = pl.concat(passed[-DRIFT_DAYS:]) if passed else None
+    baseline = StoredBaseline(history=history, superseded=superseded or {}) if passed else None
     plan = make_plan(settings, dataset.schema, dataset.name)
     return run_pipeline(Run(dataset, plan, baseline), InProcessExecutor())
 

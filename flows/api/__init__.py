@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from saiten.flows.api.scoring import score as score
+    from saiten.flows.api.stored import accept as accept
+    from saiten.flows.api.stored import compare as compare
     from saiten.flows.api.stored import history as history
     from saiten.flows.api.stored import load as load
+    from saiten.flows.api.stored import status as status
     from saiten.infra.errors import InputError as InputError
     from saiten.infra.errors import RunError as RunError
     from saiten.infra.errors import SaitenError as SaitenError
@@ -18,8 +21,20 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = ["InputError", "Result", "RunError", "SaitenError", "history", "load", "score"]
-_HOMES = {"score": "flows.api.scoring", "load": "flows.api.stored", "history": "flows.api.stored"}
+_STORED = ("accept", "compare", "history", "load", "status")
+_HOMES = {"score": "flows.api.scoring", **dict.fromkeys(_STORED, "flows.api.stored")}
+__all__ = [
+    "InputError",
+    "Result",
+    "RunError",
+    "SaitenError",
+    "accept",
+    "compare",
+    "history",
+    "load",
+    "score",
+    "status",
+]
 
 if not TYPE_CHECKING:
 

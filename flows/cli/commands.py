@@ -3,7 +3,6 @@
 import atexit
 import gc
 import sys
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +10,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from saiten.flows.cli.flags import PlainCommand, PlainGroup, read_flags, with_setting_flags
-from saiten.flows.cli.terminal import GATE_FAILED, interruptible, log, run_command
-from saiten.flows.report.formatting import printable
+from saiten.flows.cli import stored
+from saiten.flows.cli.flags import Json, PlainCommand, PlainGroup, read_flags, with_setting_flags
+from saiten.flows.cli.rows import rows
+from saiten.flows.cli.terminal import interruptible, log, run_command
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.platforms import keep_freed_memory
 
@@ -28,11 +28,8 @@ app = typer.Typer(
 
 command = partial(app.command, cls=PlainCommand)
 
-Config = Annotated[Path, Argument(metavar="EVAL.yaml", help="Settings, named like the flags.")]
-Out = Annotated[str, Argument(metavar="OUT", help="The --out of earlier runs.")]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-RunName = Annotated[
-    str | None, Option("--name", metavar="NAME", help="Only runs of this evaluation.")
+Configs = Annotated[
+    list[Path], Argument(metavar="PATH...", help="YAML files of settings, or folders of them.")
 ]
 
 
@@ -57,29 +54,49 @@ def _options(
 @interruptible
 @with_setting_flags
 def score(
-    input: Annotated[list[str], Argument(help="Files, folders, globs, tables or URLs.")],
+    input: Annotated[
+        list[str] | None, Argument(help="Files, folders, globs, tables or URLs.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="EVAL.yaml", help="Settings, which the flags override.")
+    ] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
     """Score files now. Starts no Prefect server."""
-    _evaluate(None, flags, as_json, input=input)
+    from saiten.flows.cli.launch import run_all
+
+    if not (input or config):
+        raise InputError("Name the files to score, or a file of settings with --config.")
+    given = read_flags(flags) | ({"input": input} if input else {})
+    sys.exit(run_all([config], given, as_json, as_flows=False))
 
 
 @command()
 @interruptible
 @with_setting_flags
-def run(config: Config, as_json: Json = False, **flags: Any) -> None:
-    """Run a file's evaluation as a Prefect flow. Flags override the file."""
-    _evaluate(config, flags, as_json)
+def run(paths: Configs, as_json: Json = False, **flags: Any) -> None:
+    """Run each file's evaluation as a Prefect flow. Flags override the files."""
+    from saiten.flows.cli.launch import run_all
+    from saiten.flows.config import evaluation_files
+
+    sys.exit(run_all(evaluation_files(paths), read_flags(flags), as_json, as_flows=True))
 
 
 @command()
 @interruptible
-def serve(config: Config) -> None:
-    """Run that flow on the file's cron schedule, until stopped."""
+def serve(paths: Configs) -> None:
+    """Run those flows on their files' cron schedules, until stopped."""
     from saiten.flows.cli import launch
+    from saiten.flows.config import evaluation_files
 
-    launch.serve(config)
+    sys.exit(launch.serve(evaluation_files(paths)))
+
+
+for of_the_store in (stored.status, stored.history, stored.compare, stored.report, rows):
+    command()(of_the_store)
+command()(stored.accept)
+command()(stored.clean)
 
 
 @command()
@@ -112,55 +129,6 @@ def worker(
             raise RunError(f"The workers could not join {address}. Check that it is running.")
 
 
-@command()
-def report(
-    out: Out,
-    run: Annotated[str | None, Option(metavar="ID", help="Default: the newest run.")] = None,
-    name: RunName = None,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Default: beside the results.")
-    ] = None,
-) -> None:
-    """Write a run's HTML report, and print where it is."""
-    from saiten.flows.exports import write_report
-    from saiten.tasks.store.runs import RunStore
-
-    store = RunStore.at(out)
-    print(printable(write_report(store, store.choose(run, name), output)))
-
-
-@command()
-def history(
-    out: Out,
-    name: RunName = None,
-    metric: Annotated[
-        list[str] | None, Option("-m", "--metric", metavar="NAME", help="Only these.")
-    ] = None,
-    slices: Annotated[bool, Option("--slices", help="Show slices too.")] = False,
-    all_runs: Annotated[bool, Option("--all-runs", help="Not only each date's latest.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Print scores across days."""
-    from saiten.flows.api import stored
-    from saiten.flows.cli.printing import print_history
-
-    scores = stored.history(out, name, metrics=metric or (), slices=slices, all_runs=all_runs)
-    print_history(scores, as_json)
-
-
-@command()
-def clean(
-    out: Out,
-    older_than: Annotated[float, Option(min=0, metavar="DAYS", help="Keep what is newer.")] = 7,
-) -> None:
-    """Remove old checkpoints and abandoned runs. Results and judges' verdicts stay."""
-    from saiten.tasks.store.cache import remove_leftovers
-    from saiten.tasks.store.runs import RunStore
-
-    checkpoints, runs = remove_leftovers(RunStore.at(out), older_than)
-    print(f"Removed {checkpoints:,} checkpoints and {runs:,} abandoned runs.")
-
-
 @command("compile")
 @interruptible
 def compile_() -> None:
@@ -181,21 +149,6 @@ def metrics(name: Annotated[str | None, Argument(help="A metric to describe.")] 
         printing.print_table(metric_list.overview())
     else:
         print(metric_list.describe(name))
-
-
-def _evaluate(config: Path | None, flags: dict[str, Any], as_json: bool, **arguments: Any) -> None:
-    from saiten.flows.cli import launch, printing
-    from saiten.flows.config import load_settings
-    from saiten.flows.run import each_day
-
-    passed, given = True, read_flags(flags)
-    settings = load_settings(config, given | arguments).on(datetime.now(UTC))
-    with launch.day_runner(settings, config, given | arguments) as run_day:
-        for result in each_day(settings, run_day):
-            printing.print_result(result.overview, as_json)
-            passed &= result.passed
-    if not passed:
-        sys.exit(GATE_FAILED)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from saiten.tasks.settings.run import Settings
 from saiten.tasks.settings.sections import Executing, Exporting, Flag, Section
 
 Command = Callable[..., None]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 _HEADINGS = ("Metrics", "Columns", "Files", "Rows", "Decisions", "Storage and days", "Exports")
 _SEVERAL_COLUMNS = "To compare columns, use --system-per-column {0}, or a metric's own {1}= option."
 _REMEDIES = {

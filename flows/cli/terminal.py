@@ -39,20 +39,26 @@ def run_command(command: Callable[[], Any]) -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, _terminate)
+    if not os.environ.get(DEBUG_VARIABLE):
+        # Dask would log, with tracebacks, the same failures that reach us as errors.
+        os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+        logging.getLogger("distributed.client").addFilter(lambda _: False)  # it sets its own level
+    if status := status_of(command):
+        sys.exit(status)
+
+
+def status_of(work: Callable[[], int | None]) -> int:
+    """The exit status that the work returns, or that of its error, which is logged."""
     if os.environ.get(DEBUG_VARIABLE):
-        command()
-        return
-    # Dask would log, with tracebacks, the same failures that reach us as errors.
-    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
-    logging.getLogger("distributed.client").addFilter(lambda _: False)  # it sets its own level
+        return work() or 0
     try:
-        command()
-    except InputError as error:
-        _exit(BAD_INPUT, str(error))
+        return work() or 0
     except SaitenError as error:
-        _exit(RUN_FAILED, str(error))
+        values_log.error("%s", error)
+        return BAD_INPUT if isinstance(error, InputError) else RUN_FAILED
     except Exception as error:
-        _exit(RUN_FAILED, f"{type(error).__name__}: {error}\n{DEBUG_VARIABLE}=1 shows where.")
+        values_log.error("%s: %s\n%s=1 shows where.", type(error).__name__, error, DEBUG_VARIABLE)
+        return RUN_FAILED
 
 
 def interruptible(command: Callable[Flags, None]) -> Callable[Flags, None]:
@@ -82,8 +88,3 @@ def _use_utf8() -> None:
 
 def _terminate(*_: object) -> NoReturn:
     raise Terminated
-
-
-def _exit(status: int, message: str) -> NoReturn:
-    values_log.error("%s", message)
-    sys.exit(status)

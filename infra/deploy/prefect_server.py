@@ -15,6 +15,8 @@ from saiten.infra.workers import end_with_parent, start_child, stop_child
 
 _START_SECONDS = 180
 SERVER_AUTH, CLIENT_AUTH = "PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING"
+SERVED = "SAITEN_SERVED"
+"""This variable is set in the runs that `saiten serve` starts."""
 QUIET_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",

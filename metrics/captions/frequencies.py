@@ -57,6 +57,7 @@ class DocumentFrequencies(CorpusPass[Frequencies | None]):
     saved: SavedFrequencies | None
     """Stands in for the references of every system."""
     save_as: Path | None
+    weighs_rows = True
 
     def inputs(self) -> Mapping[str, Kind]:
         return {"prediction": TEXT, "reference": TEXTS}

@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from saiten.metrics.presets import PRESETS
+from saiten.tasks.settings.days import DateRange, RelativeDays, dated, names_date
 from saiten.tasks.settings.sections import (
     ColumnUses,
     CommaSeparated,
-    DateRange,
     Executing,
     Exporting,
     Flag,
@@ -22,6 +22,7 @@ from saiten.tasks.settings.sections import (
     Names,
     Reading,
     Repeatable,
+    Shaping,
     Storing,
 )
 
@@ -79,9 +80,10 @@ _CREDENTIALS = re.compile(r"://[^/\s]*@|://\S*\?|(?i:\bapi[-_]?key\s*=)")
 def _metric(given: Any) -> Any:
     from saiten.metrics.base.metric import Metric
 
-    if not isinstance(given, str | Metric | Mapping):
+    is_function = callable(given) and not isinstance(given, type)
+    if not (is_function or isinstance(given, str | Metric | Mapping)):
         raise ValueError(
-            "give a metric's name, a mapping with `metric:`, or an instance of a Metric"
+            "give a metric's name, a function, a mapping with `metric:`, or an instance of a Metric"
         )
     return given
 
@@ -180,10 +182,37 @@ class Scoring(ColumnUses, MissingPredictions):
 SECRETS = {"webhook", "mlflow"}
 """URLs that may hold a token, and are therefore recorded nowhere."""
 
-_DATE = re.compile(r"\{date(?::([^}]*))?\}")
+LOCATIONS = ("input", "truth", "out", "scratch", "table", "junit")
+"""The settings that are paths or URLs."""
 
 
-class Settings(Executing, Exporting, Storing, Reading, Scoring):
+class Outlets(Exporting, Storing, Shaping):
+    """Where a run's outcome goes, and under which day. An error needs no more than these."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_in_paths(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        given = cls.canonical(given)
+        name = str(given.get("name", cls.model_fields["name"].default))
+
+        def named(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return list(map(named, value))
+            text = os.fspath(value) if isinstance(value, os.PathLike) else value
+            return text.replace("{name}", name) if isinstance(text, str) else value
+
+        return given | {key: named(given[key]) for key in LOCATIONS if key in given}
+
+    def days_on(self, moment: dt.datetime) -> dt.date | DateRange:
+        """The day or days to evaluate at that moment."""
+        today = moment.astimezone(ZoneInfo(self.timezone)).date()
+        date = self.date or RelativeDays([self.lag])
+        return date.on(today) if isinstance(date, RelativeDays) else date
+
+
+class Settings(Executing, Outlets, Reading, Scoring):
     """Every section at once, as it is parsed. `only` gives a stage its own."""
 
     _window_days: tuple[Reading, ...] = ()
@@ -205,10 +234,23 @@ class Settings(Executing, Exporting, Storing, Reading, Scoring):
     def _consistent(self) -> Self:
         if not self.out and self.follows_earlier_runs:
             raise ValueError(f"--baseline {self.baseline} needs --out, where runs are kept")
-        if (self.window > 1 or isinstance(self.date, DateRange)) and not self.reads_by_date:
-            flag = "--window" if self.window > 1 else f"--date {self.date}"
-            raise ValueError(f"{flag} needs {{date}} in the input's path, to tell the days apart")
+        if not self.out and self.revisit:
+            raise ValueError("--revisit needs --out, where runs are kept")
+        self._check_days()
         return self
+
+    def _check_days(self) -> None:
+        several_days = {
+            "--window": self.window > 1,
+            "--revisit": self.revisit,
+            f"--date {self.date}": isinstance(self.date, tuple) and len(self.date) > 1,
+        }
+        for flag, given in several_days.items():
+            if given and not self.reads_by_date:
+                raise ValueError(
+                    f"{flag} needs {{date}} in the input's path, in --where or in --sql, to tell "
+                    "the days apart"
+                )
 
     @property
     def follows_earlier_runs(self) -> bool:
@@ -216,34 +258,49 @@ class Settings(Executing, Exporting, Storing, Reading, Scoring):
 
     @property
     def reads_by_date(self) -> bool:
-        return any(map(_DATE.search, [*self.input, *self.truth]))
+        columns = self.column if self.window == 1 else ()  # which are those of a window's last day
+        return self._input_names_date or any(map(names_date, [self.where, *columns]))
+
+    @property
+    def _input_names_date(self) -> bool:
+        return any(map(names_date, [*self.input, *self.truth, self.sql]))
 
     def on(self, moment: dt.datetime) -> Self:
-        """With `date` settled, by default to the day of `moment`. A range is left as it is."""
-        if isinstance(self.date, DateRange):
-            return self
-        return self.for_day(self.date or moment.astimezone(ZoneInfo(self.timezone)).date())
+        """With `date` settled by the day of `moment`: to a range, or to one day as by `for_day`."""
+        date = self.days_on(moment)
+        if isinstance(date, DateRange):
+            return self.model_copy(update={"date": date})
+        return self.for_day(date)
 
     def for_day(self, date: dt.date) -> Self:
-        """With that day, or each day of the window that ends with it, put into the paths."""
+        """With that day, or each day of the window that ends with it, in place of `{date}`."""
         window = DateRange(date - dt.timedelta(self.window - 1), date).days()
 
-        def inputs(paths: tuple[str, ...]) -> tuple[str, ...]:
-            each = (dict.fromkeys(_dated(path, day) for day in window) for path in paths)
-            return tuple(path for distinct in each for path in distinct)
+        def each_day(*texts: str) -> tuple[str, ...]:
+            each = (dict.fromkeys(dated(text, day) for day in window) for text in texts)
+            return tuple(text for distinct in each for text in distinct)
 
         changes = {
             "date": date,
-            "input": inputs(self.input),
-            "truth": inputs(self.truth),
-            "table": tuple(_dated(path, date) for path in self.table),
-            "junit": self.junit and _dated(self.junit, date),
+            "input": each_day(*self.input),
+            "truth": each_day(*self.truth),
+            "source": self.source and dated(self.source, date),
+            "where": self.where and _any_of(each_day(self.where)),
+            "column": tuple(dated(definition, date) for definition in self.column),
+            "sql": self.sql and dated(self.sql, date),
+            "table": tuple(dated(path, date) for path in self.table),
+            "junit": self.junit and dated(self.junit, date),
         }
-        dated = self.model_copy(update=changes)
-        if self.window > 1 and self.reads_by_date:
+        day = self.model_copy(update=changes)
+        if self.window > 1 and self._input_names_date:
             single = self.model_copy(update={"window": 1})
-            dated._window_days = tuple(single.for_day(day).only(Reading) for day in window)
-        return dated
+            day._window_days = tuple(single.for_day(each).only(Reading) for each in window)
+        return day
+
+    @property
+    def parts(self) -> Sequence["Settings"]:
+        """The evaluations that read rows: this one, or a suite's tasks."""
+        return [self]
 
     @property
     def window_days(self) -> tuple[Reading, ...]:
@@ -260,5 +317,8 @@ def from_environment(secret: str) -> str:
     return os.environ.get(secret[1:].strip("{}"), "") if secret.startswith("$") else secret
 
 
-def _dated(path: str, day: dt.date) -> str:
-    return _DATE.sub(lambda match: format(day, match[1] or ""), path)
+def _any_of(conditions: Sequence[str]) -> str:
+    """A condition may end in a comment, so its bracket closes on the next line."""
+    if len(conditions) == 1:
+        return conditions[0]
+    return " OR ".join(f"({condition}\n)" for condition in conditions)

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -28,9 +28,10 @@ from pydantic import (
 )
 
 from saiten.infra.errors import InputError, explain, suggest
+from saiten.tasks.settings.days import MOST_DAYS, Days
 
 Part = TypeVar("Part", bound="Section")
-_PATH = re.compile(r"[^\W\d]\w*(?:\.-?\w+)+")
+_PATH = re.compile(r"[^\W\d]\w*(?:\.(?:-?\w+|\*))+")
 _SYNONYMS = {
     "metric": "metrics",
     "slices": "slice",
@@ -147,7 +148,7 @@ class Columns(Section):
     )
     source: Annotated[
         Annotated[str, BeforeValidator(_path_as_text)] | None,
-        Flag("What the model was given: a column, or a file of lines. Default: source.", "COL"),
+        Flag("What the model was given: a column, or a file of lines. Default: source.", "NAME"),
     ] = None
     id: Annotated[Names, Flag("Repeatable. Default: id, else the row's position.", "COL")] = ()
     system: Annotated[
@@ -310,8 +311,9 @@ class Deciding(Section):
     gate: Annotated[
         Gates,
         Flag(
-            "bleu>=0.3, bleu:ci_low>=0.3, bleu:no-regression[=DROP], bleu:non-inferior=DROP or "
-            "bleu:improves; repeatable.",
+            "bleu>=0.3, bleu:ci_low>=0.3, bleu:no-regression[=DROP], bleu:non-inferior=DROP, "
+            "bleu:improves, mean:stable[=CHANGE], recall:gap<=0.05 or recall:ratio>=0.8; "
+            "repeatable.",
             "EXPR",
         ),
     ] = ()
@@ -375,40 +377,6 @@ class ColumnUses(Deciding, Shaping, Columns):
         return list(dict.fromkeys(filter(None, texts)))
 
 
-MOST_DAYS = 3660
-
-
-class DateRange(NamedTuple):
-    """Both ends are included."""
-
-    first: dt.date
-    last: dt.date
-
-    def days(self) -> list[dt.date]:
-        return [self.first + dt.timedelta(n) for n in range((self.last - self.first).days + 1)]
-
-    def __str__(self) -> str:
-        return str(self.first) if self.first == self.last else f"{self.first}..{self.last}"
-
-
-def _date_or_range(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
-    def day(text: str) -> Any:
-        from saiten.infra.parsing import parse_date  # --help must not wait for Polars
-
-        text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text.strip())
-        return parse(parse_date(text) or text)
-
-    if type(given) is int:  # YAML reads 20260602 as a number
-        given = str(given)
-    if not (isinstance(given, str) and ".." in given):
-        return day(given) if isinstance(given, str) else parse(given)
-    first, _, last = given.partition("..")
-    dates = DateRange(day(first), day(last))
-    if not 0 <= (dates.last - dates.first).days < MOST_DAYS:
-        raise ValueError(f"give the earlier day first, and at most {MOST_DAYS:,} days")
-    return dates
-
-
 class Storing(Section):
     heading = "Storage and days"
 
@@ -417,10 +385,17 @@ class Storing(Section):
     )
     name: Annotated[str, Flag("The evaluation's name.", "NAME")] = "default"
     date: Annotated[
-        dt.date | DateRange | None,
-        WrapValidator(_date_or_range),
-        Flag("The day that {date} in a path stands for, or A..B for each. Default: today.", "DAY"),
+        Days | None,
+        Flag("What {date} stands for: a date, yesterday, -3, or A..B. Default: today.", "DAY"),
     ] = None
+    lag: Annotated[
+        int, Field(ge=0, le=MOST_DAYS), Flag("Without --date, score the day N before today.", "N")
+    ] = 0
+    revisit: Annotated[
+        int,
+        Field(ge=0, le=MOST_DAYS),
+        Flag("Without --date, also rerun those of N earlier days whose input has changed.", "N"),
+    ] = 0
     window: Annotated[
         int, Field(ge=1, le=MOST_DAYS), Flag("Score the N days up to --date as one corpus.", "N")
     ] = 1
@@ -428,6 +403,13 @@ class Storing(Section):
     webhook: Annotated[
         str | None, Flag("Receives the summary. $NAME reads it from the environment.", "URL")
     ] = None
+    notify: Annotated[
+        Literal["always", "failures"],
+        Flag("Which runs post to the webhook. Default: always.", "always|failures"),
+    ] = "always"
+    dry_run: Annotated[
+        bool, Flag("Check everything, say what would be measured, and store nothing.")
+    ] = False
 
     @property
     def day(self) -> dt.date:
@@ -495,6 +477,7 @@ class Exporting(Section):
         Flag("Systems by metrics, as .md, .tex or .csv; repeatable.", "FILE"),
     ] = ()
     percent: Annotated[bool, Flag("Show fractions times 100, here and in tables.")] = False
+    long: Annotated[bool, Flag("Print every score, comparison and gate, a line for each.")] = False
     junit: Annotated[
         Location | None, Flag("JUnit XML, with a test case for each gate.", "FILE")
     ] = None

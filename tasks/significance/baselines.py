@@ -7,7 +7,7 @@ them through `Match`.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -50,10 +50,15 @@ class StoredBaseline:
     """The scores of the earlier days that passed, oldest first, up to N or `DRIFT_DAYS` days.
     `last:N` compares with them, and a gated `last` looks for a drift in them."""
     settings: StoredSettings = field(default_factory=dict, repr=False)
-    superseded: frozenset[str] = frozenset()
-    """The runs of `history` that came before the latest one with `--baseline ''`. They lend their
-    scores, but this run need not have their systems or signatures, and no drift starts there."""
+    superseded: Mapping[str, int] = field(default_factory=dict)
+    """The runs of `history` that came before the current level, each with the number of its own.
+    They lend their spread, but this run need not have their systems or signatures, and no drift
+    starts there."""
     classes: Classes = field(default_factory=dict)
+    starts_level: bool = False
+    """Whether this is the first day of a level that was accepted, which nothing can judge."""
+    read_run: Callable[[str], StoredRun] | None = field(default=None, repr=False)
+    """Reads the sums of a run of `history`."""
 
 
 Baseline: TypeAlias = str | StoredBaseline | None

@@ -5,7 +5,7 @@ and sums of the hashes of ids and references show whether they have.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +33,7 @@ from saiten.tasks.significance.differences import (
     SkippedRows,
     compare_estimates,
 )
+from saiten.tasks.significance.distributions import holm
 from saiten.tasks.significance.intervals import Estimate, estimate, method_name
 from saiten.tasks.significance.scores import Estimates
 from saiten.tasks.slices import SliceKey, name_slice
@@ -58,8 +59,12 @@ class Compared:
 
     comparison: Comparison
     gain: Difference | None = None
+    difference: Difference | None = None
+    """The change in value, whichever way is better."""
     hidden_loss: HiddenLoss = field(default_factory=HiddenLoss)
     """How much less the gain may be, for the rows that the metric failed on."""
+    hidden_gain: HiddenLoss = field(default_factory=HiddenLoss)
+    """How much more it may be."""
     second_night: bool = False
     """Whether the baseline is the only earlier day, which cannot show how much days differ."""
 
@@ -72,7 +77,13 @@ class Compared:
             low, high = difference.delta - interval.below, difference.delta + interval.above
             method = method_name(interval, settings.cluster_by)
             comparison = replace(comparison, ci_low=low, ci_high=high, ci_method=method)
-        return Compared(comparison, gain)
+        return Compared(comparison, gain, difference)
+
+    def wishing(self, sign: int, higher_wins: bool) -> "Compared":
+        """The comparison as if higher values (1) or lower ones (-1) were the better."""
+        hidden = self.hidden_loss if (sign > 0) == higher_wins else self.hidden_gain
+        gain = self.difference and self.difference.times(sign)
+        return replace(self, gain=gain, hidden_loss=hidden)
 
 
 @dataclass(frozen=True)
@@ -206,8 +217,9 @@ class Comparer:
         compared = Compared.of(comparison, difference, gain, settings)
         if p_only or not settings.gate:
             return compared
-        hidden = SkippedRows.of(metric, our).at_worst + SkippedRows.of(metric, their).at_best
-        return replace(compared, hidden_loss=hidden)
+        ours, theirs = SkippedRows.of(metric, our), SkippedRows.of(metric, their)
+        loss, more = ours.at_worst + theirs.at_best, ours.at_best + theirs.at_worst
+        return replace(compared, hidden_loss=loss, hidden_gain=more)
 
     def _same_rows(self, group: SliceKey, theirs: Side, partner: SliceKey, name: str) -> bool:
         """False for a slice that has other rows. A corpus that has other rows is refused."""
@@ -289,6 +301,12 @@ def _against(
             partner = replace(group, system=partners[group.system])
             compared += comparer.compare(group, theirs, partner, name)
     return compared
+
+
+def adjusted(compared: Sequence[Compared]) -> list[Comparison]:
+    """The comparisons as they are reported, with Holm's correction over all of them."""
+    p_values = holm([each.comparison.p_value for each in compared])
+    return [replace(c.comparison, p_adjusted=p) for c, p in zip(compared, p_values, strict=True)]
 
 
 def skipped_apart(our: PartialSums, their: PartialSums) -> tuple[bool, str | None]:

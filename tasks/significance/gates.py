@@ -2,21 +2,23 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
 
+from saiten.metrics.base.metric import Metric
 from saiten.tasks.plan.gates import Gate
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.result import Comparison, GateResult, Score
-from saiten.tasks.significance.baselines import START_AFRESH, Baseline
+from saiten.tasks.result import Comparison, Gap, GateResult, Score
+from saiten.tasks.significance.baselines import START_AFRESH, Baseline, StoredBaseline
 from saiten.tasks.significance.comparisons import Compared
 from saiten.tasks.significance.differences import Difference, SkippedRows
 from saiten.tasks.significance.distributions import SIGNIFICANCE, Z_95, holm
+from saiten.tasks.significance.gaps import find_gaps
 from saiten.tasks.significance.scores import Estimates, group_of
-from saiten.tasks.slices import SliceKey
+from saiten.tasks.slices import SliceKey, name_slice
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _COUNTS = ("rows", "skipped")
@@ -32,6 +34,17 @@ class GateOutcome(NamedTuple):
     detectable: float | None = None
 
 
+@dataclass(frozen=True)
+class Words:
+    """What a gate's reasons call a fall, a rise and its margin."""
+
+    fall: str = "worse"
+    rise: str = "better"
+    margin: str = "drop"
+    too_few: str = "rows"
+    """What a test may be short of."""
+
+
 def apply_gates(
     plan: Plan,
     scores: Sequence[Score],
@@ -42,24 +55,79 @@ def apply_gates(
 ) -> list[GateResult]:
     """A verdict for each gate, system and slice. A `refusal` says why the baseline is unusable."""
     settings, verdicts = plan.settings, list[GateResult]()
-    too_few = "earlier days" if settings.baseline_days else "rows"
+    words = Words(too_few="earlier days" if settings.baseline_days else "rows")
+    afresh = settings.baseline == "" or (
+        isinstance(baseline, StoredBaseline) and baseline.starts_level
+    )
     for gate in plan.gates:
-        gated = scores
+        metric, gated = plan.metrics[gate.metric], scores
         if gate.needs_baseline and isinstance(baseline, str):
             gated = [score for score in scores if score.system != baseline]
         skipped = {
-            group: SkippedRows.of(plan.metrics[gate.metric], by_label[gate.metric])
+            group: SkippedRows.of(metric, by_label[gate.metric])
             for group, by_label in estimates.items()
             if gate.metric in by_label and gate.covers(dict(group.slice))
         }
-        uncompared = _uncompared(gate, settings.baseline == "", bool(compared), refusal)
-        verdicts += _apply_gate(gate, gated, compared, skipped, uncompared, too_few)
+        uncompared = _uncompared(gate, afresh, bool(compared), refusal)
+        apply = partial(_apply_gate, scores=gated, skipped=skipped, uncompared=uncompared)
+        if gate.is_on_gap:
+            verdicts += _apply_gap_gate(gate, metric, scores, skipped)
+        elif gate.test == "stable":
+            verdicts += _both_ways(apply, gate, compared, metric.higher_wins(), words)
+        else:
+            verdicts += apply(gate, compared=compared, words=words)
     return verdicts
+
+
+def _both_ways(
+    apply: Callable[..., Iterator[GateResult]],
+    gate: Gate,
+    compared: Sequence[Compared],
+    higher_wins: bool,
+    words: Words,
+) -> Iterator[GateResult]:
+    """Decides `stable` as `no-regression` twice: against a fall, and against a rise."""
+
+    def one_way(sign: int, fall: str, rise: str) -> Iterator[GateResult]:
+        wished = [each.wishing(sign, higher_wins) for each in compared]
+        return apply(gate, compared=wished, words=Words(fall, rise, "change", words.too_few))
+
+    risen = {group_of(c.comparison) for c in compared if _has_risen(gate, c.comparison)}
+    both = zip(one_way(1, "lower", "higher"), one_way(-1, "higher", "lower"), strict=True)
+    for against_fall, against_rise in both:
+        in_order = [against_fall, against_rise][:: -1 if group_of(against_fall) in risen else 1]
+        yield next((verdict for verdict in in_order if not verdict.passed), in_order[0])
+
+
+def _has_risen(gate: Gate, comparison: Comparison) -> bool:
+    return comparison.metric == gate.metric and (comparison.delta or 0) > 0
+
+
+def _apply_gap_gate(
+    gate: Gate, metric: Metric, scores: Sequence[Score], skipped: Mapping[SliceKey, SkippedRows]
+) -> Iterator[GateResult]:
+    """A verdict for each system and `--slice`. It names the worse of the two slices."""
+    gated = [score for score in scores if _covers(gate, score)]
+    by_group = {group_of(score): score for score in gated}
+    for gap in find_gaps(gated):
+        if gap.gap is None:
+            reason = f"fewer than two slices of {gap.by} have a score"
+            yield _result(gate, SliceKey(gap.system), GateOutcome(False, reason, tested=False))
+            continue
+        keys = [SliceKey(gap.system, tuple(end.items())) for end in (gap.lowest, gap.highest)]
+        worse, better = sorted(keys, key=lambda key: metric.merit(by_group[key].value or 0.0))
+        slices = [s for s in gated if (s.system, ",".join(s.slice)) == (gap.system, gap.by)]
+        # Each slice stands at both ends of what its skipped rows allow.
+        [widest] = find_gaps([end for s in slices for end in skipped[group_of(s)].ends(s)])
+        unscored = sum(skipped[group_of(score)].rows for score in slices)
+        verdict = _despite_skips(_meets(gate, gap), [_meets(gate, widest)], unscored)
+        reason = f"against {name_slice(dict(better.slice))}, {verdict.reason}"
+        yield _result(gate, worse, verdict._replace(reason=reason))
 
 
 def _uncompared(gate: Gate, afresh: bool, any_compared: bool, refusal: str | None) -> GateOutcome:
     """A gate that needs evidence fails without a baseline, unless the series starts `afresh`."""
-    passes = gate.test == "no-regression" or afresh
+    passes = gate.passes_on_noise or afresh
     reason = "the baseline has no score to compare with"
     if refusal:
         passes, reason = False, "the run cannot be compared with its baseline"
@@ -74,11 +142,11 @@ def _apply_gate(
     compared: Sequence[Compared],
     skipped: Mapping[SliceKey, SkippedRows],
     uncompared: GateOutcome,
-    too_few: str,
+    words: Words,
 ) -> Iterator[GateResult]:
     """A verdict for each system and slice of `scores` that the gate covers.
 
-    A score without a comparison gets `uncompared`. `too_few` says what a test may be short of.
+    A score without a comparison gets `uncompared`.
     """
     gated = [score for score in scores if _covers(gate, score)]
     by_group = {group_of(c.comparison): c for c in compared if _covers(gate, c.comparison)}
@@ -100,7 +168,7 @@ def _apply_gate(
             verdict = uncompared
         else:
             against = by_group[group]
-            judge = partial(_judge, gate, score, against.second_night, tests, too_few)
+            judge = partial(_judge, gate, score, against.second_night, tests, words)
             at_worst = [judge(lowest_gains[group])] if against.hidden_loss.rows else []
             verdict = _despite_skips(judge(gains[group]), at_worst, against.hidden_loss.rows)
         yield _result(gate, group, verdict)
@@ -132,12 +200,13 @@ def _despite_skips(verdict: GateOutcome, at_ends: Sequence[GateOutcome], rows: i
     return failed._replace(reason=f"{reason}, {failed.reason}")
 
 
-def _meets(gate: Gate, score: Score) -> GateOutcome:
+def _meets(gate: Gate, record: Score | Gap) -> GateOutcome:
     """Decides a gate that has a fixed threshold."""
-    if (value := getattr(score, gate.field)) is None:
-        return GateOutcome(
-            False, f"there is no interval: {score.details['no_interval']}", tested=False
-        )
+    if (value := getattr(record, gate.field)) is None:
+        if isinstance(record, Gap):
+            return GateOutcome(False, "a score is negative or all are 0", tested=False)
+        reason = f"there is no interval: {record.details['no_interval']}"
+        return GateOutcome(False, reason, tested=False)
     # The last digits of a sum depend on the partitioning, and a verdict must not.
     value = gate.number if math.isclose(value, gate.number, rel_tol=1e-12) else value
     passed = _OPERATORS[gate.test](value, gate.number)
@@ -149,21 +218,22 @@ def _meets(gate: Gate, score: Score) -> GateOutcome:
 
 
 def _judge(
-    gate: Gate, score: Score, second_night: bool, tests: int, too_few: str, gain: Difference
+    gate: Gate, score: Score, second_night: bool, tests: int, words: Words, gain: Difference
 ) -> GateOutcome:
     """Decides a gate that compares with a baseline, where `tests` such decisions are made."""
     tolerated = gate.tolerates(-gain.delta, score.value or 0)
     size, p = abs(gain.delta), gain.p_value
-    change = f"{'worse' if gain.delta < 0 else 'better'} by {size:.4g}" if size else "no different"
-    untested = f"{change}, but there are too few {too_few} to test that"
+    way = words.fall if gain.delta < 0 else words.rise
+    change = f"{way} by {size:.4g}" if size else "no different"
+    untested = f"{change}, but there are too few {words.too_few} to test that"
     if gate.test == "non-inferior":
         if gain.interval is None:
             return GateOutcome(False, untested, tested=False)
         return _non_inferior(gate.number, gain.delta, gain.interval.below / Z_95, change)
     if p is None or gain.least_p_value * tests >= SIGNIFICANCE:
-        passed = gate.test == "no-regression" and (tolerated or second_night)
-        if gate.test == "no-regression" and not passed:
-            untested += f", and the tolerated drop is {gate.number:g}"
+        passed = gate.passes_on_noise and (tolerated or second_night)
+        if gate.passes_on_noise and not passed:
+            untested += f", and the tolerated {words.margin} is {gate.number:g}"
         return GateOutcome(passed, untested, tested=False)
     critical = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2 / tests)
     needed = max(critical * gain.error, gate.number) + _Z_POWER * gain.error
@@ -172,16 +242,17 @@ def _judge(
         passed = gain.delta > 0 and p < SIGNIFICANCE
         reason = f"{change}{', which may be noise' * (gain.delta > 0 and not passed)} ({evidence})"
     elif gain.delta >= 0:
-        passed, reason = True, f"no worse than the baseline ({change})"
+        passed, reason = True, f"no {words.fall} than the baseline ({change})"
     elif p >= SIGNIFICANCE and not tolerated and _far_beyond_noise(gain, gate.number, tests):
         reason = f"{change}, far beyond the baseline's noise, but in too few rows to test that"
-        return GateOutcome(False, f"{reason}, and the tolerated drop is {gate.number:g}", False)
+        reason += f", and the tolerated {words.margin} is {gate.number:g}"
+        return GateOutcome(False, reason, tested=False)
     elif p >= SIGNIFICANCE:
         passed, reason = True, f"{change}, which may be noise ({evidence})"
     elif tolerated:
         passed, reason = True, f"{change}, within the tolerated {gate.number:g}"
     else:
-        passed, reason = False, f"worse than the baseline by {size:.4g} ({evidence})"
+        passed, reason = False, f"{words.fall} than the baseline by {size:.4g} ({evidence})"
     return GateOutcome(passed, reason, detectable=max(needed, gain.resolution))
 
 

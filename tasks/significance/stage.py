@@ -19,17 +19,16 @@ from saiten.tasks.significance.comparisons import (
     Compared,
     Comparer,
     Side,
+    adjusted,
     against_run,
     against_system,
 )
-from saiten.tasks.significance.days import (
-    ScoreHistory,
-    against_days,
-    check_drift,
-    notes_on_days,
-)
-from saiten.tasks.significance.distributions import holm
+from saiten.tasks.significance.days import against_days, notes_on_days
+from saiten.tasks.significance.deliveries import check_delivery
+from saiten.tasks.significance.drift import check_drift
+from saiten.tasks.significance.gaps import find_gaps
 from saiten.tasks.significance.gates import apply_gates
+from saiten.tasks.significance.history import ScoreHistory
 from saiten.tasks.significance.ranks import rank_systems
 from saiten.tasks.significance.scores import (
     Estimates,
@@ -61,7 +60,7 @@ def compute_scores(
         result = Result(run_id=run_id, warnings=notes, score_list=scores, work=measured.work)
         if baseline is not None or plan.gates or settings.rank:
             result = _decide(result, plan, measured, estimates, baseline)
-    return replace(result, warnings=list(dict.fromkeys(result.warnings)))
+    return replace(result, gap_list=find_gaps(scores))
 
 
 def _decide(
@@ -93,15 +92,15 @@ def _decide(
     if history:
         verdicts, drift_notes = check_drift(plan, scores, compared, verdicts, history)
         notes += drift_notes
+        if settings.baseline_days:
+            verdicts = [*check_delivery(history, plan, measured, estimates), *verdicts]
     undirected = undirected_metrics(plan, measured)
     directed = [label for label in plan.metrics if label not in undirected]
     ranking = rank_systems(comparer, directed) if settings.rank else []
-    comparisons = [each.comparison for each in compared]
-    adjusted = zip(comparisons, holm([each.p_value for each in comparisons]), strict=True)
     return replace(
         result,
         warnings=[*notes, *comparer.notes()],
-        comparison_list=[replace(comparison, p_adjusted=p) for comparison, p in adjusted],
+        comparison_list=adjusted(compared),
         verdict_list=verdicts,
         ranking_list=ranking,
         refusal=refusal,

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import datetime as dt
+from bisect import bisect
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from saiten.infra.errors import InputError
 from saiten.tasks.settings.sections import Deciding
 from saiten.tasks.significance.baselines import DRIFT_DAYS, Baseline, Classes, StoredBaseline
+from saiten.tasks.store.events import Acceptance, EventFile
 from saiten.tasks.store.runs import RunStore, latest_runs
 
 
@@ -34,40 +37,79 @@ def find_baseline(
             _refuse_overlap(settings, window, date, stored_date)
         return StoredBaseline(store.stored_run(wanted), classes=_classes(store, [wanted])), []
     notes: list[str] = []
+    accepted = [each for each in Acceptance.listed(store.root, name) if each.date <= date]
     runs = store.runs(name, notes.append).filter(pl.col("date") <= date)
-    if settings.gate:
-        runs = _without_ungated(runs)
+    runs = _candidates(runs, accepted, window, gated=bool(settings.gate))
     if settings.baseline_days:
-        return _earlier_days(settings, store, runs, date, window), notes
-    run_id = _last_passed(runs, date)
+        return _earlier_days(settings, store, runs, accepted, date, window), notes
+    since = accepted[-1].date if accepted else dt.date.min
+    run_id = _last_passed(runs.filter(pl.col("date") >= since), date)
     if settings.unpaired:
         _refuse_overlap(settings, window, date, _date_of(runs, run_id))
+    if run_id is None and accepted:
+        first = f"This run sets the level that was accepted from {since}, so nothing is compared."
+        return StoredBaseline(starts_level=True), [*notes, first]
     if run_id is None:
         none = f"There is no baseline yet: no run of {name!r} up to {date} has passed."
         return None, [*notes, none]
-    superseded = _superseded(runs, same_rows=settings.pairs_rows) - {run_id}
+    superseded = _superseded(runs, accepted, same_rows=settings.pairs_rows).keys() - {run_id}
     steps = [step for step in _steps_to(runs, run_id, date)["run_id"] if step not in superseded]
-    run, classes = store.stored_run(run_id), _classes(store, steps)
+    baseline = StoredBaseline(store.stored_run(run_id), classes=_classes(store, steps))
     if not settings.gate:
-        return StoredBaseline(run, classes=classes), notes
+        return baseline, notes
     history = store.scores(steps, slices=True)
-    return StoredBaseline(run, history, store.settings(steps), classes=classes), notes
+    return replace(baseline, history=history, settings=store.settings(steps)), notes
+
+
+def needed_runs(runs: pl.DataFrame, accepted: Sequence[EventFile], days: int) -> set[str]:
+    """Those of one evaluation's runs that its next one may read, to compare with so many days."""
+    needed: set[str] = set()
+    for window in runs["window"].fill_null(1).unique():
+        for gated in (True, False):
+            eligible = _candidates(runs, accepted, window, gated)
+            chosen = _passed_days(eligible, days, apart=window)["run_id"].to_list()
+            chosen += filter(None, [_last_passed(eligible, dt.date.max)])
+            # A run that began a series still tells the chosen days before it from those after.
+            oldest = eligible.filter(pl.col("run_id").is_in(chosen))["date"].min()
+            starts = eligible.filter("afresh", pl.col("date") >= oldest) if chosen else None
+            needed.update(chosen, () if starts is None else starts["run_id"])
+    return needed
+
+
+def _candidates(
+    runs: pl.DataFrame, accepted: Sequence[EventFile], window: int, gated: bool
+) -> pl.DataFrame:
+    """The runs that may be a baseline. One that was accepted counts as if it had passed."""
+    # The score of a week varies less than that of a day, so neither can stand for the other.
+    runs = runs.filter(pl.col("window").fill_null(window) == window)
+    covered = [(pl.col("date") >= each.date) & (pl.col("run_id") < each.id) for each in accepted]
+    runs = runs.with_columns(passed=pl.any_horizontal("passed", *covered))
+    return _without_ungated(runs) if gated else runs
 
 
 def _earlier_days(
-    settings: Deciding, store: RunStore, runs: pl.DataFrame, date: dt.date, window: int
+    settings: Deciding,
+    store: RunStore,
+    runs: pl.DataFrame,
+    accepted: Sequence[EventFile],
+    date: dt.date,
+    window: int,
 ) -> StoredBaseline:
     """The baseline `last:N`."""
-    # The score of a week varies less than that of a day, so neither can stand for the other.
-    alike = runs.filter(pl.col("date") < date, pl.col("window").fill_null(window) == window)
-    days = _passed_days(alike, max(settings.baseline_days or 0, DRIFT_DAYS), apart=window)
-    run_ids, superseded = days["run_id"].to_list(), _superseded(runs)
-    latest = run_ids[-1] if run_ids else None
-    _refuse_overlap(settings, window, date, _date_of(days, latest))
-    searched = store.stored_run(latest) if settings.find_slices and latest else None
-    classes = _classes(store, [run_id for run_id in run_ids if run_id not in superseded])
-    history = store.scores(run_ids, slices=True)
-    return StoredBaseline(searched, history, store.settings(run_ids), superseded, classes)
+    most = max(settings.baseline_days or 0, DRIFT_DAYS)
+    days = _passed_days(runs.filter(pl.col("date") < date), most, apart=window)
+    run_ids, superseded = days["run_id"].to_list(), _superseded(runs, accepted)
+    current = [run_id for run_id in run_ids if run_id not in superseded]
+    _refuse_overlap(settings, window, date, _date_of(days, run_ids[-1] if run_ids else None))
+    return StoredBaseline(
+        run=store.stored_run(current[-1]) if settings.find_slices and current else None,
+        history=store.scores(run_ids, slices=True),
+        settings=store.settings(run_ids),
+        superseded=superseded,
+        classes=_classes(store, current),
+        starts_level=bool(accepted or superseded) and not current,
+        read_run=store.stored_run,
+    )
 
 
 def _classes(store: RunStore, series: Sequence[str]) -> Classes:
@@ -97,14 +139,19 @@ def _without_ungated(runs: pl.DataFrame) -> pl.DataFrame:
     return kept if kept["passed"].any() else runs
 
 
-def _superseded(runs: pl.DataFrame, same_rows: bool = False) -> frozenset[str]:
-    """The runs that came before the start of the current series.
+def _superseded(
+    runs: pl.DataFrame, accepted: Sequence[EventFile], same_rows: bool = False
+) -> dict[str, int]:
+    """The runs that came before the current level, each with the number of its own.
 
-    A run starts one with `--baseline ''` or, where runs score the `same_rows`, with `--unpaired`.
+    A level starts on a day that was accepted, or with a run that has `--baseline ''` or, where runs
+    score the `same_rows`, `--unpaired`.
     """
     passed = runs.filter("passed")
-    starts = (passed["afresh"] | (passed["unpaired"] & same_rows)).arg_true()
-    return frozenset(passed["run_id"][: starts[-1]] if len(starts) else ())
+    afresh = passed.filter(pl.col("afresh") | (pl.col("unpaired") & same_rows))
+    starts = sorted([*afresh["date", "run_id"].rows(), *((each.date, "") for each in accepted)])
+    levels = {run: bisect(starts, (day, run)) for day, run in passed["date", "run_id"].rows()}
+    return {run: level for run, level in levels.items() if level < len(starts)}
 
 
 def _steps_to(runs: pl.DataFrame, run_id: str, date: dt.date) -> pl.DataFrame:

@@ -42,8 +42,8 @@ class RunInfo:
 
 
 def make_manifest(info: RunInfo, plan: Plan, result: Result) -> dict[str, Any]:
-    metrics = plan.metrics.items()
-    undirected = {score.metric for score in result.score_list if NO_DIRECTION in score.details}
+    metrics, own = plan.metrics.items(), result.without_tasks()
+    undirected = {score.metric for score in own.score_list if NO_DIRECTION in score.details}
     return {
         "format_version": FORMAT_VERSION,
         "run_id": result.run_id,
@@ -52,7 +52,7 @@ def make_manifest(info: RunInfo, plan: Plan, result: Result) -> dict[str, Any]:
         "created": dt.datetime.now(dt.UTC).isoformat(),
         "passed": result.passed,
         "settings": {**info.settings, "metrics": list(plan.metrics)},
-        "signatures": {score.metric: score.signature for score in result.score_list},
+        "signatures": {score.metric: score.signature for score in own.score_list},
         "higher_is_better": {
             label: None if label in undirected else metric.higher_wins()
             for label, metric in metrics
@@ -60,6 +60,7 @@ def make_manifest(info: RunInfo, plan: Plan, result: Result) -> dict[str, Any]:
         "best_value": {label: m.best_value for label, m in metrics if m.best_value is not None},
         "inputs": list(info.inputs),
         "tables": list(info.tables),
+        **({"tasks": dict(result.tasks)} if result.tasks else {}),
         "versions": _versions(),
     }
 

@@ -61,6 +61,9 @@ class RunStore:
         """The root, set up so that no draft ever lies among the results."""
         return replace(self.root, staging=self.scratch(run_id).url, durable=True)
 
+    def report_url(self, run_id: str) -> str:
+        return self.root.locate(f"{RUNS}/{run_id}/report.html")
+
     def remove_unfinished(self, run_id: str) -> None:
         """Take back what a run wrote before its file in `scores/`."""
         self.root.delete(f"{RUNS}/{run_id}")
@@ -72,21 +75,26 @@ class RunStore:
         return list(self._score_files())
 
     def runs(
-        self, name: str, warn: Callable[[str], object] = lambda warning: None, mend: bool = False
+        self,
+        name: str | None,
+        warn: Callable[[str], object] = lambda warning: None,
+        mend: bool = False,
     ) -> pl.DataFrame:
-        """The index's `Entry` of each run of that name, by date and then by run.
+        """The index's `Entry` of each run of that name, or of all, by date and then by run.
 
         A run that the index lacks is read, and with `mend` it is added. If it is damaged, that is
-        an error only for its own name, and `warn` hears of one that has no name.
+        an error only for its own name, and `warn` hears of it if no name is known or asked for.
         """
 
         def read(run_id: str) -> Entry | None:
             try:
                 entry = self._entry(run_id, sizes[run_id])
             except DamagedRun as damage:
-                if (owner := self._name_of(run_id)) == name:
+                if name is None:
+                    warn(str(damage))
+                elif (owner := self._name_of(run_id)) == name:
                     raise
-                if owner is None:
+                elif owner is None:
                     warn(f"{damage} It is left out, as its name cannot be read either.")
                 return None
             if mend and entry and entry.window:
@@ -98,7 +106,7 @@ class RunStore:
         listed = filter(None, map(Entry.parse, self.root.names(INDEX) if sizes else []))
         known = {entry.run_id: entry for entry in listed if sizes.get(entry.run_id) == entry.size}
         entries = [*known.values(), *map_waiting(read, [run for run in sizes if run not in known])]
-        own = [entry for entry in entries if entry and entry.is_named(name)]
+        own = [entry for entry in entries if entry and (name is None or entry.is_named(name))]
         return pl.DataFrame(own, _ENTRY_COLUMNS, orient="row").sort("date", "run_id")
 
     def choose(self, run_id: str | None, name: str | None) -> str:
@@ -163,10 +171,16 @@ class RunStore:
         return {run_id: settings for run_id, settings in told if settings}
 
     def result(self, run_id: str) -> Result:
-        per_row = self.manifest(run_id)["settings"]["per_row"]
+        manifest = self.manifest(run_id)
         with self._reading(run_id):
             result = Result.from_dict(json.loads(self.root.read(f"{RUNS}/{run_id}/result.json")))
-        return replace(result, read_rows=partial(self.read_rows, run_id) if per_row else None)
+        return replace(
+            result,
+            name=manifest["name"],
+            date=date.fromisoformat(manifest["date"]),
+            report=self.report_url(run_id),  # the folder may have moved since
+            read_rows=partial(self.read_rows, run_id) if manifest["settings"]["per_row"] else None,
+        )
 
     def stored_run(self, run_id: str) -> StoredRun:
         with self._reading(run_id):
@@ -239,6 +253,6 @@ class RunStore:
 
 
 def latest_runs(history: pl.DataFrame) -> pl.DataFrame:
-    """A date that was run again counts once, by its latest run."""
-    series = {"name", "date"}.intersection(history.columns)  # entries are all of one name
+    """A date that was run again counts once, by its latest run. A window is not its last day."""
+    series = {"name", "name_hash", "window", "date"}.intersection(history.columns)
     return history.filter(pl.col("run_id") == pl.col("run_id").max().over(series))

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from saiten.flows.api import history
+from saiten.flows.days import each_day
 from saiten.flows.run import run_evaluation
 from saiten.metrics import InputError
 from saiten.tasks.settings.run import Settings
@@ -13,7 +14,8 @@ from saiten.tasks.settings.run import Settings
 
 def days_run(nights):
     """In the order of their runs."""
-    return [date.day for date in history(nights.out, all_runs=True).sort("run_id")["date"]]
+    runs = history(nights.out, all_runs=True).drop_nulls("metric")
+    return [date.day for date in runs.sort("run_id")["date"]]
 
 
 def test_a_backfill_goes_oldest_first_and_resumes_where_it_stopped(nights):
@@ -74,10 +76,10 @@ def test_days_that_make_no_sense_are_refused(settings, message):
 
 
 @pytest.mark.slow
-def test_every_day_that_a_schedule_missed_is_caught_up_or_named(nights):
+def test_every_day_that_a_schedule_missed_is_caught_up_or_stored_as_an_error(nights):
     from prefect.client.schemas.schedules import CronSchedule
 
-    from saiten.flows.flow import catch_up
+    from saiten.flows.flow import missed_days
 
     nights.run(1)
     for day in (2, 3, 4, 5, 6, 7, 8, 10):
@@ -89,6 +91,9 @@ def test_every_day_that_a_schedule_missed_is_caught_up_or_named(nights):
     )
     places = {"input": nights.folder / "{date}.parquet", "out": nights.out}
     settings = Settings.parse({"metrics": "mae", "timezone": "Asia/Tokyo", **places})
-    [warning] = catch_up(settings, deployment, dt.date(2026, 12, 11), run_evaluation)
-    assert days_run(nights) == [1, 2, 3, 4, 7, 8, 10]
-    assert "--date 2026-12-09." in warning
+    now = dt.datetime(2026, 12, 10, 18, tzinfo=dt.UTC)
+    nights.write(11)
+    missed, notes = missed_days(settings, deployment, now)
+    assert len(list(each_day(settings, run_evaluation, now, missed))) == 7 and notes == []
+    assert days_run(nights) == [1, 2, 3, 4, 7, 8, 10, 11]
+    assert history(nights.out).drop_nulls("error")["date"].to_list() == [dt.date(2026, 12, 9)]

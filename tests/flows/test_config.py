@@ -1,4 +1,5 @@
 import datetime as dt
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ BASE = "input: in.csv\nmetrics: mae\n"
 def load(tmp_path):
     def load(text, **overrides):
         (tmp_path / "nightly.yaml").write_text(text)
-        return load_settings(tmp_path / "nightly.yaml", overrides)
+        return settings_to_run(tmp_path / "nightly.yaml", overrides)
 
     return load
 
@@ -72,3 +73,27 @@ def test_the_date_is_the_scheduled_day_in_the_files_time_zone(load):
 def test_a_mistake_names_the_file_and_the_cause(load, text, message):
     with pytest.raises(InputError, match=rf"nightly\.yaml.*{message}"):
         load(text)
+
+
+def test_a_file_extends_others_key_by_key_with_paths_from_the_file_that_holds_them(tmp_path):
+    (tmp_path / "team").mkdir()
+    (tmp_path / "_all.yaml").write_text("out: results/{name}\nwhere: a > 1\nworkers: 2\nseed: 3")
+    (tmp_path / "team/_base.yaml").write_text("extends: ../_all.yaml\nmetrics: [mae, rmse]")
+    own = "extends: _base.yaml\ninput: '{name}.csv'\nmetric: r2\nwhere:\nscheduler: tcp://a:1"
+    (tmp_path / "team/demand.yaml").write_text(own)
+    settings = load_settings(tmp_path / "team/demand.yaml", {})
+    assert settings.input == (str(tmp_path / "team/demand.csv"),)
+    assert Path(settings.out).resolve() == tmp_path / "results/demand"
+    assert (settings.metrics, settings.where, settings.workers) == (("r2",), None, None)
+    assert settings.seed == 3
+
+
+@pytest.mark.parametrize(
+    ("base", "message"),
+    [("extends: a.yaml", "leads back"), ("extends: gone.yaml", "gone.yaml"), ("x: 1", r"_b.yaml")],
+)
+def test_a_mistake_in_an_extended_file_names_it(tmp_path, base, message):
+    (tmp_path / "a.yaml").write_text("extends: _b.yaml\ninput: a.csv\nmetrics: mae")
+    (tmp_path / "_b.yaml").write_text(base)
+    with pytest.raises(InputError, match=message):
+        load_settings(tmp_path / "a.yaml", {})

@@ -10,7 +10,6 @@ import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from zoneinfo import ZoneInfo
 
-import httpx
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,6 +21,7 @@ from pyarrow.fs import S3FileSystem
 from saiten.flows.api import history, load
 from support.data import ROOT
 from support.nights import day_of_traffic
+from support.prefect_api import ask, flow_runs, post
 from support.processes import running, wait_until
 from support.stack import COMMAND, saiten
 
@@ -35,22 +35,6 @@ def write_config(folder, **settings):
 def put(s3, url, table):
     with s3.files.open(url, "wb") as stream:
         pq.write_table(pa.table(table), stream, row_group_size=10)
-
-
-def post(url, **body):
-    def answer():  # the server says 503 while its SQLite database is locked
-        response = httpx.post(url, json=body, timeout=60)
-        return response.status_code != 503 and response
-
-    return wait_until(answer, url).raise_for_status().json()
-
-
-def ask(api, what, **filters):
-    return post(f"{api}/{what}/filter", **filters)
-
-
-def flow_runs(api, name):
-    return ask(api, "flow_runs", flow_runs={"name": {"any_": [name]}}, sort="START_TIME_ASC")
 
 
 def test_parquet_on_s3_becomes_scores_on_s3(s3, prefect_api, dask_scheduler, tmp_path):
@@ -147,6 +131,7 @@ def test_of_three_nights_only_the_real_regression_fails(s3, prefect_api, webhook
     missing = saiten("run", config, "--date", "2026-12-04")
     assert missing.returncode == 2 and "2026-12-04" in missing.stderr
     assert flow_runs(prefect_api, name)[-1]["state_type"] == "FAILED"
+    assert "2026-12-04" in posts[3]["error"]
 
 
 def test_a_deployment_judges_a_week_of_changing_rows_with_a_late_rerun_and_a_bad_night(
@@ -186,8 +171,8 @@ def test_a_deployment_judges_a_week_of_changing_rows_with_a_late_rerun_and_a_bad
         land(3, 1.0)
         assert flow_run("2025-12-03") == "COMPLETED"
         assert flow_run("2025-12-08") == "FAILED"
-    assert [post["passed"] for post in posts] == [True] * 7 + [False]
-    assert [post["gates"][0]["tested"] for post in posts[1:3]] == [False, True]
+    assert [post["passed"] for post in posts] == [True, True, False]
+    assert [len(post["days"]) for post in posts] == [6, 1, 1]
     assert history(f"{folder}/out")["value"].to_list() == pytest.approx(
         [*(errors | {3: 1}).values()]
     )

@@ -44,7 +44,7 @@ def test_every_input_is_scored(data, tmp_path):
 
 def test_every_setting_has_its_flag():
     flags = {parameter.name for parameter in typer.main.get_command(app).commands["score"].params}
-    settings = set(Settings.canonical(dict.fromkeys(flags - {"as_json"}, "x")))
+    settings = set(Settings.canonical(dict.fromkeys(flags - {"as_json", "config"}, "x")))
     assert settings == set(Settings.model_fields) - {"schedule"}
 
 

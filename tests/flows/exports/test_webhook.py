@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from saiten.flows import exports
+from saiten.flows import webhook
 from saiten.metrics import score
 from saiten.tasks.result import Finding, GateResult
 from saiten.tasks.settings.sections import Storing
@@ -26,7 +26,7 @@ def notify(result, answer, path="/token"):
     """The requests that the server got."""
     requests = []
     with serving(lambda request: requests.append(request) or answer(request)) as url:
-        exports.notify(Storing.parse({"name": "nightly", "webhook": url + path}), result)
+        webhook.notify(Storing.parse({"webhook": url + path}), [result])
     return requests
 
 
@@ -48,7 +48,7 @@ def test_only_passing_faults_are_retried_and_the_url_is_never_shown(
     result, answers, warning, monkeypatch, caplog
 ):
     left = list(answers)
-    monkeypatch.setattr(exports, "_FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(webhook, "_FIRST_PAUSE_SECONDS", 0)
     notify(result, lambda request: (left.pop(0), {}, b""))
     assert left == []
     assert caplog.messages == ([warning] if warning else [])

@@ -80,7 +80,7 @@ def test_a_small_day_is_given_room(night):
     for level in LEVELS:
         night(level, **settings)
     assert not night(1.35, **settings).passed
-    assert night(1.35, rows=20, **settings).passed
+    assert night(1.35, rows=25, **settings).passed
 
 
 @pytest.mark.parametrize(

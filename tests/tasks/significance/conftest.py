@@ -1,0 +1,1 @@
+from support.nights import nights  # noqa: F401
