@@ -21,6 +21,7 @@ from saiten.infra.storage.filesystems import (
     Unavailable,
     absolute,
     is_local,
+    is_postgres,
 )
 from saiten.infra.storage.ranges import Prefetched, Range, fetch
 from saiten.infra.threads import stop_if_interrupted
@@ -128,9 +129,18 @@ def path_at(url: str) -> "LocalPath | RemotePath":
     stop_if_interrupted()
     if is_local(url):
         return LocalPath(url)
+    if is_postgres(url):
+        raise not_files(url, "a PostgreSQL server")
     from saiten.infra.storage.remote import RemotePath
 
     return RemotePath(url)
+
+
+def not_files(location: str, database: str) -> InputError:
+    return InputError(
+        f"{location} is {database}, which can only be the input of a query. Say which rows to "
+        'score, as in --sql "SELECT * FROM predictions", and join any other table in that query.'
+    )
 
 
 def stat(url: str) -> File | None:

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import unquote
 
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.platforms import require_posix
@@ -52,6 +53,8 @@ _PROVIDERS = {
     "hf": Provider("HF_TOKEN", "hf", fresh={"refresh": True, "expand_info": True}),
 }
 _SECRET = re.compile(r"^s3://[^/]*@|^\w+://[^/]*:[^/]*@|[?&][\w-]*(sig|signature|token|key)=", re.I)
+_POSTGRES_SECRET = re.compile(r"^[^?]*:[^?]*@|^[^/]*:[^/]*@|[?&]\w*(password|secret|_key)=", re.I)
+"""It also finds a password in which a slash or a question mark was left unescaped."""
 _SETTINGS = ("AWS_", "AZURE_", "GOOGLE_", "STORAGE_", "HF_")
 logging.getLogger("gcsfs").addHandler(logging.NullHandler())  # it logs the errors that it raises
 
@@ -63,6 +66,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
     scheme, separator, rest = text.partition("://")
     if not separator or scheme == "file":
         return os.path.normpath(Path(rest or text).expanduser().absolute())
+    if is_postgres(text):
+        return _without_password(f"{scheme.lower()}://{rest}")
     from fsspec import available_protocols, registry
 
     scheme = "s3" if scheme.lower() == "s3a" else scheme.lower()
@@ -72,6 +77,19 @@ def absolute(location: str | os.PathLike[str]) -> str:
         raise InputError(
             f"{scheme}:// locations are not supported. Give a local path, or one URL that fsspec "
             "knows, such as s3://, gs://, abfs:// or hf://."
+        )
+    return url
+
+
+def is_postgres(location: str) -> bool:
+    return location.lower().startswith(("postgresql://", "postgres://"))
+
+
+def _without_password(url: str) -> str:
+    if _POSTGRES_SECRET.search(unquote(url.partition("://")[2])):
+        raise InputError(
+            "A URL is recorded, so it must not hold a password. Give PostgreSQL's in the variable "
+            "PGPASSWORD or in ~/.pgpass, and write postgresql://USER@HOST:PORT/DATABASE."
         )
     return url
 

@@ -29,6 +29,12 @@ from saiten.tasks.table import ColumnIndex
 _MAX_READINGS = 256
 _AS_TEXT = TextType()
 _ANY_READING = (_AS_TEXT, TextType("float"), TextType("time"), TextType("boolean"))
+_ANY_TYPE = (
+    *(pa.null(), pa.large_string(), pa.float64(), pa.timestamp("us")),
+    *(pa.large_list(pa.large_string()), pa.large_list(pa.float64())),
+)
+"""What a column may prove to hold that has shown no value yet, as one within JSON text has not."""
+_MAX_TYPINGS = len(_ANY_TYPE) ** 3
 
 
 @dataclass(frozen=True)
@@ -93,9 +99,12 @@ class Expression:
             [next((r for r in ways if r.kind == kind), ways[0]) for ways in options.values()]
             for kind in ("float", "text")
         ]
-        empty = {column: pa.array([], index.types[column]) for column in self.needs}
+        types = [index.types[column] for column in self.needs]
+        typings = product(*(_ANY_TYPE if dtype == pa.null() else [dtype] for dtype in types))
+        combinations = [*islice(product(*options.values()), _MAX_READINGS), *uniform]
         valid, errors = [], []
-        for readings in [*islice(product(*options.values()), _MAX_READINGS), *uniform]:
+        for typing, readings in product(islice(typings, _MAX_TYPINGS), combinations):
+            empty = {name: pa.array([], t) for name, t in zip(self.needs, typing, strict=True)}
             chosen = dict(zip(options, readings, strict=True))
             candidate = replace(self, text_types=known, readings=chosen)
             try:

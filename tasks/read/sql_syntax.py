@@ -12,7 +12,7 @@ MAX_LENGTH = 100_000
 MAX_NESTING = 50
 _TOKEN = re.compile(
     r"""'(?:[^']|'')*' | "(?:[^"]|"")*" | `[^`]*`  # text, and quoted names
-    | [^\W\d]\w*(?:\.-?\w+)*                        # a word, or a path such as turns.-1
+    | [^\W\d]\w*(?:\.(?:-?\w+|\*))*                 # a word, or a path such as turns.-1
     | (?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?          # a number
     | --[^\n]* | /\*.*?\*/                          # comments
     | [-+*/%<>=!~|&^@\#:?]+? (?=--|/\*|[-+]|[^-+*/%<>=!~|&^@\#:?]|$) | \S""",

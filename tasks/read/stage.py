@@ -18,6 +18,7 @@ from saiten.tasks.read.formats.lists import OPENING, texts_in
 from saiten.tasks.read.formats.source import Use, Wanted, is_prose, lists_of_text
 from saiten.tasks.read.formats.trec import Qrels
 from saiten.tasks.read.join.by_id import Join
+from saiten.tasks.read.tables.collection import Origin
 from saiten.tasks.read.tables.copies import day_of, split_without_copies
 from saiten.tasks.read.tables.decoding import has_stored_form
 from saiten.tasks.read.tables.packs import packed
@@ -64,6 +65,8 @@ def read(dataset: Dataset, request: Request, executor: Executor, copies: bool = 
     Without `copies`, a row is left out if it equals an earlier one in every column.
     """
     rows, wanted = dataset.rows, _with_shortcuts(dataset, request)
+    for spool in dataset.spools:
+        spool.fill(executor.scratch)
     for side in dataset.sides:
         side.require(request.required)
     origins = {name: rows.origins(name) for name in wanted}
@@ -72,6 +75,7 @@ def read(dataset: Dataset, request: Request, executor: Executor, copies: bool = 
     parts, days = split(wanted)
     if texts := _lists_that_are_texts(dataset, request, parts, executor):
         parts, days = split({**wanted, **{name: wanted[name] | {Use(text=True)} for name in texts}})
+    _refuse_paths_to_nothing(dataset.name, origins, parts.types)
     notes = [
         f"Column {name!r} and the predictions spell lists, which were compared as texts."
         for name in texts
@@ -100,6 +104,19 @@ def is_light(dataset: Dataset, request: Request) -> bool:
     if request.slow_rows:
         limit = min(limit, request.slow_rows * _TEXT_ROW_BYTES)
     return dataset.rows.estimated_bytes(request.wanted) <= limit
+
+
+def _refuse_paths_to_nothing(
+    source: str, origins: Mapping[str, Sequence[Origin]], types: Mapping[str, pa.DataType]
+) -> None:
+    """A key that no cell has is mistyped, and its nulls would be scored as wrong answers."""
+    for name, own in origins.items():
+        path = next((origin.cell_path for origin in own if origin.cell_path), None)
+        if path and path.names_a_key and types[name] in (pa.null(), pa.large_list(pa.null())):
+            raise InputError(
+                f"{source} has no column {name!r}, and no cell of {path.column!r} holds JSON with "
+                f"a value at {path.rest!r}. Check the name, whose case matters within JSON."
+            )
 
 
 def _with_shortcuts(dataset: Dataset, request: Request) -> Wanted:

@@ -20,6 +20,7 @@ class Untyped(Source):
     """Between semicolons, commas are likely to be decimal."""
 
     untyped = True
+    enters_cells = True
 
     def notation(self, column: str) -> tuple[str, str | None]:
         return self.separator, self.decimal
@@ -30,10 +31,10 @@ class Untyped(Source):
         def locate(row: int) -> str:
             return self.locate(table[POSITION][row].as_py())
 
-        columns = {}
+        columns, paths = {}, self.cell_paths(wanted)
         for name, uses in wanted.items():
-            if name not in table:
-                columns[name] = read_path(table, name, uses, locate)
+            if path := paths.get(name):
+                columns[name] = read_path(table[path.column], path, name, uses, locate)
                 continue
             cells = plain(table[name])
             if not uses:  # an id or a slice

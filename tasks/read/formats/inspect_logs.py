@@ -16,7 +16,8 @@ from saiten.infra.quoting import private
 from saiten.tasks.read.formats import limits
 from saiten.tasks.read.formats.annotations import Reshaped
 from saiten.tasks.read.formats.json_document import Cursor, JsonDocument
-from saiten.tasks.read.formats.jsonl import DECODER, Chunk, JsonRecords, Record
+from saiten.tasks.read.formats.jsonl import Chunk, JsonRecords, Record
+from saiten.tasks.read.formats.paths import DECODER
 from saiten.tasks.read.formats.source import Wanted
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}

@@ -12,7 +12,8 @@ import pyarrow as pa
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
 from saiten.tasks.read.formats import limits, streams
-from saiten.tasks.read.formats.jsonl import DECODER, Chunk, JsonRecords, not_json
+from saiten.tasks.read.formats.jsonl import Chunk, JsonRecords, not_json
+from saiten.tasks.read.formats.paths import DECODER
 from saiten.tasks.read.formats.streams import Stream, TextSource
 from saiten.tasks.table import normalize_name
 

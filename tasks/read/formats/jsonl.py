@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any, Self
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,15 @@ from saiten.infra.errors import InputError
 from saiten.infra.quoting import private
 from saiten.tasks.read.formats import limits, streams
 from saiten.tasks.read.formats.columns import TEXT, Incompatible, types_of
-from saiten.tasks.read.formats.paths import Steps, addressable, pick, steps_of, value_at
+from saiten.tasks.read.formats.paths import (
+    DECODER,
+    EACH,
+    Steps,
+    addressable,
+    pick,
+    steps_of,
+    value_at,
+)
 from saiten.tasks.read.formats.source import POSITION, Source, Use, Wanted
 from saiten.tasks.read.formats.streams import TextSource
 
@@ -27,17 +36,13 @@ Record = dict[str, Any]
 Chunk = Sequence[tuple[int, Any]]
 """Consecutive values, each with its position."""
 
-DECODER = json.JSONDecoder(
-    strict=False, parse_constant=lambda word: None if word == "NaN" else float(word)
-)
-"""Reads a bare NaN as null: pandas writes it for a missing value, also in a column of text."""
-
 
 @dataclass(frozen=True)
 class JsonRecords(Source):
     """A file with a JSON object for each row. A subclass says how to find the objects."""
 
     open_ended = True
+    enters_cells = True
 
     @abstractmethod
     def chunks(self, size: int) -> Iterator[Chunk]:
@@ -61,10 +66,17 @@ class JsonRecords(Source):
         return (self._table(chunk, wanted) for chunk in self.chunks(streams.BLOCK_BYTES))
 
     def _table(self, chunk: Chunk, wanted: Wanted) -> pa.Table:
-        records, columns = self._objects(chunk), {}
+        def locate(row: int) -> str:
+            return self.locate(chunk[row][0])
+
+        records, paths, columns = self._objects(chunk), self.cell_paths(wanted), {}
         for name, uses in wanted.items():
-            values = list(map(value_at if "." in name else dict.get, records, repeat(name)))
-            columns[name] = column_of(values, name, uses, lambda row: self.locate(chunk[row][0]))
+            if path := paths.get(name):
+                values = [path.value_in(value_at(record, path.column)) for record in records]
+                columns[name] = column_within(values, name, uses, locate)
+            else:
+                values = list(map(value_at if "." in name else dict.get, records, repeat(name)))
+                columns[name] = column_of(values, name, uses, locate)
         return pa.table(columns | {POSITION: pa.array([row[0] for row in chunk], pa.int64())})
 
     def _objects(self, chunk: Chunk) -> list[Record]:
@@ -100,6 +112,13 @@ def takes_maps(uses: frozenset[Use]) -> bool:
     return bool(uses) and all(use.maps for use in uses)
 
 
+def as_document(value: Any) -> str | None:
+    """A value as JSON text. A text is taken to be that already."""
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
 def column_of(
     values: Sequence[Any], name: str, uses: frozenset[Use], locate: Callable[[int], str]
 ) -> pa.Array:
@@ -111,13 +130,30 @@ def column_of(
         except Incompatible:
             return True
 
-    if takes_maps(uses):
+    if any(use.documents for use in uses):
+        values = list(map(as_document, values))
+    elif takes_maps(uses):
         values = [_entries(value) if isinstance(value, dict) else value for value in values]
     try:
         return _to_array(values)
     except Incompatible as error:
         where = locate(bisect_left(range(len(values)), True, key=fails))
         raise InputError(f"{where}: in column {name!r}, values are {error}") from None
+
+
+def column_within(
+    values: Sequence[Any], name: str, uses: frozenset[Use], locate: Callable[[int], str]
+) -> pa.Array:
+    """As `column_of`, for what was found within cells. A model may have written anything there, so
+    an object or a list that the column's uses do not take stays JSON text, and ends no run."""
+    takes_lists = all(use.lists for use in uses)
+
+    def flat(value: Any) -> Any:
+        return as_document(value) if isinstance(value, dict | list) else value
+
+    if not (takes_maps(uses) or any(use.documents for use in uses)):
+        values = [[*map(flat, v)] if takes_lists and type(v) is list else flat(v) for v in values]
+    return column_of(values, name, uses, locate)
 
 
 _TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels. Flatten them."
@@ -176,9 +212,9 @@ def _entries(mapping: Record) -> list[Record]:
 
 def _scalars(values: Sequence[Any], classes: set[type]) -> pa.Array:
     with suppress(OverflowError, UnicodeEncodeError):
-        if len(classes) < 2:
+        if len(classes) < 2 and UUID not in classes:  # Avro has those
             return pa.array(values, {str: TEXT, int: pa.int64()}.get(next(iter(classes), bool)))
-        if str not in classes:
+        if classes <= {bool, int, float}:
             number = float if float in classes else int
             return _scalars([None if v is None else number(v) for v in values], {number})
     return pa.array([None if value is None else _as_text(value) for value in values], TEXT)
@@ -200,10 +236,11 @@ class JsonLines(JsonRecords, TextSource):
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         types = {name: types_of(self.schema).get(name, pa.null()) for name in wanted}
+        documents = [name for name, uses in wanted.items() if any(u.documents for u in uses)]
+        needs_python = self.cell_paths(wanted) or any(types[name] != TEXT for name in documents)
         for first, text in self.stream.lines():
-            table = self._read_with_arrow(first, text, types) or self._table(
-                self._parse_lines(first, text), wanted
-            )
+            table = None if needs_python else self._read_with_arrow(first, text, types)
+            table = table or self._table(self._parse_lines(first, text), wanted)
             types = types_of(table.drop_columns(POSITION).schema)
             yield table
 
@@ -247,7 +284,8 @@ class JsonLines(JsonRecords, TextSource):
 def _enclosing_type(steps: Steps, dtype: pa.DataType) -> pa.DataType:
     """The type in which Arrow's parser finds a value of `dtype` at these steps."""
     if steps:
-        inner = _enclosing_type(steps[1:], dtype)
+        is_last_each = steps[0] is EACH and EACH not in steps[1:] and is_list(dtype)
+        inner = _enclosing_type(steps[1:], dtype.value_type if is_last_each else dtype)
         if isinstance(steps[0], str):
             return pa.struct({steps[0]: inner})
         if inner != pa.null():

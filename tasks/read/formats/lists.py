@@ -3,17 +3,16 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.errors import InputError
 from saiten.tasks.read.formats import limits
-from saiten.tasks.read.formats.jsonl import DECODER, column_of, takes_maps
-from saiten.tasks.read.formats.paths import heads, value_at
+from saiten.tasks.read.formats.jsonl import column_of, column_within, takes_maps
+from saiten.tasks.read.formats.paths import DECODER, CellPath
 from saiten.tasks.read.formats.source import Use, lists_of_text
 
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
@@ -48,19 +47,15 @@ def read_lists(
 
 
 def read_path(
-    table: Mapping[str, pa.Array], name: str, uses: frozenset[Use], locate: Callable[[int], str]
+    cells: pa.Array, path: CellPath, name: str, uses: frozenset[Use], locate: Callable[[int], str]
 ) -> pa.Array:
-    """What a name such as `turns.-1` leads to within the cells of its column."""
-    column, rest = heads(name, table)[-1]
-    values = []
-    for row, cell in enumerate(table[column].to_pylist()):
-        if cell.strip() and not isinstance(cell := parse_cell(cell.strip()), list | dict):
-            raise InputError(
-                f"{locate(row)}: {name!r} reaches into column {column!r}, whose cell is no list or "
-                "object. Write it as JSON, or name another column."
-            )
-        values.append(value_at(cell or None, rest))
-    return column_of(values, name, uses, locate)
+    """What a name such as `turns.-1` leads to within cells that Python may have printed."""
+
+    def value_in(cell: str) -> Any:
+        parsed = parse_cell(cell.strip())
+        return path.value_in(parsed if isinstance(parsed, list | dict) else cell)
+
+    return column_within(list(map(value_in, cells.to_pylist())), name, uses, locate)
 
 
 def texts_in(cell: str | None) -> list[str | None] | None:

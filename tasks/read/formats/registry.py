@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from saiten.infra.errors import InputError
 from saiten.infra.quoting import quote
-from saiten.infra.storage.files import File
-from saiten.tasks.read.formats import trec
+from saiten.infra.storage.files import File, not_files, path_at
+from saiten.tasks.read.formats import avro, orc, trec
 from saiten.tasks.read.formats.annotations import CocoCaptions, KarpathySplits, Reshaped, Squad
 from saiten.tasks.read.formats.arrow import FILE_MAGIC, STREAM_MAGIC, Arrow
 from saiten.tasks.read.formats.delimited import Delimited
@@ -55,6 +55,8 @@ _ZIP = rb"PK\x03\x04"
 FORMATS = {
     "parquet": Format(lambda stream, _: Parquet.open(stream.file), rb"PAR1"),
     "arrow": Format(lambda stream, _: Arrow.open(stream.file), FILE_MAGIC + b"|" + STREAM_MAGIC),
+    "orc": Format(lambda stream, _: orc.Orc.open(stream.file), orc.MAGIC),
+    "avro": Format(lambda stream, _: avro.Avro.open(stream.file), avro.MAGIC),
     "eval": Format(lambda stream, _: InspectArchive(stream.file, _NO_COLUMNS), _ZIP, (".eval",)),
     "xlsx": Format(
         lambda stream, opener: Xlsx.open(
@@ -101,18 +103,18 @@ _BENCHMARKS: dict[str, type[Reshaped]] = {
     "data": Squad,
 }
 """JSON files of references, by the key under which they keep their rows."""
+SQLITE, DUCKDB = "an SQLite database", "a DuckDB database"
+_DATABASES = {SQLITE: rb"SQLite format 3\0", DUCKDB: rb".{8}DUCK..\0\0"}
+"""The first bytes of the files that `--sql` reads."""
 _UNREAD = {
     "an old or encrypted Excel workbook": rb"\xd0\xcf\x11\xe0",
     "compressed with xz, LZ4 or 7-Zip": rb"\xfd7zXZ|\x04\x22\x4d\x18|7z\xbc\xaf",
     "a tar archive": rb".{257}ustar(\0|  \0)",
     "a compressed Parquet, Arrow or xlsx file": rb"PAR1\x15|ARROW1\0|PK\x03\x04",
-    "an ORC file": rb"ORC.{0,64}[\0-\x08]",
-    "an Avro file": rb"Obj\x01",
+    "a compressed ORC or Avro file": orc.MAGIC + b"|" + avro.MAGIC,
     "a NumPy array": rb"\x93NUMPY",
     "a pickle": rb"\x80[\x02-\x05]",
     "an HDF5 file": rb"\x89HDF",
-    "an SQLite database": rb"SQLite format 3\0",
-    "a DuckDB database": rb".{8}DUCK..\0\0",
     "an R data file": rb"(RDX\d\n)?X\n\0\0",
     "a Stata or SPSS file": rb"<stata_dta>|\$FL[23]@",
 }
@@ -138,7 +140,7 @@ class Opener:
         if isinstance(source, JsonRecords):
             source = self._with_columns(source)
         named = () if isinstance(source, ItemSource) else self.named
-        return replace(source, schema=with_paths(source.schema, named, source.untyped))
+        return replace(source, schema=with_paths(source.schema, named))
 
     @property
     def expected(self) -> frozenset[str]:
@@ -167,6 +169,8 @@ class Opener:
             return FORMATS[name].open(stream, self)
         stream = Stream(file, _by_magic(COMPRESSIONS, start))
         start = _start(stream) if stream.compression else start
+        if database := _by_magic(_DATABASES, start):
+            raise not_files(shown(file), database)
         if unread := _by_magic(_UNREAD, start):
             raise InputError(
                 f"{shown(file)} is {unread}, which Saiten does not read. "
@@ -206,7 +210,7 @@ class Opener:
         head, extension = stream.head().lstrip(), _extension(stream.file)
         if re.search(rb"[\0-\x03]", head[:16]):
             raise InputError(
-                f"{shown(stream.file)} is not text, Parquet, Arrow or xlsx. If it is text, name "
+                f"{shown(stream.file)} is not text, nor a known table. If it is text, name "
                 "its encoding with --encoding; if it is compressed, decompress it."
             )
         if extension in (".json", ".jsonl", ".ndjson"):
@@ -246,10 +250,16 @@ class Opener:
         )
 
 
+def database_in(file: File) -> str | None:
+    """`SQLITE` or `DUCKDB`, if the file is one."""
+    with path_at(file.url).open(file.size) as stream:  # unchecked, as it may be written meanwhile
+        return _by_magic(_DATABASES, stream.read(16))
+
+
 def _binary_format(start: bytes, extension: str) -> str | None:
     for name, format in FORMATS.items():
         is_named_so = extension in format.extensions or not format.extensions
-        if format.magic and is_named_so and re.match(format.magic, start):
+        if format.magic and is_named_so and re.match(format.magic, start, re.S):
             return name
     return None
 

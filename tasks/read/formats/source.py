@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import Enum, auto
 from pathlib import Path
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from saiten.infra.hashing import digest
 from saiten.infra.storage.files import File
+from saiten.tasks.read.formats.paths import CellPath
 
 POSITION = "<position>"
 """The column that says where in its file each row is."""
@@ -33,6 +34,8 @@ class Use:
     """A cell may hold several values."""
     maps: bool = False
     """A cell may map names to numbers."""
+    documents: bool = False
+    """A cell is a JSON document, whose values must keep the types that they were written in."""
     takes_floats: bool = False
     """A cell may be a number with a fraction, as a label may."""
     as_stored: bool = False
@@ -72,10 +75,24 @@ class Source(ABC):
     """Whether later rows can have columns that the schema lacks."""
     untyped: ClassVar[bool] = False
     """Whether every cell is text, also where it spells a number or a date."""
+    enters_cells: ClassVar[bool] = False
+    """Whether `batches` follows a `CellPath` itself. If not, it is asked for the path's column."""
 
     @abstractmethod
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         """The wanted columns and `POSITION`, a few megabytes at a time. Types may vary."""
+
+    def cell_paths(self, names: Container[str]) -> dict[str, CellPath]:
+        """Those of these columns that lie within the cells of another."""
+        fields = (field for field in self.schema if field.name in names)
+        return {field.name: path for field in fields if (path := CellPath.of(field))}
+
+    def stored_columns(self, wanted: Wanted) -> Wanted:
+        """What `batches` must give for the wanted columns to be made."""
+        if self.enters_cells or not (paths := self.cell_paths(wanted)):
+            return wanted
+        holders: Wanted = {path.column: frozenset() for path in paths.values()}
+        return {**holders, **{name: uses for name, uses in wanted.items() if name not in paths}}
 
     def pieces(self) -> Sequence[Self]:
         """Consecutive parts of the file that tasks can read side by side."""

@@ -16,6 +16,7 @@ from saiten.infra.buffers import Array, plain, to_numpy
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.executor import Partition, Store
 from saiten.infra.quoting import private
+from saiten.infra.threads import MemoryStore
 from saiten.tasks.read.formats.source import ItemSource
 from saiten.tasks.read.join.ids import same_values, spelled_as_in
 from saiten.tasks.read.join.sides import OURS, THEIRS
@@ -47,7 +48,11 @@ class Provenance:
 
     @staticmethod
     def write(store: Store, folder: str, sides: Sequence[Sequence[Partition]]) -> Provenance:
-        store.write(name := f"{folder}/sources", data := pickle.dumps(sides))
+        name = f"{folder}/sources"
+        if isinstance(store, MemoryStore):  # which the partitions may refer to
+            store.keep(name, sides)
+            return Provenance(store, name, b"")
+        store.write(name, data := pickle.dumps(sides))
         return Provenance(store, name, sha256(data).digest())
 
     def locate_in(self, joined: pa.Table, row: int) -> str:
@@ -56,6 +61,8 @@ class Provenance:
 
     def locate(self, side: int, position: int) -> str:
         partition, row = divmod(position, PER_PARTITION)
+        if isinstance(self.store, MemoryStore):
+            return self.store.kept(self.name)[side][partition].locate(row)
         if sha256(data := self.store.read(self.name)).digest() != self.checksum:
             raise RunError(f"The temporary file {self.name} changed during the run. Run again.")
         return pickle.loads(data)[side][partition].locate(row)
@@ -235,7 +242,7 @@ _IF_EXTRA = {
         "Check that both sides spell ids alike, or pass --unlabelled skip to leave them out, "
         "or --unlabelled keep to fill their truth with --column."
     ),
-    "skip": "They are skipped.",
+    "skip": "Metrics that read the truth skip them.",
     "keep": "They are kept, with nulls for the truth.",
 }
 _IF_MISSING = {

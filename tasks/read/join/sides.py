@@ -35,6 +35,9 @@ def name_apart(
 
     A prediction or a score comes from the predictions, and whatever else both have from the truth.
     """
+    sided = _prefixed(OURS, named, predictions.schema.names)
+    sided |= _prefixed(THEIRS, named, truth.schema.names)
+    predictions, truth = (_without_cell_paths(side, sided) for side in (predictions, truth))
     theirs = [name for name in truth.schema.names if name not in keys.values()]
     offered = {normalize_name(name): name for name in theirs}
     references = offered.keys() & set(map(normalize_name, settings.reference or ROLES["reference"]))
@@ -74,6 +77,12 @@ def _prefixed(side: str, named: Iterable[str], columns: Iterable[str]) -> dict[s
     return {name: own[normalize_name(name)] for name in named if normalize_name(name) in own}
 
 
+def _without_cell_paths(side: Collection, names: Names[str]) -> Collection:
+    """`input.topic` is the input's column, and no path into a text column that is called input."""
+    paths = {name for name in names if any(origin.cell_path for origin in side.origins(name))}
+    return side.renamed({n: n for n in side.schema.names if n not in paths}) if paths else side
+
+
 def _prediction_among(names: Names[str], references: Names[str]) -> dict[str, str]:
     """In Kaggle's way, a submission calls its predictions what the solution calls its answers."""
     alike = [name for name in names if normalize_name(name) in references]
@@ -103,6 +112,14 @@ def align(
         )
     predictions, truth = name_apart(predictions, truth, {}, settings, named)
     return Collection.of(name, [_beside(member, truth) for member in predictions.members])
+
+
+def with_sources(rows: Collection, lines: Collection, name: str) -> Collection:
+    """Each file of the rows beside the lines, as a column of this name and as `source`."""
+    taken = set(map(normalize_name, rows.schema.names)) - {normalize_name(name)}
+    sources = lines.renamed({n: lines.schema.names[0] for n in (name, "source") if n not in taken})
+    rows = rows.renamed({own: own for own in rows.schema.names if own != name})
+    return Collection.of(rows.name, [_beside(member, sources) for member in rows.members])
 
 
 def _at(files: Collection, locations: Sequence[str]) -> Collection:

@@ -20,7 +20,9 @@ from saiten.infra.platforms import version
 from saiten.infra.storage.files import File
 from saiten.tasks.read.formats.columnar import CLASSES
 from saiten.tasks.read.formats.columns import TEXT, Incompatible, widen
+from saiten.tasks.read.formats.jsonl import column_within
 from saiten.tasks.read.formats.lines import Lines
+from saiten.tasks.read.formats.paths import CellPath
 from saiten.tasks.read.formats.registry import COMPRESSED
 from saiten.tasks.read.formats.source import (
     POSITION,
@@ -51,6 +53,10 @@ class Origin:
     @staticmethod
     def of_value(value: pa.Scalar, untyped: bool = False) -> "Origin":
         return Origin(_unnamed(value.type), value, untyped)
+
+    @property
+    def cell_path(self) -> CellPath | None:
+        return CellPath.of(self.field)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -110,7 +116,7 @@ class TableFile:
         return asked
 
     def estimated_bytes(self, wanted: Wanted) -> float:
-        return self.source.estimated_bytes(self.source_columns(wanted))
+        return self.source.estimated_bytes(self.source.stored_columns(self.source_columns(wanted)))
 
     def types(self, wanted: Wanted) -> dict[str, pa.DataType]:
         return {
@@ -147,7 +153,7 @@ class TableFile:
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         watched: Wanted = dict.fromkeys(self.assumed_absent, frozenset())
-        for table in self.source.batches({**watched, **self.source_columns(wanted)}):
+        for table in _batches_of(self.source, {**watched, **self.source_columns(wanted)}):
             for name in watched:
                 self._refuse_late(table, name)
             if len(table):
@@ -182,6 +188,23 @@ class TableFile:
             if not origin or (origin.field.name, origin.field.type) != (name, types[name])
         ]
         return digest(version(), self.source.key, changed, sorted(self.decimal_marks.items()))
+
+
+def _batches_of(source: Source, wanted: Wanted) -> Iterator[pa.Table]:
+    """The source's batches, with the columns that lie within the cells of others."""
+    paths = {} if source.enters_cells else source.cell_paths(wanted)
+
+    def with_values_within(table: pa.Table) -> pa.Table:
+        def locate(row: int) -> str:
+            return source.locate(table[POSITION][row].as_py())
+
+        for name, path in paths.items():
+            cells = table[path.column].to_pylist(maps_as_pydicts="lossy")
+            values = column_within(list(map(path.value_in, cells)), name, wanted[name], locate)
+            table = table.append_column(name, values)
+        return table
+
+    return map(with_values_within, source.batches(source.stored_columns(wanted)))
 
 
 @cache

@@ -312,12 +312,17 @@ def _pieces(wanted: Wanted, size: Size, pruner: Pruner | None, member: TableFile
     if isinstance(member.source, LiveFile):
         member = _opened(member, member.source)
     member, pieces = member.renamed({name: name for name in wanted}), []
-    columns = member.source_columns(wanted)
+    asked = member.source_columns(wanted)
+    columns = member.source.stored_columns(asked)
+    is_typed = not member.source.cell_paths(asked)  # what lies within cells must be read to tell
     for part in pruner.parts(member) if pruner else [member]:
         if isinstance(source := part.source, Columnar):
             row_bytes = source.row_bytes(columns)
             runs = (run for run in source.packed(columns, size.rows_at(row_bytes)) if run.rows)
-            pieces += [(replace(part, source=r), size.tolerates(r.rows, row_bytes)) for r in runs]
+            pieces += [
+                (replace(part, source=run), is_typed and size.tolerates(run.rows, row_bytes))
+                for run in runs
+            ]
         else:
             pieces += [(replace(part, source=piece), False) for piece in source.pieces()]
     return pieces

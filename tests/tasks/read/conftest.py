@@ -61,7 +61,7 @@ def write():
 
 @pytest.fixture
 def read(tmp_path_factory):
-    def read(source, metrics, **flags):
+    def read(source, metrics, /, **flags):
         settings = Settings.parse({"input": source, "metrics": metrics, **flags})
         dataset = pickle.loads(pickle.dumps(open_files(settings, settings)))
         spelled = settings.model_copy(update={"per_row": True})  # so that numbers stay as written
@@ -78,7 +78,7 @@ def read(tmp_path_factory):
 
 @pytest.fixture
 def run():
-    def run(source, metrics, **flags):
+    def run(source, metrics, /, **flags):
         settings = {"input": source, "metrics": metrics, "ci": False, **flags}
         return run_evaluation(Settings.parse(settings))
 
@@ -87,7 +87,7 @@ def run():
 
 @pytest.fixture
 def value(run):
-    def value(source, metric, **flags):
+    def value(source, metric, /, **flags):
         (score,) = run(source, metric, **flags).score_list
         return score.value
 
@@ -96,7 +96,7 @@ def value(run):
 
 @pytest.fixture
 def refusal(run):
-    def refusal(source, metrics, **flags):
+    def refusal(source, metrics, /, **flags):
         with pytest.raises(InputError) as caught:
             run(source, metrics, **flags)
         return str(caught.value)

@@ -11,7 +11,7 @@ from saiten.flows.api import score
 from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import InputError
 from saiten.tasks.plan.binding import make_plan
-from saiten.tasks.read.frames import open_frame
+from saiten.tasks.read.dataset import open_frame
 from saiten.tasks.read.stage import read
 from saiten.tasks.settings.run import Scoring
 
@@ -80,3 +80,20 @@ def test_a_frame_is_joined_to_a_file_of_truth(write):
     assert (
         score({"id": [1, 2], "prediction": [3, 4]}, "mae", truth=truth, ci=False)["mae"].value == 2
     )
+
+
+TRUTH = {"id": [2, 1], "target": [0, 3]}
+
+
+@pytest.mark.parametrize("form", [dict, pl.DataFrame, pd.DataFrame, lambda rows: iter([rows])])
+def test_the_truth_can_be_a_frame(form, write):
+    frame, table = {"id": [1, 2], "prediction": [3, 4]}, write("p.csv", "id,prediction\n1,3\n2,4\n")
+    for predictions in (frame, iter([frame]), table, write("p.txt", "4\n3\n")):
+        assert score(predictions, "mae", truth=form(TRUTH), ci=False)["mae"].value == 2
+
+
+def test_checkpoints_follow_the_content_of_a_truth_frame(write):
+    for name, content in {"p.csv": "id,prediction\n1,3\n2,4\n", "p.txt": "4\n3\n"}.items():
+        truths = [TRUTH, TRUTH | {"target": [4, 3]}]
+        results = [score(write(name, content), "mae", truth=t, out="out") for t in truths]
+        assert [result["mae"].value for result in results] == [2, 0]

@@ -1,4 +1,4 @@
-"""Column names reach into lists by position, in every format."""
+"""Column names reach into lists and into JSON text, in every format."""
 
 import json
 
@@ -24,6 +24,7 @@ WRITERS = {
     "a.xlsx": lambda frame, name: frame.to_excel(name),
     "a.parquet": pd.DataFrame.to_parquet,
     "a.feather": pd.DataFrame.to_feather,
+    "a.orc": pd.DataFrame.to_orc,
 }
 
 
@@ -53,6 +54,85 @@ def test_a_path_that_leads_nowhere_is_refused(name, refusal):
     assert "no column 'choices.0.text'" in refusal(name, "bleu", prediction="choices.0.text")
 
 
-def test_a_position_in_a_cell_that_is_no_list_is_refused(refusal, write):
-    write("a.csv", "prediction,reference\n['a'],a\nb,b\n")
-    assert "a.csv, line 3" in refusal("a.csv", "bleu", prediction="prediction.0")
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_star_maps_over_a_list(name, read):
+    def turn(*ids):
+        return {"contexts": [{"id": one, "text": "t"} for one in ids]}
+
+    turns = [[turn("a", None), turn(), turn("b")], [], [turn("c")]]
+    WRITERS[name](pd.DataFrame({"turns": turns, "relevant": [["a"]] * 3}), name)
+    last, every = "turns.-1.contexts.*.id", "turns.*.contexts.*.id"
+    found = read(name, ["mrr@2", f"mrr@3:prediction={last}"], prediction=every)
+    assert found[every] == [["a", None, "b"], [], ["c"]]
+    assert found[last] == [["b"], None, ["c"]]
+
+
+CALLS = pd.DataFrame(
+    {
+        "arguments": [
+            '{"city": "Oslo", "days": 2, "stops": [{"id": "a"}, {"id": "b"}]}',
+            '```json\n{"city": "Nara", "days": 3.5, "stops": []}\n```',
+            '{"city": {"name": "Lima"}, "days": 1}',
+            '{"city": "Ri',
+            "I cannot help with that.",
+            "[" * 5_000,
+        ],
+        "reference": ["Oslo", "Nara", "Lima", "Riga", "Bern", "Baku"],
+    }
+)
+TEXT_WRITERS = {name: write for name, write in WRITERS.items() if name != "json.csv"}
+
+
+@pytest.mark.parametrize("name", TEXT_WRITERS)
+def test_a_path_enters_json_text_and_broken_text_is_null(name, read, value):
+    TEXT_WRITERS[name](CALLS, name)
+    city, stops = "arguments.city", "arguments.stops.*.id"
+    found = read(name, ["bleu", f"mrr@2:prediction={stops}"], prediction=city, partition_rows=2)
+    assert found[city] == ["Oslo", "Nara", '{"name": "Lima"}', None, None, None]
+    assert found[stops] == [["a", "b"], [], None, None, None, None]
+    assert value(name, "exact_match", prediction=city) == 2 / 6
+    assert value(name, "mean:of=arguments.days", where="arguments.days > 1") == 2.75
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "LOWER(arguments.city) = 'oslo'",
+        "arguments.city LIKE 'O%'",
+        "arguments.city IN ('Oslo', 'Bern')",
+        "ROUND(arguments.days) * 2 = 4",
+        "ARRAY_CONTAINS(arguments.stops.*.id, 'b')",
+        "ARRAY_LENGTH(arguments.stops.*.id) > 1",
+    ],
+)
+def test_sql_reads_paths_into_json_text(where):
+    result = score(CALLS, "exact_match", prediction="arguments.city", where=where, ci=False)
+    assert (result["exact_match"].value, result["exact_match"].rows) == (1, 1)
+
+
+def test_a_path_enters_python_objects_of_mixed_types_and_can_be_binned():
+    calls = [{"days": 1, "city": "Oslo"}, {"days": 3, "city": {"name": "Nara"}}, '{"days": 5}']
+    result = score({"call": calls}, "mean:of=call.days", slice="call.days:bins=2", ci=False)
+    assert sorted(result.scores["value"]) == [1, 3, 4]
+
+
+@pytest.mark.parametrize("name", TEXT_WRITERS)
+def test_a_key_that_no_text_has_is_refused(name, refusal):
+    TEXT_WRITERS[name](CALLS, name)
+    assert "no column 'arguments.town'" in refusal(name, "bleu", prediction="arguments.town")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "json.csv"])
+def test_json_text_is_entered_within_lists(name, read):
+    calls = [[{"arguments": '{"city": "Oslo"}'}, {"arguments": "{"}], []]
+    WRITERS[name](pd.DataFrame({"calls": calls, "relevant": [["Oslo"]] * 2}), name)
+    first, every = "calls.0.arguments.city", "calls.*.arguments.city"
+    found = read(name, "mrr@2", prediction=every, slice=first)
+    assert (found[first], found[every]) == (["Oslo", None], [["Oslo", None], []])
+
+
+def test_a_side_of_a_join_comes_before_a_text_column_of_its_name(read, write):
+    write("p.csv", "id,input,topic,prediction\n1,Why?,ours,a\n")
+    truth = write("t.csv", 'id,topic,gold\n1,theirs,"{""answer"": ""b""}"\n')
+    found = read("p.csv", "bleu", truth=truth, reference="gold.answer", slice="input.topic")
+    assert found.rows("input.topic", "gold.answer") == [("ours", "b")]

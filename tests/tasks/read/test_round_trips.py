@@ -5,8 +5,10 @@ import gzip
 import json
 from pathlib import Path
 
+import fastavro
 import openpyxl
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -32,6 +34,32 @@ def arrow(new):
             writer.write_table(table, max_chunksize=4)
 
     return write
+
+
+def orc(rows, name):
+    pa.orc.write_table(typed(rows), name, batch_size=3, stripe_size=1)
+
+
+def avro(rows, name):
+    schema = avro_type(pa.struct(typed(rows).schema))
+    with Path(name).open("wb") as file:
+        fastavro.writer(file, schema, rows, codec="deflate", sync_interval=20)
+
+
+def typed(rows):
+    """Neither ORC nor Avro has a column of nothing but nulls. Here those are text."""
+    like = {str: "", float: 0.0, list: [""], dict: {"text": ""}}
+    example = {name: like[type(value)] for name, value in rows[0].items()}
+    return pa.Table.from_pylist([example, *rows])[1:]
+
+
+def avro_type(dtype, name="row"):
+    if pa.types.is_struct(dtype):
+        fields = [{"name": f.name, "type": ["null", avro_type(f.type, f.name)]} for f in dtype]
+        return {"type": "record", "name": name, "fields": fields}
+    if pa.types.is_list(dtype):
+        return {"type": "array", "items": avro_type(dtype.value_type)}
+    return str(dtype)
 
 
 def delimited(separator, encoding):
@@ -64,6 +92,8 @@ TYPED = {
     "a.parquet": parquet,
     "a.feather": arrow(pa.ipc.new_file),
     "a.arrow": arrow(pa.ipc.new_stream),
+    "a.orc": orc,
+    "a.avro": avro,
     "a.jsonl": jsonl,
     "a.jsonl.gz": jsonl,
     "a.json": json_array,

@@ -252,3 +252,27 @@ def test_a_relevant_item_that_was_not_recommended_is_judged_and_not_ranked(run, 
 def test_skipping_the_unlabelled_items_of_a_ranking_is_warned_of(run, recommendations):
     result = run(metrics="mrr@5", unlabelled="skip", missing="skip", **recommendations)
     assert any("the others move up" in warning for warning in result.warnings)
+
+
+def test_the_sources_of_line_files_come_from_a_file(read, write):
+    systems = [write("a.de", "a1\na2\n"), write("b.de", "b1\nb2\n")]
+    source = write("src.en", 'id,prediction\n{"a": 1}\n')
+    flags = {"truth": write("ref.de", "r1\nr2\n"), "source": source, "per_row": True}
+    assert read(systems, "bleu", **flags).rows("prediction", "src.en") == [
+        (f"{system}{line}", text)
+        for system in "ab"
+        for line, text in enumerate(["id,prediction", '{"a": 1}'], 1)
+    ]
+
+
+def test_sources_need_no_truth_and_are_the_column_source(value, write):
+    flags = {"source": write("src.en", "a\nabc\n"), "column": "length=LENGTH(source)"}
+    assert value(write("a.de", "a\nb\n"), "mean:of=length", **flags) == 2
+
+
+def test_sources_must_have_as_many_lines_and_for_a_table_are_a_column(refusal, write):
+    flags = {"truth": write("a.de", "a\nb\n"), "source": write("src.en", "a\n")}
+    assert "src.en has 1" in refusal("a.de", "bleu", **flags)
+    assert "absent.en does not exist" in refusal("a.de", "bleu", truth="a.de", source="absent.en")
+    table = write("a.csv", "prediction,reference\na,a\n")
+    assert "no column 'src.en'" in refusal(table, "bleu", source="src.en")

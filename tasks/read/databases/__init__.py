@@ -1,0 +1,1 @@
+"""Runs `--sql` on PostgreSQL, SQLite or DuckDB, and streams its rows as Arrow."""
