@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 from collections.abc import Iterable
 
-import polars as pl
-
 from saiten.flows.cli.terminal import log
 from saiten.flows.report.formatting import printable
-from saiten.flows.report.headlines import headlines
 from saiten.flows.report.overview import Overview
-from saiten.flows.report.summary import history_table, result_tables
+from saiten.flows.report.screen import WIDTH, screen
 from saiten.flows.report.tables import Table
 from saiten.infra.quoting import revealed, values_log, with_marks
 
 _FOLDED_ROWS = 300
 """Rich folds a table to the terminal's width, but takes a millisecond for each row."""
-_STYLES = {"passed": "green", "not tested": "yellow", "failed": "bold red"}
+_STYLES = {"headline": "bold", "passed": "green", "not tested": "yellow", "failed": "bold red"}
 
 
 def print_result(overview: Overview, as_json: bool = False, long: bool = False) -> None:
@@ -29,12 +27,11 @@ def print_result(overview: Overview, as_json: bool = False, long: bool = False) 
         for gate in overview.failures:
             log.error("%s", printable(str(gate)))
         return
-    for sentence in headlines(overview):
-        _print_line(sentence, "bold")
-    for table in result_tables(overview):
-        print_table(table)
-    for gate in result.verdict_list:
-        _print_line(str(gate), _STYLES[gate.outcome])
+    for block in screen(overview, long, _width() or WIDTH):
+        if isinstance(block, Table):
+            print_table(block)
+        else:
+            _print_line(block.text, _STYLES.get(block.tone, ""))
     sys.stdout.flush()
 
 
@@ -46,21 +43,18 @@ def print_lines(lines: Iterable[str], warnings: Iterable[str] = ()) -> None:
         print(printable(line), flush=True)
 
 
-def print_history(scores: pl.DataFrame, as_json: bool) -> None:
-    if as_json:
-        rows = [{**row, "slice": json.loads(row["slice"])} for row in scores.iter_rows(named=True)]
-        print(json.dumps({"scores": rows}, default=lambda moment: moment.isoformat()))
-    else:
-        print_table(history_table(scores))
-
-
 def print_table(table: Table) -> None:
-    if not sys.stdout.isatty() or len(table.rows) > _FOLDED_ROWS:
+    if not (width := _width()) or len(table.rows) > _FOLDED_ROWS or table.width <= width:
         print(f"\n{table.as_text()}\n")
         return
     from rich.console import Console
 
     Console().print(table.as_rich())
+
+
+def _width() -> int | None:
+    """That of the terminal, if standard output is one."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
 def _print_line(line: str, style: str) -> None:

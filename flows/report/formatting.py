@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `--help` imports this module, and must load no library
-    from saiten.tasks.result import SystemRank
+    from saiten.tasks.result import Comparison, SystemRank
 
 
 TEXT_LENGTH = 600
@@ -68,6 +68,13 @@ def rank_range(rank: "SystemRank") -> str:
     """The rank, with the range of those that the tests leave possible."""
     certain = rank.rank_low == rank.rank_high
     return str(rank.rank) if certain else f"{rank.rank} ({rank.rank_low}-{rank.rank_high})"
+
+
+def wins_and_losses(comparison: "Comparison | None") -> str:
+    """With the ties between them, or nothing if rows were not counted."""
+    if comparison is None or comparison.wins is None:
+        return ""
+    return f"{comparison.wins:,} / {comparison.ties:,} / {comparison.losses:,}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -53,8 +53,17 @@ def _winners(overview: Overview) -> Iterator[str]:
         elif best.rank.rank_high == 1:
             yield f"{lead} It is significantly better than every other system."
         else:
-            cluster = [entry for entry in scored[1:] if entry.rank and entry.rank.cluster == 1]
-            yield f"{lead} It shares the first cluster with {_names(cluster)}."
+            # A cluster may also hold systems that are marked as significantly worse.
+            rivals = [entry for entry in scored[1:] if entry.rank and entry.rank.rank_low == 1]
+            rivals = [entry for entry in rivals if not _is_marked_below(overview, entry, best)]
+            yield f"{lead} {_names(rivals)} may yet be as good." if rivals else lead
+
+
+def _is_marked_below(overview: Overview, entry: Entry, best: Entry) -> bool:
+    """Whether one of the two is the baseline, and the test against it has told them apart."""
+    if best.score.system == overview.baseline:
+        return entry.change == "worse"
+    return entry.score.system == overview.baseline and best.change == "better"
 
 
 def _changes(overview: Overview) -> Iterator[str]:

@@ -76,7 +76,7 @@ class _Leaderboard:
             )
         if self.overview.result.ranking_list:
             notes.append("In parentheses, the cluster: each beats all later ones significantly.")
-        return " ".join(notes)
+        return " ".join(filter(None, [*notes, self.overview.differs_within_cluster]))
 
     def as_csv(self) -> str:
         """Programs read this form, so values are not rounded, and marks have their own columns."""

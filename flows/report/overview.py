@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
@@ -133,7 +133,8 @@ class Overview:
         """The systems, best first by the first metric that has a direction."""
         standings = list(self.standings.values())
         first = next((some for some in standings if some[0].goal.has_direction), standings[0])
-        return [entry.score.system for entry in first]
+        # In a suite, a system may lack that metric.
+        return list(dict.fromkeys(entry.score.system for entry in [*first, *self.overall]))
 
     @cached_property
     def entries_best_first(self) -> list[Entry]:
@@ -154,6 +155,19 @@ class Overview:
     @property
     def baseline(self) -> str | None:
         return next((comparison.baseline for comparison in self.result.comparison_list), None)
+
+    @property
+    def differs_within_cluster(self) -> str:
+        """A sentence for where ranks and marks would seem to disagree, or else nothing."""
+        clusters = {_score_key(rank): rank.cluster for rank in self.result.ranking_list}
+        for entry in (entry for entry in self.entries if entry.change and entry.rank):
+            baseline = _score_key(replace(entry.score, system=self.baseline))
+            if clusters.get(baseline) == clusters[_score_key(entry.score)]:
+                return (
+                    "Two systems of a cluster can still differ significantly. A cluster ends only "
+                    "where all the systems above beat all those below."
+                )
+        return ""
 
     def changes(self, kind: str) -> list[Entry]:
         changed = (entry for entry in self.entries if entry.change == kind)

@@ -6,14 +6,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from saiten.flows.report import diagnostics, differences, formatting, panels
+from saiten.flows.report import diagnostics, differences, formatting, listings, panels
 from saiten.flows.report.charts import trend
 from saiten.flows.report.differences import commonest_edits
 from saiten.flows.report.formatting import detail, printable
 from saiten.flows.report.headlines import headlines, summary
 from saiten.flows.report.overview import Overview, name_group
 from saiten.flows.report.rows import examples
-from saiten.flows.report.summary import PrintableResult, findings_table
+from saiten.flows.report.summary import PrintableResult
 from saiten.flows.report.tables import Table
 from saiten.infra.errors import SaitenError
 from saiten.infra.quoting import redacted
@@ -34,7 +34,7 @@ def render_page(
     quote_rows: bool = True,
 ) -> str:
     """Without a store, the page has neither a trend nor rows."""
-    overview = Overview(result, result.goals)
+    overview = Overview(result.with_tasks_in_labels(), result.goals)
     try:
         charts, no_trend = list(trend(overview, manifest, store) if store else ()), ""
     except SaitenError as error:  # an old run that is damaged must not cost this one its page
@@ -45,10 +45,14 @@ def render_page(
         manifest=manifest,
         title=_title(overview, manifest),
         headlines=headlines(overview) or list(summary(overview)),
-        findings=findings_table(overview, panels.FINDINGS),
+        findings=listings.findings_table(overview, panels.FINDINGS),
         systems=list(panels.systems(overview)),
         comparisons=list(panels.comparisons(overview)),
         slices=list(panels.slices(overview)),
+        gaps=_gaps(overview),
+        gap_is_gated=bool(listings.gated_gaps(overview)),
+        agreement=listings.agreement_table(overview),
+        fields=list(listings.field_tables(overview)),
         trend=charts,
         no_trend=no_trend,
         explanations=list(explanations(overview)),
@@ -58,6 +62,15 @@ def render_page(
         examples=examples(overview, store) if store and quote_rows else None,
         rows_left_out=not quote_rows and manifest["settings"].get("per_row"),
     )
+
+
+def _gaps(overview: Overview) -> Table | None:
+    """Those that a gate is about, and then the others, best system first."""
+    gated, order = listings.gated_gaps(overview), {s: n for n, s in enumerate(overview.systems)}
+    metrics = {gap.metric for gap in gated}
+    others = (gap for gap in overview.result.gap_list if gap.metric not in metrics)
+    gaps = [*gated, *sorted(others, key=lambda gap: order[gap.system])]
+    return listings.gaps_table(overview, gaps[: panels.GAPS])
 
 
 def _title(overview: Overview, manifest: Mapping[str, Any]) -> str:
@@ -86,12 +99,13 @@ def environment() -> Environment:
         detail=formatting.detail,
         p_value=formatting.p_value,
         rank_range=formatting.rank_range,
+        wins_and_losses=formatting.wins_and_losses,
         counted=formatting.counted,
         clipped=formatting.clipped,
         slice_values=panels.slice_values,
     )
     environment.globals.update(
-        name_group=name_group, quotes=differences.quotes, counts=differences.counts
+        panels=panels, name_group=name_group, quotes=differences.quotes, counts=differences.counts
     )
     return environment
 

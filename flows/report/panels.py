@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from saiten.flows.report.overview import Entry, Overview, grouped
 
 SYSTEMS, SLICES, SLICE_COLUMNS, CHANGED_SLICES, FINDINGS = 40, 25, 8, 12, 40
+GAPS, FIELDS = 12, 40
 """The most lines or columns that a table shows."""
 _MARGIN = 0.04
 """The share of an axis that stays empty at each end."""

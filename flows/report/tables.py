@@ -8,12 +8,12 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from saiten.flows.report.formatting import printable
+from saiten.flows.report.formatting import clipped, printable
 
 if TYPE_CHECKING:
     import rich.table
@@ -95,6 +95,27 @@ class Table:
         headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]
         rows = [[printable(line[heading] or "") for heading in headings] for line in lines]
         return Table(headings, rows, [heading in numeric for heading in headings])
+
+    @staticmethod
+    def of_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+        """Makes a table whose first column names the rows, and whose others hold numbers."""
+        numeric = [False, *[True] * (len(headings) - 1)]
+        return Table([*map(printable, headings)], [[*map(printable, r)] for r in rows], numeric)
+
+    def corner(self, rows: int, columns: int) -> Table:
+        """Its first rows and columns."""
+        kept = [row[:columns] for row in self.rows[:rows]]
+        return Table(self.headings[:columns], kept, self.numeric[:columns])
+
+    def clipped(self, length: int) -> Table:
+        """With the middle of each longer text left out."""
+        rows = [[clipped(c, length) if isinstance(c, str) else c for c in row] for row in self.rows]
+        return replace(self, headings=[clipped(text, length) for text in self.headings], rows=rows)
+
+    @property
+    def width(self) -> int:
+        """Of its plain text on a screen."""
+        return cell_len(self.as_text().splitlines()[1])
 
     def as_text(self) -> str:
         """Pads the cells by their width on a screen, where a CJK character takes two places."""

@@ -40,7 +40,9 @@ GIANT_BYTES = 96 << 20
 """A larger shard holds a value with very many rows, and is ranked by many tasks."""
 _BLOCK_NUMBERS = 1 << 21
 """About how many numbers the totals of the values that are scored at once may hold."""
-_ENTRIES = "<entries>"
+_ENTRIES, _SQUARES = "<entries>", "<squares>"
+SPREAD = "standard_deviation"
+"""The fact of each slice that says how much the scores of its many values differ."""
 
 
 def value_shards(plan: Plan, table: IndexedTable, slices_per_row: int) -> dict[str, int]:
@@ -112,12 +114,26 @@ def finish_many_values(
     return {
         label: PartialSums(
             _group_counts(merged.counts, scored) if metric.of_groups else merged.counts,
-            scored,
+            scored and _without_squares(scored),
             merged.row_facts,
+            facts=_spreads(scored) if scored else {},
             conventions=conventions,
         )
         for label, metric, scored in zip(metrics, averaged, sums, strict=True)
     }
+
+
+def _without_squares(sums: Sums) -> Sums:
+    return Sums(sums.keys, {name: c for name, c in sums.columns.items() if name != _SQUARES})
+
+
+def _spreads(sums: Sums) -> dict[str, dict[str, float]]:
+    slices = Sums({"group": sums.keys["group"]}, sums.columns).added_up()
+    with np.errstate(all="ignore"):
+        mean, square = (slices.columns[n] / slices.columns["share"] for n in ("score", _SQUARES))
+        spreads = np.sqrt(np.maximum(square - mean**2, 0)).tolist()
+    groups = slices.keys["group"].to_pylist()
+    return {group: {SPREAD: spread} for group, spread in zip(groups, spreads, strict=True)}
 
 
 def _merge(parts: list[list[Sums]]) -> list[Sums]:
@@ -175,7 +191,8 @@ class _ValueScorer:
             scores = score_by_group(metric.metric, rows, sums)
             defined = np.isfinite(scores) & (rows > 0)
             share = defined * (rows if metric.by_rows else 1.0)
-            columns = {"score": np.where(defined, scores, 0) * share, "share": share}
+            scores = np.where(defined, scores, 0)
+            columns = {"score": scores * share, "share": share, _SQUARES: scores**2 * share}
             counts = {"values": defined, "undefined": ~defined}
             results.append(Sums(keys, columns | counts).added_up())
         return results

@@ -12,6 +12,7 @@ from saiten.infra.errors import InputError
 from saiten.infra.executor import with_progress
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.aggregate.partial_sums import Measurements
+from saiten.tasks.aggregate.per_value import SPREAD
 from saiten.tasks.per_value import PerValue
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Comparison, GateResult, Score
@@ -88,6 +89,8 @@ def _score(
     group: SliceKey, label: str, signature: str, scored: Estimate, settings: Deciding
 ) -> Score:
     details, interval = _as_json(scored.details), scored.interval if settings.ci else None
+    if (spread := scored.sums.slice_facts.get(SPREAD)) is not None:
+        details[SPREAD] = _as_json(spread)
     if not scored.sums.rows and not scored.sums.skipped:
         details["reason"] = _EMPTY_SAMPLE
     if settings.ci and scored.why_no_interval:

@@ -60,13 +60,14 @@ def publish(
         manifest["statistics"] = write_statistics(folder, measured)
         folder.write("result.json", _as_json(result.to_dict()))
         folder.write("manifest.json", _as_json(manifest))
-        for dataset, lines in {COMPARISONS: result.comparisons, GATES: result.gates}.items():
+        own = result.without_tasks()  # a suite's tasks are runs of their own
+        for dataset, lines in {COMPARISONS: own.comparisons, GATES: own.gates}.items():
             if len(lines):
                 root.write(f"{dataset}/{run_id}.parquet", _labelled(lines, manifest))
         if measured.row_scores:
             write = partial(write_rows, root, f"{ROWS}/{run_id}.parquet", executor.scratch, run_id)
             executor.map("Writing rows", write, [measured.row_scores])
-        scores = _labelled(result.scores, manifest)
+        scores = _labelled(own.scores, manifest)
     except BaseException:
         _take_back(store, run_id, marker)
         raise

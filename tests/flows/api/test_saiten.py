@@ -52,7 +52,8 @@ def test_a_changed_frame_is_not_answered_from_checkpoints(tmp_path):
 def test_a_result_prints_and_renders_as_a_table_best_first():
     result = saiten.score(FRAME, "mae", gate="mae<1")
     assert not result.passed
-    lead, table, gates = str(result).split("\n\n")
+    sentences, table = str(result).split("\n\n")
+    gates, _, lead = sentences.splitlines()
     assert lead == "<b>near has the best mae, 0.5000, ahead of far with 3.0000."
     assert [line.split()[:3] for line in table.splitlines()[2:]] == [
         ["<b>near", "mae", "0.5000"],

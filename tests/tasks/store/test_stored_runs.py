@@ -10,7 +10,7 @@ import sacrebleu
 
 from saiten.flows.api import history
 from saiten.flows.api import score as score_files
-from saiten.flows.cli.printing import print_history
+from saiten.flows.cli.stored import history as print_history
 from saiten.metrics import InputError, RunError, regression, score
 from saiten.tasks.read.tables import collection
 
@@ -201,7 +201,7 @@ def test_the_lines_of_a_row_group_are_limited_by_their_size(run, tmp_path, monke
 def test_history_lists_runs_by_date(run, tmp_path, capsys):
     later = run(night(1), ["mae", "mse"], date="2026-12-02", slice="kind", gate="mae<0")
     earlier = run(night(0.5), date="2026-12-01")
-    print_history(history(tmp_path / "out", metrics="mae"), as_json=True)
+    print_history(str(tmp_path / "out"), metric=["mae"], as_json=True)
     listed = json.loads(capsys.readouterr().out)["scores"]
     assert [(row["run_id"], row["passed"], row["value"]) for row in listed] == [
         (result.run_id, result.passed, result.scores["value"][0]) for result in (earlier, later)
