@@ -15,7 +15,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -43,11 +43,10 @@ _KEEP_EVERY_SECONDS = 30
 """How often an open pack is copied under `--out`, and so how much work a killed process loses."""
 _IDLE_SECONDS = 3600
 """After this long without a write, another run's open pack may be sealed."""
-_AT_ONCE = 4
+_AT_ONCE = 2
 """How many packs are fetched side by side."""
-_MOST_VIEWS = 32
-_LISTINGS = 3
-"""How often a look-up starts again because another run has merged a pack away."""
+_FORGET_AFTER_SECONDS = 300
+"""A worker outlives its runs, and drops its copies of their packs once they lie unused."""
 
 log = logging.getLogger("saiten")
 
@@ -127,11 +126,13 @@ class RowCache:
 
     def _view(self, signature: str) -> "_View":
         with _views_lock:
-            if (self.run, signature) not in _views:
-                if len(_views) == _MOST_VIEWS:  # a worker outlives its runs
-                    del _views[next(iter(_views))]
-                _views[self.run, signature] = _View(f"{ROWS}/{signature}", self.run)
-            return _views[self.run, signature]
+            now = time.monotonic()
+            for key, view in list(_views.items()):
+                if view.run != self.run and now > view.used_at + _FORGET_AFTER_SECONDS:
+                    del _views[key]
+            view = _views.setdefault((self.run, signature), _View(f"{ROWS}/{signature}", self.run))
+            view.used_at = now
+            return view
 
 
 def _read_if_there(read: Callable[[], bytes]) -> bytes:
@@ -151,6 +152,10 @@ def _merged(files: Iterator[bytes]) -> Iterator[pa.Table]:
             waiting = []
     if waiting:
         yield packs.merge(waiting)
+
+
+class _PackGone(Exception):
+    """Another run has merged a pack into a new one, or `saiten clean` has removed it."""
 
 
 @dataclass(frozen=True)
@@ -175,9 +180,10 @@ class _View:
     lock: threading.Lock = field(default_factory=threading.Lock)
     job: str | None = None
     """The job for which the packs were last listed."""
+    used_at: float = 0
     _writer: str = field(default_factory=lambda: secrets.token_hex(4))
     _theirs: dict[_Listed, Content | None] = field(default_factory=dict)
-    """Earlier runs' and other processes' packs. A damaged one has no content."""
+    """Earlier runs' and other processes' packs. One that is damaged or gone has no content."""
     _ours: list[Content] = field(default_factory=list)
     """This process's packs that are full."""
     _open: pa.Table | None = None
@@ -187,12 +193,12 @@ class _View:
         return f"{self.folder}/{self.run}-{self._writer}-{part}{_OPEN}"
 
     def search(self, cache: RowCache, keys: Array, relist: bool) -> tuple[Array, pa.Table]:
-        for attempt in range(_LISTINGS):
-            with suppress(FileNotFoundError):
-                if relist or attempt:
+        while True:
+            with suppress(_PackGone):
+                if relist:
                     self._list(cache)
                 return _first_hits(keys, self._packs())
-        return _first_hits(keys, iter(()))
+            relist = True
 
     def add(self, cache: RowCache, pack: pa.Table, now: bool) -> None:
         self._open = pack if self._open is None else packs.merge([self._open, pack])
@@ -211,8 +217,24 @@ class _View:
     def _packs(self) -> Iterator[pa.Table]:
         if self._open is not None:
             yield self._open
-        for content in filter(None, [*self._ours, *self._theirs.values()]):
-            yield packs.decode(content())
+        yield from (packs.decode(content()) for content in self._ours)
+        for pack, content in self._theirs.items():
+            if content:
+                with self._noting_if_gone(pack):
+                    yield packs.decode(content())
+
+    def _fetch(self, pack: _Listed) -> bytes:
+        with self._noting_if_gone(pack):
+            return pack.store.read(pack.name)
+
+    @contextmanager
+    def _noting_if_gone(self, pack: _Listed) -> Iterator[None]:
+        """A listing may go on showing it, as one does with a broken link."""
+        try:
+            yield
+        except FileNotFoundError:
+            self._theirs[pack] = None
+            raise _PackGone from None
 
     def _list(self, cache: RowCache) -> None:
         listed = []
@@ -226,7 +248,7 @@ class _View:
             if files and store is cache.writable:
                 self._mark_as_used(store, files)
         new = [pack for pack in listed if pack not in self._theirs]
-        fetched = map_on_threads(lambda pack: pack.store.read(pack.name), new, _AT_ONCE)
+        fetched = map_on_threads(self._fetch, new, _AT_ONCE)
         for pack, data in zip(new, fetched, strict=True):
             self._theirs[pack] = self._content(pack, data) if packs.is_sound(data) else None
         self._theirs, self.job = {pack: self._theirs[pack] for pack in listed}, cache.job

@@ -19,6 +19,7 @@ from typing import Any, ClassVar, Union, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import create_model
 
 from saiten.infra.buffers import Array, is_text, to_numpy
@@ -190,6 +191,8 @@ class _TextOrNull(Text):
 class _NumberOrNull(Number):
     def read(self, name: str, values: pa.Array) -> Column:
         column, null = super().read(name, values), to_numpy(values.is_null(nan_is_null=True))
+        if is_text(values.type):  # as a CSV file spells null
+            null = to_numpy(pc.equal(values, "").fill_null(True))
         faults = [Invalid(name, fault.rows & ~null, fault.problem) for fault in column.invalid]
         return Column(pa.array(to_numpy(column.values), mask=null), faults)
 

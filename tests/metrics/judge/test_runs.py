@@ -1,6 +1,7 @@
 """The judge in whole runs of the command, where verdicts outlive the process."""
 
 import json
+import re
 import time
 from threading import Event
 
@@ -94,3 +95,27 @@ def test_on_two_workers_the_limit_holds_and_rows_are_kept_without_the_key(
     files = [file for top in (tmp_path, dask.folder) for file in top.rglob("*") if file.is_file()]
     assert not [file for file in files if KEY.encode() in file.read_bytes()]
     assert KEY not in run.stdout + run.stderr
+
+
+def test_workers_that_share_no_folder_send_a_repeated_request_once(server, new_dask, tmp_path):
+    (hidden := tmp_path / "drivers").mkdir()
+    dask = new_dask()
+    dask.add_workers(2, hidden=[hidden])
+    pl.DataFrame({"prediction": ROWS * 2}).write_parquet(tmp_path / "in.parquet")
+    flags = ["--scheduler", dask.address, "--partition-rows=3", "--json"]
+    run = saiten(
+        "score", tmp_path / "in.parquet", "-m", server.metric(), *flags, env={"TMPDIR": str(hidden)}
+    )
+    assert run.json["scores"][0]["value"] == 3
+    assert asked(server) == sorted(ROWS)
+
+
+def test_a_dry_run_counts_the_requests_and_sends_and_stores_nothing(server, tmp_path):
+    def stored():
+        return {file: file.stat().st_mtime_ns for file in (tmp_path / "out").rglob("*.*")}
+
+    rerun(tmp_path, server.metric(), ROWS[:7])
+    before, _ = stored(), asked(server)
+    run = saiten(*arguments(tmp_path, server.metric(), ROWS * 2, "--dry-run"))
+    assert re.search(r'requests"[^]]*?\b13\b', run.stdout), run.stdout + run.stderr
+    assert (asked(server), stored()) == ([], before)
