@@ -66,6 +66,11 @@ def _samples() -> Iterator[_Sample]:
     random = np.random.default_rng(0)
     yield from _numbers(random)
     yield from _texts(random)
+    tags = np.array(["O", "B-PER", "I-PER"])[random.integers(3, size=(2, _ROWS, 5))].tolist()
+    yield _Sample("f1 accuracy", {"label": tags[0], "prediction": tags[1]})
+    documents = [f'{{"city": "Oslo", "days": [{row % 7}]}}' for row in range(_ROWS)]
+    replies = [f"<think>Hm.</think>{document}" for document in reversed(documents)]
+    yield _Sample("json_valid json_match", {"prediction": replies, "reference": documents})
     lists = [[f"d{n}" for n in random.permutation(9)] for _ in range(_ROWS)]
     ranking = {"prediction": lists, "reference": [own[:2] for own in reversed(lists)]}
     yield _Sample("recall@5 map@5 ndcg@5 mrr@5", ranking)
@@ -77,7 +82,7 @@ def _numbers(random: np.random.Generator) -> Iterator[_Sample]:
     for kind in (np.float64, np.float32):
         target, guess = random.random((2, _ROWS)).astype(kind)
         regression = {"target": target, "prediction": guess}
-        yield _Sample("mae rmse r2 pearson spearman wape", regression)
+        yield _Sample("mae rmse r2 pearson spearman kendall wape", regression)
         binary = {"label": (target > 0.5).astype(int), "score": guess}
         yield _Sample("auc average_precision log_loss ece best_f1 auc:per=shop", binary)
     label, guessed = random.integers(4, size=(2, _ROWS))

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from saiten.infra.errors import InputError, explain, suggest
 from saiten.metrics.base.metric import Metric
@@ -18,6 +19,7 @@ ENTRY_POINTS = "saiten.metrics"
 
 BUILT_IN = {
     "exact_match": "answers.exact_match",
+    "math_match": "answers.math_match",
     "numeric_match": "answers.numeric_match",
     "token_f1": "answers.token_f1",
     "cider": "captions.cider",
@@ -51,6 +53,7 @@ BUILT_IN = {
     "best_qwk": "ranks.best_qwk",
     "auc": "ranks.curves",
     "average_precision": "ranks.curves",
+    "kendall": "ranks.kendall",
     "precision:at_recall": "ranks.operating_points",
     "recall:at_precision": "ranks.operating_points",
     "recall:at_fpr": "ranks.operating_points",
@@ -72,6 +75,10 @@ BUILT_IN = {
     "wer": "speech.error_rates",
     "cer": "speech.error_rates",
     "spice": "spice.metric",
+    "json_valid": "structured.json_valid",
+    "json_match": "structured.json_match",
+    "json_f1": "structured.json_match",
+    "tool_match": "structured.tool_match",
     "bleu": "text.bleu",
     "chrf": "text.chrf",
     "rouge1": "text.rouge",
@@ -160,16 +167,21 @@ def options_in(text: str) -> dict[str, Any]:
 
 def build(kind: type[Metric], options: Mapping[str, Any], text: str) -> Metric:
     """A metric of this class with these options. Messages quote it as `text`."""
-    if unknown := [option for option in options if option not in kind.model_fields]:
-        known = ", ".join(kind.model_fields)
+    if unknown := [option for option in options if option not in options_of(kind)]:
+        known = ", ".join(options_of(kind))
         raise InputError(
-            f"{kind.name} has no option {unknown[0]!r}.{suggest(unknown[0], kind.model_fields)} "
+            f"{kind.name} has no option {unknown[0]!r}.{suggest(unknown[0], options_of(kind))} "
             + (f"Its options are {known}." if known else "It takes no options.")
         )
     try:
         return kind.model_validate(options)
     except ValidationError as error:
         raise InputError(f"In {text!r}, {explain(error)}") from None
+
+
+def options_of(kind: type[Metric]) -> dict[str, FieldInfo]:
+    """A metric's options, by the names that users type."""
+    return {field.alias or name: field for name, field in kind.model_fields.items()}
 
 
 def format_options(options: Mapping[str, object]) -> list[str]:

@@ -59,9 +59,15 @@ def races() -> Iterator[Figure]:
     yield versus("qwk", _quadratic_kappa, rating, rated, at_least=10)
     yield versus("average_precision", sk.average_precision_score, positive, scores)
     yield versus("spearman", lambda *sides: stats.spearmanr(*sides)[0], scores, noise, tool="SciPy")
+    yield versus("kendall", _tau, scores, noise, at_least=1, tool="SciPy")
+    yield versus("kendall:variant=b", _tau, rating, scores, at_least=1, tool="SciPy, on ratings")
     yield versus("spearman", _polars_spearman, scores, noise, at_least=1.5, tool="Polars")
     peer = rapidstats.metrics.average_precision
     yield versus("average_precision", peer, positive, scores, tool="rapidstats")
+
+
+def _tau(a: np.ndarray, b: np.ndarray) -> float:
+    return stats.kendalltau(a, b).statistic
 
 
 def _polars_spearman(a: np.ndarray, b: np.ndarray) -> float:

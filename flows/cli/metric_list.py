@@ -35,7 +35,7 @@ def describe(name: str) -> str:
     facts = {
         "Better": str(Goal(higher_is_better, kind.best_value)).removesuffix(" is better"),
         **_needs(kind),
-        "Options": "\n         ".join(_option(*item) for item in kind.model_fields.items()),
+        "Options": "\n         ".join(_option(*item) for item in registry.options_of(kind).items()),
         "Also": " ".join(f"{key}=" for key in COMMON_OPTIONS if key not in kind.model_fields),
         "Equals": kind.equals,
     }

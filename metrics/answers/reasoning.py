@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saiten.infra.buffers import Array, text_bytes, to_numpy
-from saiten.metrics.text.unicode import holding_bytes, holds_between, rewrite
+from saiten.infra.buffers import Array, text_buffers, to_numpy
+from saiten.infra.jit import kernel
+from saiten.metrics.text.unicode import rewrite
 
 _OPENING = r"(?:<(?:think|thinking|thought)>|\[THINK\])"
 _CLOSING = r"(?:</(?:think|thinking|thought)>|\[/THINK\])"
@@ -31,15 +32,32 @@ def after_reasoning(texts: pa.LargeStringArray) -> Answered:
     >>> after_reasoning(texts).texts.to_pylist()
     ['Oslo', '']
     """
-    data = text_bytes(texts)
-    if not any(holds_between(data, bracket, bracket) for bracket in b"<["):
+    data, offsets = text_buffers(texts)
+    if not _may_hold_tag(data[offsets[0] : offsets[-1]]):
         none = np.zeros(len(texts), np.bool_)
         return Answered(texts, none, none)
-    bracketed = holding_bytes(texts, b"<[")  # a pattern costs too much to try on every text
+    bracketed = _may_hold_tags(data, offsets)  # a pattern costs too much to try on every text
     closed = _holding(texts, bracketed, _CLOSING)
     texts = rewrite(texts, closed, _after_last_closing)
     unclosed = _holding(texts, bracketed, _OPENING)
     return Answered(rewrite(texts, unclosed, _before_first_opening), closed, unclosed)
+
+
+@kernel
+def _may_hold_tag(data: Array) -> bool:
+    """Whether < or [ comes before t, T or a slash. It has no branch, and so is vectorised."""
+    seen = False
+    for index in range(len(data) - 1):
+        first, second = data[index], data[index + 1]
+        opens = (first == ord("<")) | (first == ord("["))
+        seen |= opens & ((second == ord("t")) | (second == ord("T")) | (second == ord("/")))
+    return seen
+
+
+@kernel
+def _may_hold_tags(data: Array, offsets: Array) -> Array:
+    rows = range(len(offsets) - 1)
+    return np.array([_may_hold_tag(data[offsets[row] : offsets[row + 1]]) for row in rows])
 
 
 def _holding(texts: pa.Array, candidates: Array, tag: str) -> Array:

@@ -59,6 +59,8 @@ class Kind(ABC):
     """Tells the readers of untyped formats, such as CSV, that cells spell numbers."""
     plural: ClassVar[bool] = False
     """Whether a cell may hold a list. Several columns given for one input arrive as one."""
+    documents: ClassVar[bool] = False
+    """Tells readers that a cell is a JSON document, which they may give as its text."""
     normalized: ClassVar[bool] = True
     """Whether `--normalize` applies to its text. It should not to ids."""
 

@@ -15,6 +15,7 @@ from saiten.infra.buffers import (
     text_buffers,
     to_numpy,
 )
+from saiten.infra.jit import kernel
 from saiten.metrics.base.kinds import Column, Invalid, Kind, as_lists
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.classification.counts import ClassCounts
@@ -157,17 +158,29 @@ def _encode_tokens(tokens: pa.Array, known: Sequence[str]) -> pa.DictionaryArray
     """As `encode`. Most tags are O, which one byte shows, so only the others are hashed."""
     if not is_text(tokens.type) or tokens.null_count:
         return encode(tokens, known)
-    data, offsets = text_buffers(tokens)
-    if not len(data):
+    places, data, offsets = _other_than_outside(*text_buffers(tokens))
+    if len(places) == len(tokens):
         return encode(tokens, known)
-    outside = (np.diff(offsets) == 1) & (data.take(offsets[:-1], mode="clip") == ord("O"))
-    if not outside.any():
-        return encode(tokens, known)
-    places = np.flatnonzero(~outside)
-    others = encode(tokens.take(places), known)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(data)
+    others = encode(pa.LargeStringArray.from_buffers(len(places), *buffers), known)
     codes = np.zeros(len(tokens), np.int32)
     codes[places] = to_numpy(others.indices) + 1
     return coded(codes, ["O", *names_of(others)])
+
+
+@kernel
+def _other_than_outside(data: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    """The indices of the texts that are not O, and their own bytes and offsets."""
+    places, ends = np.empty(len(offsets), np.int64), np.empty(len(offsets), np.int64)
+    kept, count, size = np.empty(offsets[-1] - offsets[0], np.uint8), 0, np.uint64(0)
+    ends[0] = 0
+    for index in range(len(offsets) - 1):
+        start, end = np.uint64(offsets[index]), np.uint64(offsets[index + 1])
+        if end - start != 1 or data[start] != ord("O"):
+            for byte in range(start, end):
+                kept[size], size = data[byte], size + np.uint64(1)
+            places[count], ends[count + 1], count = index, size, count + 1
+    return places[:count], kept[:size], ends[: count + 1]
 
 
 def _align(batch: Batch) -> Aligned:

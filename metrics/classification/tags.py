@@ -8,6 +8,7 @@ in it, as seqeval's strict mode does.
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -55,6 +56,7 @@ _GRAMMARS: dict[Scheme, _Grammar] = {
 }
 
 
+@lru_cache(maxsize=1024)
 def parse_tag(label: str) -> Tag | None:
     """
     >>> parse_tag("B-creative-work"), parse_tag("PER-I"), parse_tag("rock")
@@ -124,11 +126,13 @@ def find_entities(
     tags, indices = tags_of(labels), {name: index for index, name in enumerate(types)}
 
     def has_role(roles: str, codes: Array) -> Array:
-        return np.array([tag.role in roles for tag in tags], bool)[codes]
+        return np.array([tag.role in roles for tag in tags], bool).take(codes)
 
     # Most tokens are O, and only the others are looked at.
-    tokens = np.flatnonzero(has_role("BIES", to_numpy(labels.indices)))
-    codes = to_numpy(labels.indices)[tokens]
+    codes = to_numpy(labels.indices)
+    tokens = np.flatnonzero(codes != (tags.index(OUTSIDE) if OUTSIDE in tags else -1))
+    tokens = tokens[has_role("BIES", codes[tokens])]
+    codes = codes[tokens]
     token_types = np.array([indices.get(tag.type, -1) for tag in tags], np.int32)[codes]
     begins_row = np.zeros(len(labels) + 1, bool)
     begins_row[offsets] = True

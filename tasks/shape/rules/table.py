@@ -16,12 +16,14 @@ from saiten.metrics.models.neural import EncoderMetric
 from saiten.metrics.retrieval.query_mean import QueryMean
 from saiten.metrics.speech.error_rates import ErrorRate
 from saiten.metrics.spice.metric import Spice
+from saiten.metrics.structured.json_match import LeafMetric
 from saiten.metrics.text.rouge import RougeLsum
 from saiten.tasks.shape.rules.answers import FloatsAsText
 from saiten.tasks.shape.rules.booleans import BooleanText
 from saiten.tasks.shape.rules.class_scores import ClassOrder, OwnConfidence
 from saiten.tasks.shape.rules.default_models import OtherScript, UntunedLayer
 from saiten.tasks.shape.rules.english_captions import EnglishCaptions
+from saiten.tasks.shape.rules.json_fields import CommonFields
 from saiten.tasks.shape.rules.judges import AnsweringModels, FailedVerdicts
 from saiten.tasks.shape.rules.label_counts import NotLabels
 from saiten.tasks.shape.rules.label_spellings import LabelSpellings
@@ -53,6 +55,7 @@ BEFORE_MEASURING: list[Rules] = [
         EnglishCaptions: [Spice, Meteor],
         InferredLanguage: [Texts],
         RunningText: [RougeLsum],
+        CommonFields: [LeafMetric],
     },
     {LabelSpellings: [Label], OtherScript: [EncoderMetric]},
     {PositiveClass: [Label], BinaryAverage: [Label], SelectedClass: [SelectionRate]},

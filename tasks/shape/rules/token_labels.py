@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saiten.infra.buffers import Array, is_list, is_text, list_buffers, to_numpy
+from saiten.infra.jit import kernel
 from saiten.metrics.base.facts import Fact, Facts
 from saiten.metrics.base.sums import tally
 from saiten.metrics.classification.kinds import is_flag, names_of, where
@@ -118,13 +120,24 @@ def _has_joined_tags(texts: pa.LargeStringArray) -> bool:
 
 def _tags_in(lists: pa.LargeListArray, rows: Array) -> list[str]:
     labels, offsets = list_buffers(lists)
-    codes = to_numpy(labels.indices)[np.repeat(rows, np.diff(offsets))]
-    sizes = tally(codes, len(labels.dictionary))
-    return [n for n, size in zip(names_of(labels), sizes, strict=True) if size and parse_tag(n)]
+    seen = _codes_in(to_numpy(labels.indices), offsets, rows, len(labels.dictionary))
+    return [name for name in compress(names_of(labels), seen) if parse_tag(name)]
+
+
+@kernel
+def _codes_in(codes: Array, offsets: Array, rows: Array, width: int) -> Array:
+    """A mask of the codes that occur in a mask of the rows."""
+    seen = np.zeros(width, np.bool_)
+    for row in np.flatnonzero(rows):
+        for code in codes[offsets[row] : offsets[row + 1]]:
+            seen[code] = True
+    return seen
 
 
 def _by_row(mask: Array, offsets: Array) -> Array:
     """How many of each row's items are in a mask."""
+    if not mask.any():
+        return np.zeros(len(offsets) - 1, np.int64)
     return np.diff(np.searchsorted(np.flatnonzero(mask), offsets))
 
 

@@ -46,6 +46,10 @@ def spearman(table):
     return stats.spearmanr(table["target"], table["prediction"])[0]
 
 
+def kendall(variant):
+    return lambda table: stats.kendalltau(*table.values(), variant=variant)[0]
+
+
 def best_point(bounded, bound):
     def reference(table):
         truth, scores = table["label"], table["score"]
@@ -90,6 +94,8 @@ CASES = [
     Case("recall:at_fpr=0.25", binary, best_point("fpr", 0.25)),
     Case("quantile:q=0.7", tables(prediction=st.floats(-9, 9), max_rows=20), quantile(0.7)),
     Case("spearman", tables(target=tied, prediction=tied, max_rows=20), spearman),
+    Case("kendall", tables(target=tied, prediction=tied, max_rows=20), kendall("b")),
+    Case("kendall:variant=c", tables(target=tied, prediction=tied), kendall("c"), examples=10),
     Case("best_f1", binary, best_f1),
     Case("best_f1", tagged, best_f1, FROM_ZERO),
     Case(

@@ -1,0 +1,1 @@
+"""Outputs that have a structure: JSON documents and tool calls."""
