@@ -22,7 +22,6 @@ from saiten.infra.errors import RunError
 from saiten.infra.executor import ANYWHERE, FAN_IN, Executor, Job, Store, report_progress
 from saiten.infra.platforms import version
 from saiten.infra.quoting import private
-from saiten.infra.storage.files import Folder
 from saiten.infra.threads import InProcessExecutor
 from saiten.infra.workers import GPU, cluster_timeout, run_task
 
@@ -39,7 +38,7 @@ class DaskExecutor(Executor):
 
     cluster: Cluster
     scratch: Store
-    kept: Folder | None = None
+    kept: Store | None = None
     backlog: int = 0
     """How many tasks may wait beyond two for each worker. An adaptive cluster grows to fit them."""
     driver: Executor | None = None

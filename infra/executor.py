@@ -9,14 +9,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib import import_module
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import pyarrow as pa
-
-if TYPE_CHECKING:
-    from saiten.infra.row_cache import RowCache
-    from saiten.infra.storage.files import Folder
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -98,21 +95,18 @@ class Executor(ABC):
 
     scratch: Store
     """Holds what tasks pass to each other, until the run ends."""
-    kept: "Folder | None"
+    kept: Store | None
     """Outlives the run, if the run has somewhere to keep things."""
     keeps_nothing: bool = False
     """Whether `kept` is only read, as in a dry run."""
 
     @property
-    def cache(self) -> "RowCache":
-        """The row cache, for the tasks of the next job."""
-        from saiten.infra.row_cache import ListedStore, RowCache  # it builds on this module
-
-        scratch = self.scratch if isinstance(self.scratch, ListedStore) else None
-        return RowCache(self._token, scratch, self.kept, self.keeps_nothing)
+    def cache(self) -> Any:
+        return import_module("saiten.infra.row_cache").RowCache.of(self)
 
     @cached_property
-    def _token(self) -> str:
+    def token(self) -> str:
+        """Tells what this run writes from what others do."""
         return secrets.token_hex(8)
 
     @abstractmethod

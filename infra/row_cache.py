@@ -27,7 +27,7 @@ import pyarrow as pa
 from saiten.infra import packs
 from saiten.infra.buffers import Array
 from saiten.infra.errors import SaitenError
-from saiten.infra.executor import Store
+from saiten.infra.executor import Executor, Store
 from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import FileInfo
 from saiten.infra.threads import map_on_threads, map_waiting
@@ -69,6 +69,13 @@ class RowCache:
     """Whether `kept` must stay as it is."""
     job: str = field(default_factory=lambda: secrets.token_hex(8))
     """A process looks for other processes' rows at its first task of each job."""
+
+    @staticmethod
+    def of(executor: Executor) -> "RowCache":
+        """For the executor's next job."""
+        scratch = executor.scratch if isinstance(executor.scratch, ListedStore) else None
+        assert executor.kept is None or isinstance(executor.kept, Folder)
+        return RowCache(executor.token, scratch, executor.kept, executor.keeps_nothing)
 
     @property
     def writable(self) -> Folder | None:

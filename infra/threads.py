@@ -9,13 +9,18 @@ from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from saiten.infra.executor import ANYWHERE, FAN_IN, OVERLAPPING, Executor, Job, Store, report_progress
+from saiten.infra.executor import (
+    ANYWHERE,
+    FAN_IN,
+    OVERLAPPING,
+    Executor,
+    Job,
+    Store,
+    report_progress,
+)
 from saiten.infra.gpus import visible_gpus
-
-if TYPE_CHECKING:
-    from saiten.infra.storage.files import Folder
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -116,7 +121,7 @@ class InProcessExecutor(Executor):
     """Runs one job after another, and merges in the same tree as a cluster."""
 
     scratch: Store = field(default_factory=MemoryStore)
-    kept: "Folder | None" = None
+    kept: Store | None = None
     threads: int = 1
     """How many tasks run at once. A job with a placement of its own follows that instead."""
 

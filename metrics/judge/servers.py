@@ -37,7 +37,7 @@ class ServerLookup(CorpusPass[CacheScope]):
             url = address(self.base_url)
         else:  # it is in the workers' environment
             [url] = corpus.executor.run(Job("Finding the judge", address, [None], itemgetter(0)))
-        pack_earlier_verdicts(cache := corpus.executor.cache)
+        pack_earlier_verdicts(cache := RowCache.of(corpus.executor))
         return CacheScope(self.server or url, self._gave_earlier(url, cache))
 
     def fingerprint(self, outcome: CacheScope) -> str:

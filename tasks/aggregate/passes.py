@@ -70,7 +70,7 @@ def planned_requests(plan: Plan, table: IndexedTable, executor: Executor) -> dic
 def keep_cached_rows(plan: Plan, executor: Executor) -> None:
     """Once all rows are measured, merges those that were new into the row cache's packs."""
     if any(statistic.caches_rows for statistic in plan.statistics):
-        executor.cache.seal()
+        RowCache.of(executor).seal()
 
 
 def _run_passes(
@@ -91,7 +91,7 @@ def _count_requests(
     binding: Binding, layout: Layout, table: IndexedTable, passes: Passes, executor: Executor
 ) -> int:
     """The distinct requests that are not cached. Each takes 8 bytes while they are counted."""
-    task = partial(_unsent, binding, layout, outcomes_for(binding, passes), executor.cache)
+    task = partial(_unsent, binding, layout, outcomes_for(binding, passes), RowCache.of(executor))
     [hashes] = executor.run(Job("Counting requests", task, table.parts, _distinct))
     return len(hashes)
 

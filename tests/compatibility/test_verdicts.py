@@ -19,9 +19,9 @@ STORED = [("release-1", "judge", 16 / 6), ("release-2", "judge", 16 / 6)]
 )
 def test_stored_verdicts_move_into_a_pack_and_the_series_goes_on(tmp_path, release, name, value):
     out = shutil.copytree(FIXTURE / release, tmp_path / "out")
-    for baseline in ("last", "last:2"):
+    for date, baseline in [("2027-01-01", "last"), ("2027-01-02", "last:2")]:
         result = saiten.score(
-            ANSWERS, f"{name}:{OPTIONS}", out=str(out), name="nightly", baseline=baseline
+            ANSWERS, f"{name}:{OPTIONS}", out=str(out), name="nightly", date=date, baseline=baseline
         )
         [found] = result.to_dict()["scores"]
         assert found["value"] == pytest.approx(value)
