@@ -152,7 +152,7 @@ def _days_ending_in_error(settings: Settings, stored: Mapping[dt.date, str]) -> 
 def _has_input(day: Settings) -> bool:
     with suppress(SaitenError):
         for part in day.parts:
-            open_dataset(part, part.only(Scoring))
+            open_dataset(part, part.only(Scoring)).close()
         return True
     return False
 

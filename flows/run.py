@@ -6,7 +6,7 @@ once for each day that `each_day` of days.py finds in the settings.
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -23,12 +23,11 @@ from saiten.infra.errors import InputError
 from saiten.infra.quoting import with_marks
 from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.read.dataset import Dataset, open_files
-from saiten.tasks.read.frames import open_frame
+from saiten.tasks.read.dataset import Dataset, open_files, open_frame
 from saiten.tasks.settings.run import Scoring, Settings
 from saiten.tasks.settings.sections import Reading
 from saiten.tasks.store.baselines import find_baseline
-from saiten.tasks.store.cache import StoredCheckpoints
+from saiten.tasks.store.cache import checkpoints_for
 from saiten.tasks.store.format import RunInfo, make_manifest
 from saiten.tasks.store.migrations import migrate_judge_cache
 from saiten.tasks.store.publishing import Destination
@@ -90,10 +89,11 @@ def run_evaluation(
     settings = settings.on(datetime.now(UTC))
     with nullcontext() if in_memory else progress_bars():
         run = run or track(plan_run)(settings, frames, warnings)
-        if settings.dry_run:
-            return dry_run(run, settings)
-        with executor_in_memory(run) if in_memory else executor_for(run, settings) as executor:
-            scored = run_pipeline(run, executor, track)
+        with closing(run.dataset):  # a query holds its connection until then
+            if settings.dry_run:
+                return dry_run(run, settings)
+            with executor_in_memory(run) if in_memory else executor_for(run, settings) as executor:
+                scored = run_pipeline(run, executor, track)
         store = run.destination.store if run.destination else None
         result = PrintableResult.of_plan(scored, run.plan, settings.percent)
         result = track(export)(
@@ -124,6 +124,20 @@ def plan_run(settings: Settings, frames: Frames = NO_FRAMES, warnings: Sequence[
         webhook_url(settings.webhook)
     store = RunStore.at(settings.out) if settings.out else None
     dataset = open_dataset(settings, scoring, frames)
+    try:
+        return _planned(settings, scoring, dataset, store, warnings)
+    except BaseException:
+        dataset.close()
+        raise
+
+
+def _planned(
+    settings: Settings,
+    scoring: Scoring,
+    dataset: Dataset,
+    store: RunStore | None,
+    warnings: Sequence[str],
+) -> Run:
     plan = make_plan(scoring, dataset.schema, dataset.name, stored=store is not None)
     if settings.scheduler is None:
         check_this_machine(plan)
@@ -136,7 +150,7 @@ def plan_run(settings: Settings, frames: Frames = NO_FRAMES, warnings: Sequence[
     if settings.dry_run or not settings.cache:
         return run
     migrate_judge_cache(store.cache(run.run_id), store.history, plan.metrics.values())
-    return replace(run, checkpoints=StoredCheckpoints(store.cache(run.run_id)))
+    return replace(run, checkpoints=checkpoints_for(plan, store.cache(run.run_id)))
 
 
 def open_dataset(settings: Settings, scoring: Scoring, frames: Frames = NO_FRAMES) -> Dataset:

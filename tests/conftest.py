@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.clouds", "support.s3", "support.stack"]
+pytest_plugins = ["support.clouds", "support.databases", "support.s3", "support.stack"]
 
 # No test may use the developer's own storage or Prefect.
-_OWN_SETTINGS = ("AWS_", "AZURE_", "FSSPEC_", "GOOGLE_", "MLFLOW_", "PREFECT_")
+_OWN_SETTINGS = ("AWS_", "AZURE_", "FSSPEC_", "GOOGLE_", "MLFLOW_", "PG", "PREFECT_")
 for name in [name for name in os.environ if name.startswith(_OWN_SETTINGS)]:
     del os.environ[name]
 _home = tempfile.TemporaryDirectory(prefix="saiten-tests-", ignore_cleanup_errors=True)
@@ -52,7 +52,8 @@ settings.register_profile(
 settings.register_profile("quick", settings.get_profile("seeded"), max_examples=6)
 settings.load_profile("seeded")
 
-_SERVERS = {"s3_server", "gcs_server", "azure_server", "prefect_server", "shared_dask", "new_dask"}
+_SERVERS = {"s3_server", "gcs_server", "azure_server", "postgres_server", "prefect_server"}
+_SERVERS |= {"shared_dask", "new_dask"}
 
 
 @pytest.hookimpl(tryfirst=True)

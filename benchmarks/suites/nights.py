@@ -11,7 +11,7 @@ from saiten.flows.pipeline import Run, run_pipeline
 from saiten.infra.threads import InProcessExecutor
 from saiten.metrics import score
 from saiten.tasks.plan.binding import make_plan
-from saiten.tasks.read.frames import open_frame
+from saiten.tasks.read.dataset import open_frame
 from saiten.tasks.result import GateResult, Result
 from saiten.tasks.settings.run import Scoring
 from saiten.tasks.significance.baselines import DRIFT_DAYS, StoredBaseline

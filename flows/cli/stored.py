@@ -164,14 +164,19 @@ def clean(
         int | None,
         Option(min=0, max=36_600, metavar="DAYS", help="Drop runs of earlier days, too."),
     ] = None,
+    cache_size: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Cut the row cache down to this size, such as 500MB, too."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Remove old checkpoints and abandoned runs. Results and cached rows stay, unless asked."""
     from saiten.flows.report.index_page import refresh_index_page
-    from saiten.tasks.store.cache import remove_leftovers
+    from saiten.tasks.store.cache import parse_size, remove_leftovers, trim_row_cache
     from saiten.tasks.store.retention import drop_old_runs
     from saiten.tasks.store.runs import RunStore
 
+    limit = None if cache_size is None else parse_size(cache_size)  # before anything is removed
     store, counts, lines = RunStore.at(out), {}, []
     if runs_older_than is not None:
         before = dt.datetime.now(dt.UTC).date() - dt.timedelta(runs_older_than)
@@ -182,6 +187,9 @@ def clean(
         refresh_index_page(out)
     counts["checkpoints"], counts["abandoned_runs"] = remove_leftovers(store, older_than)
     lines.append("Removed {checkpoints:,} checkpoints and {abandoned_runs:,} abandoned runs.")
+    if limit is not None:
+        counts["cache_bytes"], counts["cache_bytes_kept"] = trim_row_cache(store, limit)
+        lines.append("Removed {cache_bytes:,} bytes of cached rows, and kept {cache_bytes_kept:,}.")
     print(json.dumps(counts) if as_json else "\n".join(lines).format(**counts))
 
 

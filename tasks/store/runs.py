@@ -25,7 +25,7 @@ from saiten.tasks.significance.baselines import StoredRun
 from saiten.tasks.significance.signatures import Signature
 from saiten.tasks.store.format import FORMAT_VERSION, from_parquet, read_statistics
 from saiten.tasks.store.index import INDEX, Entry
-from saiten.tasks.store.migrations import upgrade_manifest
+from saiten.tasks.store.migrations import upgrade_manifest, upgrade_sums
 
 SCORES, COMPARISONS, GATES, ROWS, RUNS = "scores", "comparisons", "gates", "rows", "runs"
 CACHE, SCRATCH = "_cache", "_scratch"
@@ -186,6 +186,7 @@ class RunStore:
         with self._reading(run_id):
             manifest = upgrade_manifest(self.manifest(run_id))
             measured = read_statistics(self.root / RUNS / run_id, manifest["statistics"])
+            measured = upgrade_sums(measured, manifest["signatures"])
         settings, texts = manifest["settings"], manifest["signatures"]
         signatures = {label: Signature(text, settings) for label, text in texts.items()}
         return StoredRun(run_id, measured, signatures, settings["cluster_by"])

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from saiten.flows.config import load_settings
+from saiten.flows.outcomes import settings_to_run
 from saiten.metrics import InputError
 
 BASE = "input: in.csv\nmetrics: mae\n"
