@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import typer
 
+from saiten.flows.api import score
 from saiten.flows.cli.commands import app
 from saiten.flows.config import load_settings
 from saiten.metrics import registry
@@ -52,7 +53,7 @@ def examples(tmp_path, monkeypatch):
     "name",
     [
         "README",
-        *(f"docs/{name}" for name in ("usage", "decisions", "rows", "python", "own-metrics")),
+        *(f"docs/{name}" for name in ("usage", "decisions", "rows", "python", "own-metrics", "suites")),
     ],
 )
 def test_the_examples_run(name, examples):
@@ -66,10 +67,14 @@ def test_the_subflow_and_the_query_across_runs_work(examples, prefect_api):
     assert follow(page)["release_if_good"]
     [query] = blocks(page, "sql")
     rows = duckdb.sql(query).fetchall()
-    assert [(system, change) for _, system, _, change in rows] == [
-        *[("new", None), ("new", 0)],
-        *[("old", None), ("old", 0)],
+    assert [row[1:] for row in rows] == [
+        *[("new", None, None), ("new", 0, True)],
+        *[("old", None, None), ("old", 0, True)],
     ]
+    shutil.rmtree("results")
+    pooled = {"system": "", "name": "translation", "gate": "chrf>0", "out": "results"}
+    score("examples/translations.jsonl", "chrf", **pooled)
+    assert [row[1:] for row in duckdb.sql(query).fetchall()] == [(None, None, True)]
 
 
 def test_the_commands_for_each_format_work(tmp_path, monkeypatch):
