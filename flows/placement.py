@@ -14,6 +14,7 @@ from saiten.infra.gpus import usable_gpus, visible_gpus
 from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute, is_local
 from saiten.infra.threads import InProcessExecutor, usable_cores
+from saiten.metrics.structured.timed import TimedStatistic
 from saiten.tasks.aggregate.measure import check_devices
 from saiten.tasks.plan.plan import Plan, extras
 from saiten.tasks.read.stage import is_light
@@ -83,9 +84,11 @@ def _threads_for(run: Run) -> int:
 
 
 def _needs_processes(plan: Plan) -> bool:
-    """A plugin may not be thread-safe. Optional libraries and slow rows hold the GIL."""
+    """A plugin may not be thread-safe. Optional libraries and slow rows hold the GIL, unless they
+    run in a child process, as those of a timed statistic do."""
     parallel = [statistic for statistic in plan.statistics if not statistic.placement().serial]
-    slow = any(statistic.partition_rows or extras(statistic) for statistic in parallel)
+    in_process = [statistic for statistic in parallel if not isinstance(statistic, TimedStatistic)]
+    slow = any(statistic.partition_rows or extras(statistic) for statistic in in_process)
     return slow or bool(plan.plugins())
 
 

@@ -145,6 +145,7 @@ def fewer_rows() -> Iterator[Figure]:
 
     first = pl.read_parquet(TRANSLATIONS).filter(pl.col("system") == pl.first("system"))
     first = first.select("id", "prediction", reference=pl.col("references").list.first())
+    first = first.head(max(200, round(len(first) * SCALE)))
     # Both texts of a row change, so that no vector of the first night is of use.
     texts, changes = pl.col("prediction", "reference"), pl.int_range(pl.len()) % 100 == 0
     second = first.with_columns(pl.when(changes).then(texts + " Again.").otherwise(texts))

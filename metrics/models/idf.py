@@ -51,6 +51,8 @@ class IdfPass(ModelStep, CorpusPass[Mapping[System, IdfWeights]]):
 
     truncate: bool
 
+    weighs_rows = True
+
     def inputs(self) -> Mapping[str, Kind]:
         return {"reference": TEXTS}
 

@@ -44,8 +44,9 @@ def two_gpus(tmp_path, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
-def test_kernels_run_on_threads_at_any_size(place):
-    assert place("bleu", light=False) == CORES
+@pytest.mark.parametrize("metric", ["bleu", "math_match"])
+def test_kernels_and_rows_in_child_processes_run_on_threads_at_any_size(place, metric):
+    assert place(metric, light=False) == CORES
 
 
 def test_workers_are_processes(place):
