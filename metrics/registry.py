@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 
 from saiten.infra.errors import InputError, explain, suggest
 from saiten.metrics.base.metric import Metric
+from saiten.metrics.spellings import ALIASES, intended, normalized
 
 ENTRY_POINTS = "saiten.metrics"
 
@@ -98,10 +99,10 @@ def names() -> list[str]:
 def find(typed: str) -> type[Metric]:
     """The class that `NAME`, `NAME@K` or `NAME:option=value` means.
 
-    A plugin keeps its name when a built-in metric takes the same one. A class can also be named
-    as `package.module.Class`.
+    NAME may be a usual spelling, such as ROUGE-L. A plugin keeps its name when a built-in metric
+    takes the same one. A class can also be named as `package.module.Class`.
     """
-    head, _, tail = typed.partition(":")
+    head, _, tail = _in_our_spelling(typed).partition(":")
     name, at, _ = head.strip().partition("@")
     plugins = _plugins().select(name=name)
     if not plugins and "." not in name:
@@ -118,18 +119,37 @@ def find(typed: str) -> type[Metric]:
     return kind
 
 
+def _in_our_spelling(typed: str) -> str:
+    """
+    >>> _in_our_spelling("BLEU-2:lowercase=true"), _in_our_spelling("P@5")
+    ('bleu:order=2,lowercase=true', 'precision@5')
+    """
+    head, _, options = typed.partition(":")
+    name, at, cutoff = head.strip().partition("@")
+    alias = ALIASES.get(normalized(name) + "@k" * bool(at))
+    if not alias or _plugins().select(name=name):
+        return typed
+    name, _, implied = alias.removesuffix("@K").partition(":")
+    return f"{name}{at}{cutoff}:{','.join(filter(None, [implied, options]))}"
+
+
 def _built_in(name: str, has_cutoff: bool, options: Sequence[str]) -> type[Metric]:
     """A name such as `precision:at_recall` belongs to the class that serves that option."""
-    by_lower_case = {known.lower(): known for known in BUILT_IN}
-    wanted = [f"{name}@k"] if has_cutoff else [f"{name}:{o.replace('-', '_')}" for o in options]
+    by_spelling = {normalized(known): known for known in BUILT_IN}
+    wanted = [f"{name}@k"] if has_cutoff else [f"{name}:{option}" for option in options]
     for candidate in [*wanted, name]:
-        if known := by_lower_case.get(candidate.lower()):
+        if known := by_spelling.get(normalized(candidate)):
             module = vars(import_module(f"saiten.metrics.{BUILT_IN[known]}"))
             return next(kind for kind in module.values() if _is_metric(kind) and kind.name == known)
-    if f"{name.lower()}@k" in by_lower_case:
+    if f"{normalized(name)}@k" in by_spelling:
         raise InputError(f"{name} needs a cut-off, as in {name}@10.")
+    if normalized(name) == "rouge":
+        raise InputError("Say which ROUGE: rouge1, rouge2, rougeL or rougeLsum.")
+    if meant := intended(name, names()):
+        raise InputError(f"There is no metric {name!r}. Did you mean {meant!r}?")
     raise InputError(
-        f"There is no metric {name!r}.{suggest(name, names())} `saiten metrics` lists them."
+        f"There is no metric {name!r} among those built in, which `saiten metrics` lists. "
+        "A Python function can be your own, as in -m FILE.py:FUNCTION."
     )
 
 
@@ -150,7 +170,7 @@ def parse(text: str) -> Metric:
 
 def options_in(text: str) -> dict[str, Any]:
     """The options of `NAME[@K][:option=value,...]`, with their values as text."""
-    head, _, tail = text.partition(":")
+    head, _, tail = _in_our_spelling(text).partition(":")
     _, at, cutoff = head.strip().partition("@")
     options = {"k": cutoff} if at else {}
     # A comma separates options only where a name and "=" follow, so values may hold commas.

@@ -30,7 +30,8 @@ def overview() -> Table:
 
 def describe(name: str) -> str:
     names = registry.names()
-    kind = registry.find(f"{name}@K" if name not in names and f"{name}@K" in names else name)
+    needs_cutoff = name.lower() not in names and f"{name.lower()}@K" in names
+    kind = registry.find(f"{name}@K" if needs_cutoff else name)
     higher_is_better = None if issubclass(kind, ColumnSummary) else kind.higher_is_better
     facts = {
         "Better": str(Goal(higher_is_better, kind.best_value)).removesuffix(" is better"),
@@ -49,7 +50,8 @@ def _documentation(kind: type[Metric]) -> str:
 
 def _needs(kind: type[Metric]) -> dict[str, str]:
     """The columns and extras of the metric at its defaults."""
-    required = {name: 1 for name, field in kind.model_fields.items() if field.is_required()}
+    fields = {name: field for name, field in kind.model_fields.items() if field.is_required()}
+    required = {name: "any" if field.annotation is str else 1 for name, field in fields.items()}
     try:
         statistic = kind.model_construct(**required).settle(Context()).statistic()  # type: ignore[arg-type]
     except (InputError, ValidationError):

@@ -74,7 +74,7 @@ class ExactMatch(VerbatimMetric):
 
     name = "exact_match"
     equals = "Python's == on strings; the official scripts for normalizer=squad"
-    is_share = True
+    is_share = is_fraction = True
 
     normalizer: Literal["none", "squad", "jsquad"] = Field(
         "none",

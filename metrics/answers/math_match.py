@@ -28,7 +28,7 @@ class MathMatch(Metric):
 
     name = "math_match"
     equals = "math-verify's parse and verify"
-    is_share = True
+    is_share = is_fraction = True
 
     timeout: float = timeout_option()
 

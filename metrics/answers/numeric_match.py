@@ -172,7 +172,7 @@ class NumericMatch(Metric):
 
     name = "numeric_match"
     equals = "GSM8K's own flags"
-    is_share = True
+    is_share = is_fraction = True
 
     tolerance: float = Field(
         0.0, ge=0, allow_inf_nan=False, description="The error allowed, relative to the reference."

@@ -22,7 +22,7 @@ class TokenF1(Metric):
 
     name = "token_f1"
     equals = "the official scripts of SQuAD and JSQuAD"
-    is_share = True
+    is_share = is_fraction = True
 
     normalizer: Normalizer = Field(
         "squad", description="jsquad counts characters, and --language ja and zh choose it."

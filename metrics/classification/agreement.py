@@ -38,6 +38,7 @@ class Matthews(Agreement):
 
     name = "mcc"
     equals = "scikit-learn's matthews_corrcoef"
+    is_fraction = True
 
     def value(self, totals: Totals) -> Array:
         counts = class_counts(totals, labels_in(totals))
@@ -50,6 +51,7 @@ class Kappa(Agreement):
 
     name = "kappa"
     equals = "scikit-learn's cohen_kappa_score"
+    is_fraction = True
 
     def value(self, totals: Totals) -> Array:
         counts = class_counts(totals, labels_in(totals))
@@ -88,6 +90,7 @@ class QuadraticKappa(RatingAgreement):
 
     name = "qwk"
     equals = "scikit-learn's cohen_kappa_score, quadratic, with the full scale"
+    is_fraction = True
 
     round: bool = False
     cuts: Numbers | None = None

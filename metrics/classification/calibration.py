@@ -70,6 +70,7 @@ class ExpectedCalibrationError(ProbabilityMetric, Uncertainty):
 
     name = "ece"
     equals = "its definition"
+    is_fraction = True
     higher_is_better = False
 
     bins: int = Field(10, ge=1, le=1000, description="How many bins lie between 0 and 1.")

@@ -86,7 +86,7 @@ class Accuracy(DecisionMetric):
 
     name = "accuracy"
     equals = "scikit-learn's accuracy_score"
-    is_share = True
+    is_share = is_fraction = True
 
     unit: Literal["row", "token"] = Field("row", description=_UNIT)
 
@@ -108,7 +108,7 @@ class Accuracy(DecisionMetric):
 class ConfusionMetric(DecisionMetric, Uncertainty):
     """A metric of the counts of each class, or of the positive class alone."""
 
-    is_share = True
+    is_share = is_fraction = True
 
     _found_positive: str | None = None
     """The second of the corpus's two labels, where a rule has seen them."""

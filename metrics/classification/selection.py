@@ -31,7 +31,7 @@ class SelectionRate(LabelMetric, ColumnSummary):
 
     name = "selection_rate"
     equals = "Fairlearn's selection_rate"
-    is_share = True
+    is_share = is_fraction = True
 
     positive: LabelName | None = None
     threshold: FiniteFloat | None = None

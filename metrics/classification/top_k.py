@@ -45,7 +45,7 @@ class AccuracyAtK(LabelMetric):
 
     name = "accuracy@K"
     equals = "scikit-learn's top_k_accuracy_score"
-    is_share = True
+    is_share = is_fraction = True
 
     k: int = Field(gt=0, description="How many of the top classes count.")
 

@@ -10,11 +10,12 @@ from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 from saiten.metrics.classification.counts import class_counts, describe, labels_in
 from saiten.metrics.classification.options import slashed
 from saiten.metrics.classification.scored import ScoreMetric
+from saiten.metrics.ranks.applying import Tuned
 from saiten.metrics.ranks.one_vs_rest import too_rare
 from saiten.metrics.ranks.thresholds import TunedDecisions
 
 
-class BestF1(ScoreMetric, Uncertainty):
+class BestF1(ScoreMetric, Uncertainty, Tuned):
     """The highest F1 that thresholds on the scores give.
 
     The search is exact for two classes (the F1 of the second, or of `positive=`) and for lists
@@ -27,7 +28,7 @@ class BestF1(ScoreMetric, Uncertainty):
 
     name = "best_f1"
     equals = "an exhaustive search"
-    is_share = True
+    is_share = is_fraction = True
 
     def statistic(self) -> Statistic:
         return TunedDecisions(classes=self.classes())

@@ -15,11 +15,12 @@ from saiten.metrics.base.statistic import Batch, CorpusPass, Rows, Statistic
 from saiten.metrics.base.sums import Sums
 from saiten.metrics.classification.agreement import RatingAgreement, kappa_terms, quadratic_kappa
 from saiten.metrics.classification.options import slashed
-from saiten.metrics.classification.ratings import Rating, Scale
+from saiten.metrics.classification.ratings import Rating, Scale, numbers_of
+from saiten.metrics.ranks.applying import Tuned
 from saiten.metrics.ranks.hulls import FOLDS, Hull, tune
 
 
-class BestQuadraticKappa(RatingAgreement):
+class BestQuadraticKappa(RatingAgreement, Tuned):
     """The highest qwk that any cut points give to continuous predictions: a global optimum.
 
     `details` has the `cuts`, for `qwk:cuts=`. The tuned score flatters, so they also have a
@@ -28,6 +29,7 @@ class BestQuadraticKappa(RatingAgreement):
 
     name = "best_qwk"
     equals = "an exhaustive search"
+    is_fraction = True
 
     def statistic(self) -> Statistic:
         return TunedRatings(scale=Scale(listed=self._listed))
@@ -92,8 +94,11 @@ class TunedRatings(OrderStatistic):
             records.add_up(1, partial(_rate, scale, fits)) for fits in (cuts[FOLDS:], cuts[:FOLDS])
         )
         validated = np.where(np.isnan(cuts).any(axis=(0, 2)), np.nan, _kappas(held_out, scale[0]))
+        listed = self.scale.listed or ()
+        names = dict(zip(numbers_of(listed).tolist(), listed, strict=True))
+        ratings = [names.get(number, str(number)) for number in scale.tolist()]
         facts = [
-            {"cuts": tuned_cuts.tolist(), "cross_validated": float(score)}
+            {"cuts": tuned_cuts.tolist(), "scale": ratings, "cross_validated": float(score)}
             for tuned_cuts, score in zip(cuts[FOLDS], validated, strict=True)
         ]
         return Reduced(tuned, facts)

@@ -16,7 +16,7 @@ from saiten.metrics.ranks.one_vs_rest import too_rare
 class Area(ScoreMetric, Uncertainty):
     area: ClassVar[str]
     curve: ClassVar[str]
-    is_share = True
+    is_share = is_fraction = True
 
     def statistic(self) -> Statistic:
         return Areas(classes=self.classes())

@@ -39,6 +39,7 @@ class Kendall(Metric):
 
     name = "kendall"
     equals = "SciPy's kendalltau"
+    is_fraction = True
 
     variant: Variant = Field(
         "b",

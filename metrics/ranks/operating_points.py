@@ -17,15 +17,16 @@ from saiten.metrics.base.sums import Sums
 from saiten.metrics.base.uncertainty import Uncertainty
 from saiten.metrics.classification.scored import ScoreMetric
 from saiten.metrics.ranks import grid
+from saiten.metrics.ranks.applying import Tuned
 from saiten.metrics.ranks.one_vs_rest import OneVsRest, class_sizes, too_rare
 
 Rate = Literal["recall", "precision", "fpr"]
 _ROUNDING = 1e-12
 
 
-class OperatingPoint(ScoreMetric, Uncertainty):
+class OperatingPoint(ScoreMetric, Uncertainty, Tuned):
     bounded: ClassVar[Rate]
-    is_share = True
+    is_share = is_fraction = True
 
     def statistic(self) -> "Thresholds":
         return Thresholds(
@@ -133,9 +134,10 @@ class Thresholds(OneVsRest):
                 ):
                     shares = grid.shares_around(np.nan_to_num(1 - rates[rate]).clip(0, 1), size)
                     points.append(grid.scores_at(order, among, shares))
-        [positive] = records.corpus_passes[self.classes].scored_labels
+        classes = records.corpus_passes[self.classes]
+        about = {"positive": classes.scored_labels[0], "classes": list(classes.labels)}
         facts = [
-            {"positive": positive, "sizes": size.tolist(), "threshold": None}
+            {**about, "sizes": size.tolist(), "threshold": None}
             | (
                 {"threshold": threshold[n], **{k: r[n] for k, r in rates.items()}}
                 if value[n] >= 0

@@ -23,6 +23,7 @@ class Spearman(Metric):
 
     name = "spearman"
     equals = "SciPy's spearmanr"
+    is_fraction = True
 
     def statistic(self) -> Statistic:
         return Ranks()

@@ -46,6 +46,8 @@ class TunedDecisions(OneVsRest):
             ):
                 group_facts.update(labels=classes.scored_labels, thresholds=tuned.tolist())
                 group_facts.update(cross_validated=float(score), class_sizes=size.tolist())
+                if classes.positive is not None:
+                    group_facts.update(classes=list(classes.labels))
         sums = named(trial.counts(thresholds[FOLDS:]), label=classes.scored_labels)
         if classes.positive is not None:
             positive = constant(pa.array([classes.positive], pa.large_string()), len(sums))

@@ -10,8 +10,10 @@ from saiten.metrics.structured.schemas import without_nulls
 
 _ARGUMENTS = ("arguments", "input", "args", "parameters")
 """As OpenAI, Anthropic, Gemini or LangChain, and Llama name them."""
-_HOLDERS = ("tool_calls", "function_call", "functionCall", "function", "toolUse", "choices")
-_HOLDERS += ("message", "output", "content", "parts")
+_HOLDERS = (
+    *("tool_calls", "function_call", "functionCall", "function", "toolUse"),
+    *("choices", "message", "output", "content", "parts"),
+)
 """The keys under which a response, a message or a wrapped call has its calls."""
 _OTHER_BLOCKS = ("text", "thinking", "redacted_thinking", "reasoning", "message")
 _OPENING, _CLOSING = "<tool_call>", "</tool_call>"
@@ -58,7 +60,7 @@ def _calls_in(value: Any, drop_nulls: bool) -> Iterator[Call]:
     elif "role" in value or value.get("type") in _OTHER_BLOCKS or value.keys() == {"text"}:
         return
     elif isinstance(name := value.get("name"), str):
-        given = next((value[key] for key in _ARGUMENTS if value.get(key) is not None), {})
+        given: Any = next((value[key] for key in _ARGUMENTS if value.get(key) is not None), {})
         yield _call(name, given, drop_nulls)
     elif len(value) == 1:  # the leaderboard's {name: arguments}
         [(name, given)] = value.items()

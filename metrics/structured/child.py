@@ -26,9 +26,10 @@ def main() -> None:
     with suppress(ValueError):  # the limit is lower already
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    while select.select([requests], [], [], _IDLE_SECONDS)[0] and requests.peek(1):
-        pickle.dump(_reply(*pickle.load(requests)), replies)
-        replies.flush()
+    with suppress(EOFError):
+        while select.select([requests], [], [], _IDLE_SECONDS)[0]:
+            pickle.dump(_reply(*pickle.load(requests)), replies)
+            replies.flush()
 
 
 def _reply(maker: str, options: tuple[Any, ...], seconds: float, row: tuple[Any, ...]) -> Any:

@@ -29,7 +29,7 @@ class JsonValid(Metric):
 
     name = "json_valid"
     equals = "Python's json.loads without NaN and Infinity; jsonschema"
-    is_share = True
+    is_share = is_fraction = True
     model_config = ConfigDict(serialize_by_alias=True)
 
     # Pydantic's models have a method called schema.

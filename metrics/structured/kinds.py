@@ -78,7 +78,7 @@ def _inside_fence(texts: pa.Array) -> pa.Array:
 class JsonMetric(Metric):
     """The mean of a `score` that compares two documents. Broken predictions are counted."""
 
-    is_share = True
+    is_share = is_fraction = True
 
     nulls: Literal["value", "absent"] = Field(
         "value",

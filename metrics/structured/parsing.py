@@ -247,7 +247,7 @@ def _after_spaces(data: Array, at: int, end: int) -> int:
 @inlined
 def _byte(data: Array, at: int, end: int) -> int:
     """0, which JSON never holds, stands for whatever lies past the end."""
-    return np.int64(data[np.uint64(at)]) if at < end else 0
+    return np.int64(data[np.uint64(at)]) if at < end else 0  # type: ignore[return-value]
 
 
 @inlined

@@ -40,7 +40,7 @@ class CommonFields(Rule):
         codes, examples = to_numpy(fields.indices), np.empty(len(fields.dictionary), np.int64)
         examples[codes] = leaves
         counts = Counter[Fact]()
-        for example, size in zip(examples, np.bincount(codes).tolist(), strict=True):
+        for example, size in zip(examples.tolist(), np.bincount(codes).tolist(), strict=True):
             name = documents.field_name(example)
             if 0 < len(name) <= _LONGEST_NAME and name.isprintable():
                 counts["field", name] += size

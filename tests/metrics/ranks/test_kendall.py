@@ -43,5 +43,5 @@ def test_the_interval_is_as_wide_as_the_jackknifes(variant):
 
 def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(kendall, "MAX_ROWS", 3)
-    with pytest.raises(saiten.InputError, match="up to 3 rows.*sample="):
+    with pytest.raises(saiten.InputError, match=r"up to 3 rows.*sample="):
         value({"target": [1, 2, 3, 4], "prediction": [1, 2, 4, 3]}, "kendall")
