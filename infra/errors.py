@@ -1,5 +1,6 @@
 """The errors that Saiten reports as plain text, without a traceback."""
 
+import re
 import reprlib
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -39,13 +40,34 @@ def suggest(typed: str, known: Iterable[str]) -> str:
     return f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
 
 
+_WANTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite_number": "a finite number",
+    "bool": "true or false",
+    "string": "text",
+    "literal": "{expected}",
+    "greater_than_equal": "{ge:g} or more",
+    "greater_than": "more than {gt:g}",
+    "less_than_equal": "{le:g} or less",
+    "less_than": "less than {lt:g}",
+    "too_short": "at least one value",
+    "string_too_short": "some text",
+    **dict.fromkeys(["tuple", "list"], "a list"),
+    **dict.fromkeys(["model", "dict"], "text, or a mapping of settings"),
+}
+"""What to give instead, by the type of pydantic's complaint."""
+
+
 def explain(error: "ValidationError") -> str:
-    """Pydantic's first complaint, as a sentence."""
+    """Pydantic's first complaint, as a sentence in our own words."""
     first = error.errors()[0]
     message = first["msg"].removeprefix("Value error, ").rstrip(".")
     if not first["loc"]:
         return f"{message}."
     if first["type"] == "missing":
         return f"{first['loc'][0]!r} is required."
+    if wanted := _WANTED.get(re.sub("_(type|parsing|from_float|error)$", "", first["type"])):
+        message = f"give {wanted.format(**first.get('ctx', {}))}"
     given = reprlib.repr(first["input"])
     return f"{first['loc'][0]!r} cannot be {given}: {message[0].lower()}{message[1:]}."

@@ -15,7 +15,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import polars as pl
+from numpy.typing import ArrayLike
 
+from saiten.infra.buffers import Array
 from saiten.infra.errors import InputError, SaitenError, suggest
 from saiten.infra.quoting import hide_values, redacted
 from saiten.tasks.slices import name_slice
@@ -109,6 +111,19 @@ class Score(Line):
     def __float__(self) -> float:
         """The value, or NaN if it is undefined."""
         return math.nan if self.value is None else self.value
+
+    def apply(self, predictions: ArrayLike) -> Array:
+        """The labels that a tuned score's thresholds or cuts give to new predictions."""
+        from saiten.metrics import registry
+        from saiten.metrics.ranks.applying import Tuned
+
+        name = self.signature.partition("|")[0]
+        if name not in registry.BUILT_IN or not issubclass(kind := registry.find(name), Tuned):
+            raise InputError(
+                f"{self.metric} tunes nothing. best_f1, best_qwk and the operating points, "
+                "such as recall:at_precision=0.9, have thresholds to apply."
+            )
+        return kind.apply(self.details, predictions)
 
 
 @dataclass(frozen=True, kw_only=True)

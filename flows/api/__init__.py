@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from saiten.flows.api.scorers import scorer as scorer
     from saiten.flows.api.scoring import score as score
     from saiten.flows.api.stored import accept as accept
     from saiten.flows.api.stored import compare as compare
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     __version__: str
 
 _STORED = ("accept", "compare", "history", "load", "status")
-_HOMES = {"score": "flows.api.scoring", **dict.fromkeys(_STORED, "flows.api.stored")}
+_HOMES = {"score": "flows.api.scoring", "scorer": "flows.api.scorers"}
+_HOMES |= dict.fromkeys(_STORED, "flows.api.stored")
 __all__ = [
     "InputError",
     "Result",
@@ -33,6 +35,7 @@ __all__ = [
     "history",
     "load",
     "score",
+    "scorer",
     "status",
 ]
 
