@@ -164,8 +164,8 @@ def fewer_rows() -> Iterator[Figure]:
 
 
 def feeding() -> Iterator[Figure]:
-    """The rows a second that the host could give a GPU: by the clock, with a GPU's batches, and a
-    model that has no layers. The table's nine systems share their two references a row."""
+    """The rows a second that the host could give a GPU, with a GPU's batches and a model that has
+    no layers. The table's nine systems share their two references a row."""
     from bert_score import BERTScorer
 
     from saiten.metrics import score
@@ -181,12 +181,10 @@ def feeding() -> Iterator[Figure]:
             scorer = BERTScorer(model_type=folder, num_layers=0, device="cpu")
         metric = f"bertscore:model={folder},layer=0,batch_tokens={BATCH_TOKENS['cuda']}"
         score(table[:1], metric, ci=False)
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         score(table, metric, ci=False)
-        ours = len(table) / (time.perf_counter() - start)
-    start = time.perf_counter()
-    scorer.score(*table.to_pydict().values())
-    theirs = len(table) / (time.perf_counter() - start)
-    yield Figure("Feeding a model that takes no time", ours, "rows/s")
-    note = f"{ours:,.0f} against {theirs:,.0f} rows/s on {len(table):,} rows"
-    yield Figure("Feeding against bert-score", ours / theirs, "×", note=note)
+        seconds, ours = time.perf_counter() - start, time.process_time() - cpu_start
+    theirs, _ = cpu_seconds(partial(scorer.score, *table.to_pydict().values()), 1)
+    yield Figure("Feeding a model that takes no time", len(table) / seconds, "rows/s")
+    note = f"{1e6 * ours / len(table):.0f} against {1e6 * theirs / len(table):.0f} µs of CPU a row"
+    yield Figure("Feeding against bert-score", theirs / ours, "×", at_least=3, note=note)

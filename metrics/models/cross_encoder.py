@@ -62,6 +62,11 @@ class CrossEncoder(ColumnSummary, ModelMetric):
     )
 
     def settle(self, context: Context) -> Self:
+        if self.pair == "source" and context.types and "source" not in context.types:
+            raise InputError(
+                "cross_encoder puts the source before the prediction, and the data has no column "
+                "'source'. Name one with --source, or set pair=reference or pair=none."
+            )
         return self.model_copy(update={"model": full_name(self.model)})
 
     def statistic(self) -> Statistic:

@@ -157,6 +157,11 @@ def test_a_row_past_the_model_s_length_is_refused_unless_it_may_be_truncated():
     assert each_row(table, f"{metric},long=truncate") == close(expected)
 
 
+def test_data_without_a_source_is_refused_with_the_other_ways_to_pair():
+    with pytest.raises(InputError, match="pair=reference or pair=none"):
+        value({"prediction": ["a cat"]}, f"cross_encoder:model={RERANKER}")
+
+
 def test_a_source_may_be_a_list_of_passages():
     passages, metric = TABLE["source"], f"cross_encoder:model={downloaded(RERANKER)}"
     each = each_row({"source": passages, "prediction": ["The ferry left."] * 3}, metric)
