@@ -3,12 +3,15 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from pathlib import Path
 from typing import BinaryIO
 
+import fastavro
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import DATA, SCALE, Figure, run_score
@@ -18,7 +21,7 @@ GB = 10**9
 
 
 def run() -> Iterator[Figure]:
-    for benchmark in (_jsonl, _csv, _one_row_group, _join):
+    for benchmark in (_jsonl, _csv, _one_row_group, _orc, _avro, _join):
         with tempfile.TemporaryDirectory() as folder:
             yield benchmark(Path(folder))
 
@@ -49,6 +52,27 @@ def _one_row_group(folder: Path) -> Figure:
     pq.write_table(table, path, row_group_size=rows, **options)
     assert pq.read_metadata(path).num_row_groups == 1
     return _measure(f"Parquet in one row group, {_size(path)}", rows, path, "-m", "bleu")
+
+
+def _orc(folder: Path) -> Figure:
+    path, sentences, rows = folder / "sentences.orc", _sentences(), 0
+    with pa.orc.ORCWriter(path) as writer:
+        while rows / len(sentences) * sentences.estimated_size() < GB * SCALE:
+            ids = pl.int_range(rows, rows := rows + len(sentences))
+            writer.write(sentences.with_columns(id=ids).to_arrow())
+    return _measure(f"ORC, {_size(path)}", rows, path, "-m", "bleu")
+
+
+def _avro(folder: Path) -> Figure:
+    path, sentences = folder / "sentences.avro", _sentences()
+    rows = math.ceil(GB * SCALE / sentences.estimated_size()) * len(sentences)
+    types = {"id": "long", "prediction": "string", "reference": "string"}
+    fields = [{"name": name, "type": dtype} for name, dtype in types.items()]
+    pairs = zip(range(rows), cycle(sentences.to_dicts()))
+    with path.open("wb") as file:
+        records = ({"id": number, **row} for number, row in pairs)
+        fastavro.writer(file, {"type": "record", "name": "Row", "fields": fields}, records)
+    return _measure(f"Avro, {_size(path)}", rows, path, "-m", "bleu")
 
 
 def _join(folder: Path) -> Figure:

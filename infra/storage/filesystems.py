@@ -76,7 +76,7 @@ def absolute(location: str | os.PathLike[str]) -> str:
     if scheme not in {*available_protocols(), *registry} or re.search(r"::\w+://", url):
         raise InputError(
             f"{scheme}:// locations are not supported. Give a local path, or one URL that fsspec "
-            "knows, such as s3://, gs://, abfs:// or hf://."
+            "knows, such as s3://, gs://, abfs:// or hf://. For --sql, write postgresql://."
         )
     return url
 

@@ -193,13 +193,13 @@ class Frame(Columnar):
         return _restored, (vars(self) | {"table": serialised(self.table)},)
 
     def _stored(self, wanted: Wanted) -> pa.Table:
-        for name, uses in wanted.items():
-            for column, _ in heads(name, self.faults):
-                fault = self.faults[column]
-                if not (fault.is_json and all(use.documents for use in uses)):
-                    reason = private(f": {fault.reason}")
-                    raise InputError(f"Column {column!r} cannot be read{reason}. Give it one type.")
         own = self.table.column_names
+        for name, uses in wanted.items():
+            column = next((column for column, _ in reversed(heads(name, own))), name)
+            fault = self.faults.get(column)
+            if fault and not (fault.is_json and all(use.documents for use in uses)):
+                reason = private(f": {fault.reason}")
+                raise InputError(f"Column {column!r} cannot be read{reason}. Give it one type.")
         needed = [n for n in own if any(f"{name}.".startswith(f"{n}.") for name in wanted)]
         # Without a column, a table would forget its length on the way to a worker.
         return self.table.select(needed) if needed else pa.table({POSITION: pa.nulls(self.rows)})

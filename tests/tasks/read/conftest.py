@@ -61,8 +61,8 @@ def write():
 
 @pytest.fixture
 def read(tmp_path_factory):
-    def read(source, metrics, /, **flags):
-        settings = Settings.parse({"input": source, "metrics": metrics, **flags})
+    def read(location, metrics, **flags):
+        settings = Settings.parse({"input": location, "metrics": metrics, **flags})
         dataset = pickle.loads(pickle.dumps(open_files(settings, settings)))
         spelled = settings.model_copy(update={"per_row": True})  # so that numbers stay as written
         plan = make_plan(spelled, dataset.schema, dataset.name)
@@ -78,8 +78,8 @@ def read(tmp_path_factory):
 
 @pytest.fixture
 def run():
-    def run(source, metrics, /, **flags):
-        settings = {"input": source, "metrics": metrics, "ci": False, **flags}
+    def run(location, metrics, **flags):
+        settings = {"input": location, "metrics": metrics, "ci": False, **flags}
         return run_evaluation(Settings.parse(settings))
 
     return run
@@ -87,8 +87,8 @@ def run():
 
 @pytest.fixture
 def value(run):
-    def value(source, metric, /, **flags):
-        (score,) = run(source, metric, **flags).score_list
+    def value(location, metric, **flags):
+        (score,) = run(location, metric, **flags).score_list
         return score.value
 
     return value
@@ -96,9 +96,9 @@ def value(run):
 
 @pytest.fixture
 def refusal(run):
-    def refusal(source, metrics, /, **flags):
+    def refusal(location, metrics, **flags):
         with pytest.raises(InputError) as caught:
-            run(source, metrics, **flags)
+            run(location, metrics, **flags)
         return str(caught.value)
 
     return refusal

@@ -76,8 +76,6 @@ def test_a_float32_score_meets_its_threshold(name, value):
 
 @pytest.mark.parametrize("codec", ["snappy", "zstandard", "deflate"])
 def test_compressed_files_are_read_from_a_folder(codec, value):
-    if codec == "snappy":
-        pytest.importorskip("cramjam")
     Path("parts").mkdir()
     write_avro("parts/a.avro", codec)
     write_orc("parts/b.orc", {"zstandard": "zstd", "deflate": "zlib"}.get(codec, codec))

@@ -13,7 +13,7 @@ from saiten.infra.errors import InputError, RunError
 from saiten.tasks.read.dataset import open_files
 from saiten.tasks.read.formats import spool
 from saiten.tasks.settings.run import Settings
-from support.databases import PASSWORD, USER, postgres, postgres_server  # noqa: F401
+from support.databases import PASSWORD, USER
 from support.processes import free_port
 from support.stack import saiten
 
@@ -160,6 +160,11 @@ def test_a_window_runs_the_query_of_each_day(value, write):
     assert value("{date}.db", "mae", sql=sql, **flags) == 1
 
 
+def test_a_window_fills_each_day_into_the_query(database, value):
+    sql = "SELECT 1 AS id, target, prediction FROM rows WHERE id = {date:%d}"
+    assert value(database, "mae", sql=sql, date="2026-01-03", window=2) == 2.5
+
+
 COUNT = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 9000) "
 
 
@@ -203,69 +208,75 @@ def test_the_types_of_duckdb_are_read(run):
     assert slices(found) == {(): 0.5, ("a", "en", "v"): 0.5}
 
 
-@pytest.mark.slow
-class TestPostgres:
-    @pytest.fixture
-    def server(self, request):
-        return request.getfixturevalue("postgres")
+def test_the_types_of_postgres_are_read(postgres, run, value):
+    postgres.execute("DROP TYPE IF EXISTS mood", "CREATE TYPE mood AS ENUM ('calm', 'sad')")
+    uuid = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+    sql = f"""SELECT '{uuid}'::uuid AS id, 0.1::numeric(9, 3) AS target,
+        avg(0.35) AS prediction, 'sad'::mood AS mood, 'en'::char(5) AS lang,
+        123456789012345678901234::numeric AS big, '10.0.0.0/8'::cidr AS address,
+        '{{"a": {{"b": 7}}}}'::jsonb AS meta, '"yes"'::json AS answer, 1.000 AS one,
+        '2026-01-01 23:30+00'::timestamptz AS seen, 'infinity'::timestamptz AS until,
+        ARRAY['x', 'y'] AS ranking, ARRAY['y'] AS relevant, ROW(1, 2.5) AS pair,
+        ARRAY[0.25, 0.75] AS probabilities, ARRAY['{{"id": "y"}}'::jsonb] AS contexts"""
+    names = "id,mood,lang,big,address,meta.a.b,answer,day"
+    day = {"column": "day=CAST(seen AS DATE)", "timezone": "Asia/Tokyo"}
+    found = slices(run(postgres.url, "mae", sql=sql, slice=names, **day))
+    assert found.pop(()) == 0.35 - 0.1
+    assert set(*found) == {
+        *(uuid, "sad", "en", "123456789012345678901234", "10.0.0.0/8", "7", "yes", "2026-01-02")
+    }
+    for ranking, expected in {"ranking": 0.5, "contexts.*.id": 1}.items():
+        flags = {"prediction": ranking, "reference": "relevant"}
+        assert value(postgres.url, "mrr@2", sql=sql, **flags) == expected
+    flags = {"reference": "one", "labels": "0,1"}
+    assert value(postgres.url, "log_loss", sql=sql, **flags) == pytest.approx(0.2876820724)
 
-    def test_its_types_are_read(self, server, run, value):
-        server.execute("DROP TYPE IF EXISTS mood", "CREATE TYPE mood AS ENUM ('calm', 'sad')")
-        uuid = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
-        sql = f"""SELECT '{uuid}'::uuid AS id, 0.1::numeric(9, 3) AS target,
-            avg(0.35) AS prediction, 'sad'::mood AS mood, 'en'::char(5) AS lang,
-            123456789012345678901234::numeric AS big, '10.0.0.0/8'::cidr AS address,
-            '{{"a": {{"b": 7}}}}'::jsonb AS meta, '"yes"'::json AS answer, 1.000 AS one,
-            '2026-01-01 23:30+00'::timestamptz AS seen, 'infinity'::timestamptz AS until,
-            ARRAY['x', 'y'] AS ranking, ARRAY['y'] AS relevant, ROW(1, 2.5) AS pair,
-            ARRAY[0.25, 0.75] AS probabilities, ARRAY['{{"id": "y"}}'::jsonb] AS contexts"""
-        names = "id,mood,lang,big,address,meta.a.b,answer,day"
-        day = {"column": "day=CAST(seen AS DATE)", "timezone": "Asia/Tokyo"}
-        found = slices(run(server.url, "mae", sql=sql, slice=names, **day))
-        assert found.pop(()) == 0.35 - 0.1
-        assert set(*found) == {
-            *(uuid, "sad", "en", "123456789012345678901234", "10.0.0.0/8", "7", "yes", "2026-01-02")
-        }
-        for ranking, expected in {"ranking": 0.5, "contexts.*.id": 1}.items():
-            flags = {"prediction": ranking, "reference": "relevant"}
-            assert value(server.url, "mrr@2", sql=sql, **flags) == expected
-        flags = {"reference": "one", "labels": "0,1"}
-        assert value(server.url, "log_loss", sql=sql, **flags) == pytest.approx(0.2876820724)
 
-    def test_a_function_cannot_write(self, server, refusal):
-        server.execute("CREATE SEQUENCE IF NOT EXISTS counter")
-        sql = "SELECT nextval('counter') AS target, 1 AS prediction"
-        assert "read-only transaction" in refusal(server.url, "mae", sql=sql)
+def test_a_run_that_is_refused_leaves_no_lock(postgres):
+    postgres.execute(*ROWS)
+    with pytest.raises(InputError, match="needs a column") as kept:
+        score(postgres.url, "bleu", sql="SELECT generate_series(1, 9000000) FROM rows")
+    postgres.execute("SET lock_timeout = '20s'", "DROP TABLE rows")
+    assert kept.tb
 
-    def test_a_wrong_password_or_port_is_refused(self, server, refusal, monkeypatch):
-        closed = f"postgresql://{USER}@127.0.0.1:{free_port()}/postgres"
-        assert "Connection refused" in refusal(closed, "mae", sql=ALL)
-        monkeypatch.setenv("PGPASSWORD", "mistaken")
-        message = refusal(server.url, "mae", sql=ALL)
-        assert "password authentication failed" in message and "mistaken" not in message
 
-    @pytest.mark.parametrize(
-        ("midway", "error", "words"),
-        [
-            ("pg_terminate_backend(pg_backend_pid())::int", RunError, "was lost"),
-            ("1 / (n - 1500000)", InputError, "division by zero"),
-        ],
-    )
-    def test_a_query_that_ends_midway_publishes_no_score(self, midway, error, words, server):
-        sql = f"""SELECT n::int8 AS target, CASE WHEN n = 1500000 THEN {midway} ELSE 0 END::int8
-            AS prediction FROM (SELECT generate_series(1, 2000000) AS n) AS numbers"""
-        with pytest.raises(error, match=words):
-            score(server.url, "mae", sql=sql, out="out")
-        assert not list(Path("out").glob("scores/**/*.parquet"))
+def test_a_function_cannot_write(postgres, refusal):
+    postgres.execute("CREATE SEQUENCE IF NOT EXISTS counter")
+    sql = "SELECT nextval('counter') AS target, 1 AS prediction"
+    assert "read-only transaction" in refusal(postgres.url, "mae", sql=sql)
 
-    def test_workers_score_it_and_the_password_is_kept_nowhere(self, server):
-        server.execute(*ROWS)
-        flags = "-m", "mae", "--out", "out", "--workers", "1", "--json"
-        done = saiten("score", server.url, "--sql", ALL, *flags)
-        assert json.loads(done.stdout)["scores"][0]["value"] == 2, done.stderr
-        kept = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
-        assert USER.encode() in kept
-        assert PASSWORD.encode() not in kept + (done.stdout + done.stderr).encode()
+
+def test_a_wrong_password_or_port_is_refused(postgres, refusal, monkeypatch):
+    closed = f"postgresql://{USER}@127.0.0.1:{free_port()}/postgres"
+    assert "Connection refused" in refusal(closed, "mae", sql=ALL)
+    monkeypatch.setenv("PGPASSWORD", "mistaken")
+    message = refusal(postgres.url, "mae", sql=ALL)
+    assert "password authentication failed" in message and "mistaken" not in message
+
+
+@pytest.mark.parametrize(
+    ("midway", "error", "words"),
+    [
+        ("pg_terminate_backend(pg_backend_pid())::int", RunError, "was lost"),
+        ("1 / (n - 1500000)", InputError, "division by zero"),
+    ],
+)
+def test_a_query_that_ends_midway_publishes_no_score(midway, error, words, postgres):
+    sql = f"""SELECT n::int8 AS target, CASE WHEN n = 1500000 THEN {midway} ELSE 0 END::int8
+        AS prediction FROM (SELECT generate_series(1, 2000000) AS n) AS numbers"""
+    with pytest.raises(error, match=words):
+        score(postgres.url, "mae", sql=sql, out="out")
+    assert not list(Path("out").glob("scores/**/*.parquet"))
+
+
+def test_workers_score_a_query_and_the_password_is_kept_nowhere(postgres):
+    postgres.execute(*ROWS)
+    flags = "-m", "mae", "--out", "out", "--workers", "1", "--json"
+    done = saiten("score", postgres.url, "--sql", ALL, *flags)
+    assert json.loads(done.stdout)["scores"][0]["value"] == 2, done.stderr
+    kept = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+    assert USER.encode() in kept
+    assert PASSWORD.encode() not in kept + (done.stdout + done.stderr).encode()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ TRUTH = "id,reference,domain\na,1,news\nb,2,talk\nc,3,talk\n"
 @pytest.fixture
 def files(write):
     return lambda predictions, truth=TRUTH: {
-        "source": write("p.csv", predictions),
+        "location": write("p.csv", predictions),
         "truth": write("t.csv", truth),
     }
 
@@ -235,7 +235,7 @@ def recommendations(write):
     shown = write("shown.csv", "user,item,score\n1,x,0.9\n1,y,0.8\n1,z,0.1\n")
     clicks = write("clicks.csv", "user,item,label\n1,z,1\n1,q,1\n2,q,1\n")
     return {
-        "source": shown,
+        "location": shown,
         "truth": clicks,
         "id": ["user", "item"],
         "group": "user",
