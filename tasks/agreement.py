@@ -7,6 +7,7 @@ positive where they agree, for an error rate too.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -74,7 +75,7 @@ def _of_rows(label: str, metric: Metric, ratings: Ratings, ci: bool) -> Agreemen
         return None
     buckets, units = np.unique(ratings.buckets[scored], return_inverse=True)
     folds = units % (_FOLDS if len(pairs) <= _MANY_ROWS else _FEW_FOLDS)
-    fields: dict[str, float] = {}
+    fields: dict[str, Any] = {}
     for name, correlation in {"kendall": kendall, "pearson": pearson}.items():
         value, reach = correlation(pairs), math.nan
         if ci and len(buckets) >= MIN_BUCKETS:
@@ -103,7 +104,7 @@ def _of_systems(
         "pearson": _fisher_interval(pearson(pairs), _pearson_reach(pairs)),
         "pairwise_accuracy": (1 + _tau_interval(2 * pairwise_accuracy(pairs) - 1, count)) / 2,
     }
-    fields: dict[str, float] = {}
+    fields: dict[str, Any] = {}
     for name, estimate in estimates.items():
         fields |= _fields(name, estimate if ci and count >= MIN_SYSTEMS else estimate[:1])
     return Agreement(metric=label, level="system", count=count, **fields)

@@ -54,13 +54,11 @@ def sample_coverage(rows: pl.DataFrame) -> Iterator[Figure]:
 
 def model_time(rows: pl.DataFrame) -> Figure:
     """Start-up is a run on a few rows, once the model is loaded. No text is scored twice."""
-    rows = rows.unique("references", maintain_order=True).unique("prediction", maintain_order=True)
-    rows = pl.concat([rows] * math.ceil(MODEL_ROWS / len(rows)))[:MODEL_ROWS]
+    rows = rows[:MODEL_ROWS].select("prediction", reference=pl.col("references").list.first())
 
     def seconds(rows: pl.DataFrame, metric: str, mark: str) -> float:
         prefix = pl.format("{}{} ", pl.lit(mark), pl.int_range(pl.len()))
-        marked = rows.select(prefix + pl.col("prediction"), prefix + pl.col("references").list[0])
-        marked.columns = ["prediction", "reference"]
+        marked = rows.select(**{name: prefix + pl.col(name) for name in rows.columns})
         return cpu_seconds(partial(score, marked, metric), 1)[0]
 
     seconds(rows[:40], MODEL, "a")

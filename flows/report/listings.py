@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from saiten.flows.report.formatting import p_value, rank_range, wins_and_losses
 from saiten.flows.report.overview import Entry, Overview
@@ -128,7 +128,7 @@ def interval(overview: Overview, record: Score | Comparison | Gap, sign: str = "
     return " to ".join(overview.number(record.metric, end, sign) for end in ends)
 
 
-def _is_number(value: object) -> bool:
+def _is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float)
 
 

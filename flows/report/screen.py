@@ -14,7 +14,7 @@ from saiten.flows.report.formatting import counted, rank_range, wins_and_losses
 from saiten.flows.report.headlines import headlines
 from saiten.flows.report.overview import Entry, Overview, grouped
 from saiten.flows.report.tables import Table
-from saiten.tasks.result import GateResult
+from saiten.tasks.result import TABLES, GateResult
 from saiten.tasks.slices import name_slice
 
 WIDTH = 120
@@ -213,8 +213,10 @@ def _with_short_names(overview: Overview) -> tuple[Overview, str]:
         held = {name: getattr(record, name, None) for name in ("system", "baseline")}
         return replace(record, **{name: short[one] for name, one in held.items() if one in short})
 
-    lists = {name: some for name, some in vars(overview.result).items() if name.endswith("_list")}
-    result = replace(overview.result, **{n: [*map(renamed, some)] for n, some in lists.items()})
+    lines: dict[str, Any] = {
+        n: [*map(renamed, getattr(overview.result, n))] for n in TABLES.values()
+    }
+    result = replace(overview.result, **lines)
     return replace(overview, result=result), f"The systems' full names are {start}…{end}"
 
 

@@ -51,6 +51,7 @@ def _parse(given: str | Metric | Mapping[str, Any]) -> tuple[str, Choice]:
         else {}
     )
     named = more.pop("metric", given)
+    options: dict[str, Any]
     if isinstance(named, Metric):
         kind, options = type(named), {}
         own = named.model_dump(mode="json", exclude_unset=True)
