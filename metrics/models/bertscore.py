@@ -1,7 +1,7 @@
 """BERTScore (Zhang, Kishore, Wu, Weinberger and Artzi, ICLR 2020)."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -14,6 +14,9 @@ from saiten.metrics.models.baseline import Baseline, read_baseline
 from saiten.metrics.models.defaults import tuned_layer
 from saiten.metrics.models.idf import IdfPass
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
+
+if TYPE_CHECKING:
+    from saiten.metrics.models.encoders import TokenEncoder
 
 MEASURES = ("precision", "recall", "f")
 _WEIGHTLESS = "every token of a text is in all the references, so IDF gives it no weight"
@@ -101,16 +104,20 @@ class TokenMatches(EncoderStatistic):
         frequencies = batch.corpus_pass(self._frequencies())
         return [frequencies[system].digest for system in batch.systems.to_pylist()]
 
-    def compute(self, batch: Batch) -> Mapping[str, Array]:
-        from saiten.metrics.models.comparing import Greedy
+    def load(self, batch: Batch) -> "TokenEncoder":
         from saiten.metrics.models.encoders import TokenEncoder
         from saiten.metrics.models.inference import load
 
-        encoder, idf = load(TokenEncoder, self.weights(batch, layer=self.layer)), None
+        return load(TokenEncoder, self.weights(batch, layer=self.layer))
+
+    def compute(self, batch: Batch, model: "TokenEncoder") -> Mapping[str, Array]:
+        from saiten.metrics.models.comparing import Greedy
+
+        idf = None
         if self.idf:
             frequencies = batch.corpus_pass(self._frequencies())
             idf = [frequencies[system].idf for system in batch.systems.to_pylist()]
-        return self.compare(batch, encoder, Greedy(encoder.tokenizer, idf), MEASURES)
+        return self.compare(batch, model, Greedy(model.tokenizer, idf), MEASURES)
 
     def _frequencies(self) -> IdfPass:
         return IdfPass(model=self.model, device=self.device, truncate=self.long == "truncate")

@@ -113,19 +113,21 @@ class ClassifierScores(ModelStatistic):
     def inputs(self) -> Mapping[str, Kind]:
         return {"prediction": TEXT} | ({} if self.pair == "none" else {self.pair: TEXTS})
 
-    def compute(self, batch: Batch) -> Mapping[str, Array]:
+    def load(self, batch: Batch) -> "Classifier":
         from saiten.metrics.models.classifiers import Classifier
         from saiten.metrics.models.inference import load
 
-        classifier = load(Classifier, self.weights(batch, pairs=self.pair != "none"))
-        output, activation = self._output_index(classifier), classifier.activation(self.activation)
+        return load(Classifier, self.weights(batch, pairs=self.pair != "none"))
+
+    def compute(self, batch: Batch, model: "Classifier") -> Mapping[str, Array]:
+        output, activation = self._output_index(model), model.activation(self.activation)
         texts, starts = self._texts(batch)
-        tokens = classifier.tokenizer(texts)
+        tokens = model.tokenizer(texts)
         if self.long == "refuse" and tokens.long.any():
             index = int(tokens.lengths.argmax())
             prediction = batch["prediction"][np.searchsorted(starts, index, "right") - 1].as_py()
-            raise self._too_long(prediction, tokens.lengths[index], classifier.tokenizer.limit)
-        scores = classifier.scores(tokens, output, activation, self.batch_tokens)
+            raise self._too_long(prediction, tokens.lengths[index], model.tokenizer.limit)
+        scores = model.scores(tokens, output, activation, self.batch_tokens)
         return {"score": (np.minimum if self.lowest else np.maximum).reduceat(scores, starts)}
 
     def _output_index(self, classifier: "Classifier") -> int:

@@ -9,7 +9,7 @@ This module and those that build on it need only torch, sentence-transformers, N
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from threading import Lock
 from typing import Any, TypeVar, cast
 
@@ -72,7 +72,7 @@ class Model:
     tokenizer: ModelTokenizer
 
     def __init__(self, weights: Weights) -> None:
-        self.weights, self.device = weights, choose_device(weights.device)
+        self.weights, self.device = weights, _device(weights.device)
         self._turn = Lock()
 
     def tensor(self, array: Array) -> Tensor:
@@ -185,13 +185,11 @@ class LibraryModel(Model):
 
 
 Loaded = TypeVar("Loaded", bound=Model)
-_loading = Lock()
 
 
 def load(kind: Callable[[Weights], Loaded], weights: Weights) -> Loaded:
-    """Loads once in a process, whichever thread asks first."""
-    with _loading:
-        return cast(Loaded, _loaded(kind, weights))
+    """The model, which a process keeps until it has used four others."""
+    return cast(Loaded, _loaded(kind, weights))
 
 
 @lru_cache(maxsize=4)
@@ -199,8 +197,7 @@ def _loaded(kind: Callable[[Weights], Model], weights: Weights) -> Model:
     return kind(weights)
 
 
-@cache
-def choose_device(requested: str) -> str:
+def _device(requested: str) -> str:
     """A GPU must pass the trial that a cluster's GPUs pass, also where no cluster was started."""
     if requested == "cpu":
         return "cpu"

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ from saiten.metrics.models import defaults, hub
 if TYPE_CHECKING:
     from saiten.metrics.models.comparing import Match
     from saiten.metrics.models.encoders import Encoder
-    from saiten.metrics.models.inference import Weights
+    from saiten.metrics.models.inference import Model, Weights
 
 Device = Literal["auto", "cuda", "cpu"]
 Dtype = Literal["float32", "float16", "bfloat16"]
@@ -34,6 +35,8 @@ _PLACEMENTS = {
     "cuda": Placement(gpu="required", overlap=True),
     "cpu": Placement(gpu="no"),
 }
+_loading = Lock()
+"""Lets a process load a model once. Nor is it safe for two threads to import transformers."""
 _PASSED_LIMIT = "passed_limit"
 """A cached column: the model's length for a row with a longer text, and 0 for any other."""
 
@@ -110,8 +113,12 @@ class ModelStatistic(ModelStep, Statistic):
         return [self._revision()]
 
     @abstractmethod
-    def compute(self, batch: Batch) -> Mapping[str, Array]:
-        """Loads the model, and gives each row's scores."""
+    def load(self, batch: Batch) -> "Model":
+        """Imports the libraries, and gives this process's copy of the model."""
+
+    @abstractmethod
+    def compute(self, batch: Batch, model: Any) -> Mapping[str, Array]:
+        """Each row's scores, from the model that `load` gave."""
 
     def row_context(self, batch: Batch) -> Sequence[str] | None:
         """For each row, what its scores depend on besides its texts, the options and the model."""
@@ -119,10 +126,16 @@ class ModelStatistic(ModelStep, Statistic):
 
     def measure(self, batch: Batch) -> Rows:
         revision = batch.corpus_pass(self._revision())
-        rows = cached(self, batch, self.compute, revision, also=self.row_context(batch))
         facts: dict[Fact, int] = {}
-        if (computed := len(batch) - rows.reused) and self._leaves_a_gpu_idle():
-            facts["idle_gpu"] = computed
+
+        def compute(missing: Batch) -> Mapping[str, Array]:
+            with _loading:
+                model = self.load(missing)
+            if self.device == "auto" and model.device == "cpu" and visible_gpus():
+                facts["idle_gpu"] = len(missing)
+            return self.compute(missing, model)
+
+        rows = cached(self, batch, compute, revision, also=self.row_context(batch))
         return replace(rows, facts=facts, conventions={"revision": revision[:12]})
 
     def weights(self, batch: Batch, **more: Any) -> "Weights":
@@ -136,11 +149,6 @@ class ModelStatistic(ModelStep, Statistic):
             truncate=self.long == "truncate",
             **more,
         )
-
-    def _leaves_a_gpu_idle(self) -> bool:
-        from saiten.metrics.models.inference import choose_device
-
-        return self.device == "auto" and choose_device("auto") == "cpu" and bool(visible_gpus())
 
     def _revision(self) -> RevisionLookup:
         return RevisionLookup(model=self.model, device=self.device)

@@ -1,13 +1,16 @@
 """The cosine of sentence embeddings (Reimers and Gurevych, EMNLP 2019)."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Context, Totals
 from saiten.metrics.base.statistic import Batch, Statistic
 from saiten.metrics.models import defaults
 from saiten.metrics.models.neural import EncoderMetric, EncoderStatistic
+
+if TYPE_CHECKING:
+    from saiten.metrics.models.encoders import SentenceEncoder
 
 
 class EmbeddingSimilarity(EncoderMetric):
@@ -32,9 +35,13 @@ class EmbeddingSimilarity(EncoderMetric):
 
 
 class Cosines(EncoderStatistic):
-    def compute(self, batch: Batch) -> Mapping[str, Array]:
-        from saiten.metrics.models.comparing import Cosine
+    def load(self, batch: Batch) -> "SentenceEncoder":
         from saiten.metrics.models.encoders import SentenceEncoder
         from saiten.metrics.models.inference import load
 
-        return self.compare(batch, load(SentenceEncoder, self.weights(batch)), Cosine(), ["cosine"])
+        return load(SentenceEncoder, self.weights(batch))
+
+    def compute(self, batch: Batch, model: "SentenceEncoder") -> Mapping[str, Array]:
+        from saiten.metrics.models.comparing import Cosine
+
+        return self.compare(batch, model, Cosine(), ["cosine"])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
+from threading import Lock
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -88,6 +89,7 @@ class ModelTokenizer:
         ids, mask = np.array(probe["input_ids"]), probe["special_tokens_mask"]
         self.opening, self.closing = mask.index(0), mask[::-1].index(0)
         self._specials = np.r_[ids[: self.opening], ids[len(ids) - self.closing :]]
+        self._lock = Lock()
         self.padding = backend.pad_token_id or 0
         by_word = backend.is_fast and splits_at_spaces(backend.backend_tokenizer)
         self._words = WordTokenizer(backend.backend_tokenizer) if by_word else None
@@ -115,7 +117,8 @@ class ModelTokenizer:
     def _encode(self, texts: list[Text]) -> tuple[list[list[int]], list[list[int]] | None]:
         pairs = isinstance(texts[0], tuple)
         if not self.backend.is_fast:
-            encoded = self.backend(texts, return_token_type_ids=pairs, verbose=False)
+            with self._lock:  # it may split words with a library that is not thread-safe
+                encoded = self.backend(texts, return_token_type_ids=pairs, verbose=False)
             return encoded["input_ids"], encoded.get("token_type_ids")
         # This runs on several threads without the GIL, and works out no character offsets.
         encodings = self.backend.backend_tokenizer.encode_batch_fast(texts)

@@ -188,7 +188,7 @@ def test_a_small_run_leaves_a_gpu_that_torch_cannot_compute_on(mini, tmp_path, m
     monkeypatch.setenv("PATH", pretend_gpus(tmp_path / "bin", 1)["PATH"])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    inference.choose_device.cache_clear()
+    inference._loaded.cache_clear()
     result = saiten.score(TABLE, mini.replace("=cpu", "=auto"), ci=False)
     assert result.scores["value"].item() == close(expected)
     assert "beside a GPU that torch cannot use: 3" in result.warnings[0]
