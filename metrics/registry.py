@@ -130,7 +130,7 @@ def _in_our_spelling(typed: str) -> str:
     if not alias or _plugins().select(name=name):
         return typed
     name, _, implied = alias.removesuffix("@K").partition(":")
-    return f"{name}{at}{cutoff}:{','.join(filter(None, [implied, options]))}"
+    return f"{name}{at}{cutoff}:{','.join(filter(None, [implied, options]))}".removesuffix(":")
 
 
 def _built_in(name: str, has_cutoff: bool, options: Sequence[str]) -> type[Metric]:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
-import math_verify
 import polars as pl
 from seqeval import metrics as seqeval
 
@@ -94,7 +93,7 @@ def tool_calls() -> Figure:
 
 
 def mathematics() -> Iterator[Figure]:
-    """Whole solutions. Our time includes the start of the processes that run math-verify."""
+    """Whole solutions. Both times include importing math-verify, which we do once for each core."""
     solutions = pl.read_parquet(DATA / "math_zeroeval_l5.parquet")
     frame = solutions.select("prediction", reference="answer")
     saiten.score(frame.head(1), "exact_match")  # loads the pipeline
@@ -103,6 +102,8 @@ def mathematics() -> Iterator[Figure]:
     seconds = time.perf_counter() - start
     stop_idle_children()
     our_time, cpu_start = _cpu_seconds() - cpu_start, _cpu_seconds()
+    import math_verify
+
     expected = fmean(
         math_verify.verify(math_verify.parse(rf"\boxed{{{reference}}}"), math_verify.parse(given))
         for given, reference in frame.rows()

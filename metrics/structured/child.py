@@ -3,6 +3,7 @@
 It and the checks that it loads import only what they need, so that it starts quickly.
 """
 
+import gc
 import os
 import pickle
 import resource
@@ -17,6 +18,8 @@ from typing import Any
 
 _IDLE_SECONDS = 30
 _MEMORY_BYTES = 2 << 30
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""A parser makes many small objects, and Python's default of 700 would keep it collecting."""
 
 
 def main() -> None:
@@ -25,6 +28,7 @@ def main() -> None:
     os.dup2(2, 1)  # what a library prints is no reply
     with suppress(ValueError):  # the limit is lower already
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     with suppress(EOFError):
         while select.select([requests], [], [], _IDLE_SECONDS)[0]:
@@ -50,7 +54,9 @@ def _reply(maker: str, options: tuple[Any, ...], seconds: float, row: tuple[Any,
 
 @lru_cache(maxsize=8)
 def _load(maker: str, options: tuple[Any, ...]) -> Callable[..., Any]:
-    return resolve_name(maker)(*options)
+    check = resolve_name(maker)(*options)
+    gc.freeze()  # spares every later collection a walk through the library's own objects
+    return check
 
 
 if __name__ == "__main__":

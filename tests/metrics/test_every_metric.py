@@ -17,11 +17,11 @@ from support.harness import all_cases, scores, take, value
 
 CASES = all_cases()
 NAMES = [case.metric.partition(",base_url=")[0] for case in CASES]  # a port differs by process
-WITH_A_MODEL_OR_SERVER = ("bertscore", "embedding_similarity", "judge", "preference")
+SLOW = ("bertscore", "cross_encoder", "embedding_similarity", "judge", "preference", "math_match")
 every_case = pytest.mark.parametrize(
     "case",
     [
-        pytest.param(case, marks=[pytest.mark.slow] * name.startswith(WITH_A_MODEL_OR_SERVER))
+        pytest.param(case, marks=[pytest.mark.slow] * name.startswith(SLOW))
         for case, name in zip(CASES, NAMES, strict=True)
     ],
     ids=NAMES,

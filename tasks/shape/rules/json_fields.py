@@ -48,5 +48,8 @@ class CommonFields(Rule):
 
     def decide(self, facts: Facts, metrics: Sequence[BoundMetric]) -> Iterable[Ruling]:
         sizes = Counter({name: size for (name,), size in facts.named("field").items()})
-        common = [name for name, n in sizes.most_common(MAX_FIELDS) if n >= _COMMON * facts.rows]
-        yield Ruling(options={"fields": tuple(sorted(common))})
+        common = [name for name, size in sizes.most_common() if size >= _COMMON * facts.rows]
+        # A list that is sometimes empty is a leaf only then, which says nothing of its accuracy.
+        holders = {name[:end] for name in common for end, mark in enumerate(name) if mark == "."}
+        fields = [name for name in common if name not in holders]
+        yield Ruling(options={"fields": tuple(sorted(fields[:MAX_FIELDS]))})

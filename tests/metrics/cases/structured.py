@@ -37,7 +37,7 @@ def fits(text):
 
 
 def same_calls(*sides):
-    said, true = (sorted(map(json.dumps, json.loads(side))) for side in sides)
+    said, true = (sorted(repr(sorted(call.items())) for call in json.loads(side)) for side in sides)
     return said == true
 
 

@@ -50,6 +50,11 @@ def test_cuts_give_the_ratings_that_reach_the_tuned_score(labels):
     assert apply([-99, 99]).tolist() == scale[[0, -1]].tolist()
 
 
+def test_a_stored_score_applies_its_cuts(tmp_path):
+    saiten.score({"label": CLASSES, "prediction": CLASSES + 0.9}, "best_qwk", out=tmp_path)
+    assert saiten.load(tmp_path)["best_qwk"].apply([0.9, 2.9]).tolist() == [0, 2]
+
+
 def test_what_cannot_be_applied_is_refused():
     _, apply = tuned({"label": [0, 1], "score": [0.1, 0.9]}, "best_f1")
     for predictions in ([0.5, None], [np.nan], ["high"], [[0.1, 0.2, 0.7]], [[1], [1, 2]]):

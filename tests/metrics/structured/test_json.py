@@ -85,7 +85,7 @@ def test_details_have_the_accuracy_of_each_field_in_each_slice():
     said = [true, {**true, "total": 4}, {**true, "items": [*true["items"], {"sku": "c"}]}, "{"]
     table = {
         "prediction": [one if one == "{" else json.dumps(one) for one in said],
-        "reference": [json.dumps(true)] * 3 + ['{"note": "x"}'],
+        "reference": [json.dumps(true)] * 3 + ['{"note": "x", "items": []}'],
         "shop": ["x", "x", "y", "y"],
     }
     whole, x, _ = scores(table, "json_match", slice="shop", partition_rows=1)
