@@ -46,7 +46,7 @@ def compare(
 
 def _printable(store: RunStore, result: Result) -> PrintableResult:
     manifest = store.manifest(result.run_id)
-    return PrintableResult.of_manifest(result, manifest, manifest["settings"].get("percent", False))
+    return PrintableResult.of_stored(result, store, manifest["settings"].get("percent", False))
 
 
 def history(

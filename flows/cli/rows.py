@@ -57,8 +57,11 @@ def rows(
         raise InputError("Give one of --worst N, --regressed N and --improved N.")
     [order], store = counts, RunStore.at(out)
     run_id = store.choose(run, name)
-    overview = PrintableResult.of_manifest(store.result(run_id), store.manifest(run_id)).overview
-    with _readable(run_id), stored_rows(overview, store) as stored:
+    result = PrintableResult.of_stored(store.result(run_id), store)
+    if result.tasks:
+        choices = ", ".join(f"--name {result.name}/{task}" for task in result.tasks)
+        raise InputError(f"Run {run_id} is a suite, whose tasks have the rows. Choose: {choices}.")
+    with _readable(run_id), stored_rows(result.overview, store) as stored:
         if stored is None:
             raise InputError(f"Run {run_id} kept no per-row scores. Run it again with --per-row.")
         selections = _selections(stored, order, metrics or (), systems or (), slices or ())

@@ -136,6 +136,7 @@ DAYS, FAILED_SLICES = 60, 4
 def trend(overview: Overview, manifest: Mapping[str, Any], store: RunStore) -> Iterator[Chart]:
     """A chart for each of the first slices that failed a gate, and then one for each metric."""
     failed = [entry for entry in overview.entries if entry.failed and entry.score.slice]
+    failed = [entry for entry in failed if entry.score.metric in manifest["signatures"]]
     window = manifest["settings"].get("window", 1)
     runs = store.runs(manifest["name"], mend=True)
     runs = runs.filter(pl.col("window").fill_null(window) == window)
@@ -148,8 +149,10 @@ def trend(overview: Overview, manifest: Mapping[str, Any], store: RunStore) -> I
     for entry in sorted(failed, key=lambda each: each.concern)[:FAILED_SLICES]:
         yield _chart([entry], history, same, f" · {entry.label}")
     overall = {(each.score.metric, each.score.system): each for each in overview.overall}
-    for metric in overview.metrics:
-        yield _chart([overall[metric, s] for s in overview.systems_by_concern], history, same)
+    for metric in manifest["signatures"]:  # a suite's tasks have their trends in their own reports
+        systems = (system for system in overview.systems_by_concern if (metric, system) in overall)
+        if entries := [overall[metric, system] for system in systems]:
+            yield _chart(entries, history, same)
 
 
 def _chart(

@@ -36,7 +36,7 @@ def summary(overview: Overview) -> Iterator[str]:
 
 def _winners(overview: Overview) -> Iterator[str]:
     directed = [name for name, some in overview.standings.items() if some[0].goal.has_direction]
-    for metric in directed[:METRICS]:
+    for metric in directed[: 1 if overview.suite else METRICS]:
         scored = [entry for entry in overview.standings[metric] if entry.score.value is not None]
         if len(scored) < 2:
             continue

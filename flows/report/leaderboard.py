@@ -1,4 +1,4 @@
-"""`--table`: systems by metrics, best first, as Markdown, LaTeX or CSV."""
+"""`--table`: systems by metrics or by a suite's tasks, best first, as Markdown, LaTeX or CSV."""
 
 import csv
 import io
@@ -29,16 +29,23 @@ class _Leaderboard:
     overview: Overview
 
     @cached_property
+    def metrics(self) -> list[str]:
+        return list(self.overview.suite.values()) or self.overview.metrics
+
+    @cached_property
     def lines(self) -> list[list[Entry]]:
-        """There is a line for each slice and system, with an entry for each metric."""
-        slices = grouped(self.overview.entries_best_first, _slice).values()
-        return [line for entries in slices for line in grouped(entries, _system).values()]
+        """There is a line for each slice and system. A suite's table has no slices."""
+        entries = self.overview.entries_best_first
+        if self.overview.suite:
+            entries = [e for e in entries if not e.score.slice and e.score.metric in self.metrics]
+        slices = grouped(entries, _slice).values()
+        return [line for some in slices for line in grouped(some, _system).values()]
 
     @cached_property
     def labels(self) -> Mapping[str, Callable[[Entry], str]]:
         """The columns that name a line: its slice and its system, if the run has any."""
         labels: dict[str, Callable[[Entry], str]] = {}
-        if any(map(_slice, self.overview.entries)):
+        if any(_slice(line[0]) for line in self.lines):
             labels["slice"] = lambda entry: _slice(entry) or "all"
         if any(map(_system, self.overview.entries)):
             labels["system"] = _system
@@ -60,9 +67,10 @@ class _Leaderboard:
         return entry.score.value is not None and entry.merit == best
 
     def table(self) -> Table:
-        titles = [self.overview.title(metric) for metric in self.overview.metrics]
+        titles = [self.overview.heading(metric) for metric in self.metrics]
         rows: list[list[str | Figure]] = [
-            [*self._names(line), *map(self._figure, line)] for line in self.lines
+            [*self._names(line), *(self._figure(e) if e else "" for e in self._by_metric(line))]
+            for line in self.lines
         ]
         numeric = [False] * len(self.labels) + [True] * len(titles)
         return Table([*self.labels, *titles], rows, numeric)
@@ -95,14 +103,22 @@ class _Leaderboard:
             scale = 100 if entry.score.metric in overview.in_percent else 1
             return None if entry.score.value is None else scale * entry.score.value
 
-        titles = [*map(overview.title, overview.metrics)]
-        titles += [f"{metric} {mark}" for mark in marks for metric in overview.metrics]
+        titles = [*map(overview.heading, self.metrics)]
+        titles += [f"{name} {mark}" for mark in marks for name in overview.suite or self.metrics]
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         writer.writerow([*self.labels, *map(_escape_formula, titles)])
         for line in self.lines:
-            cells = [cell(entry) for cell in (value, *marks.values()) for entry in line]
+            entries = self._by_metric(line)
+            cells = [
+                entry and cell(entry) for cell in (value, *marks.values()) for entry in entries
+            ]
             writer.writerow([*map(_escape_formula, self._names(line)), *cells])
         return text.getvalue()
+
+    def _by_metric(self, line: list[Entry]) -> list[Entry | None]:
+        """In a suite, a system may lack a task."""
+        entries = {entry.score.metric: entry for entry in line}
+        return [entries.get(metric) for metric in self.metrics]
 
     def _names(self, line: list[Entry]) -> list[str]:
         return [label(line[0]) for label in self.labels.values()]

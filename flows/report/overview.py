@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
@@ -102,6 +102,8 @@ class Overview:
     goals: Mapping[str, Goal]
     """By metric label."""
     percent: bool = False
+    suite: Mapping[str, str] = field(default_factory=dict)
+    """For a suite, the labels of the average and of each task's first metric, by their headings."""
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -180,7 +182,13 @@ class Overview:
         return frozenset(metric for metric, some in scores.items() if _are_fractions(some))
 
     def _goal(self, score: Score) -> Goal:
-        return Goal(None) if NO_DIRECTION in score.details else self.goals[score.metric]
+        goal = self.goals.get(score.metric)  # a suite's task may have been removed from the store
+        return Goal(None) if NO_DIRECTION in score.details or goal is None else goal
+
+    def heading(self, metric: str) -> str:
+        """Its title in a table of systems, where a task stands for its first metric."""
+        task = next((name for name, label in self.suite.items() if label == metric), metric)
+        return task + self.title(metric).removeprefix(metric)
 
     def title(self, metric: str) -> str:
         return f"{metric} (%)" if metric in self.in_percent else metric

@@ -1,6 +1,7 @@
 """The HTML report: one self-contained page about one run, with no scripts and nothing to fetch."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -22,8 +23,8 @@ from saiten.tasks.store.runs import RunStore
 
 
 def render(store: RunStore, run_id: str) -> str:
-    manifest = store.manifest(run_id)
-    return render_page(PrintableResult.of_manifest(store.result(run_id), manifest), manifest, store)
+    result = PrintableResult.of_stored(store.result(run_id), store)
+    return render_page(result, store.manifest(run_id), store)
 
 
 def render_page(
@@ -34,7 +35,7 @@ def render_page(
     quote_rows: bool = True,
 ) -> str:
     """Without a store, the page has neither a trend nor rows."""
-    overview = Overview(result.with_tasks_in_labels(), result.goals)
+    overview = replace(result.overview, percent=False)
     try:
         charts, no_trend = list(trend(overview, manifest, store) if store else ()), ""
     except SaitenError as error:  # an old run that is damaged must not cost this one its page
@@ -46,6 +47,8 @@ def render_page(
         title=_title(overview, manifest),
         headlines=headlines(overview) or list(summary(overview)),
         findings=listings.findings_table(overview, panels.FINDINGS),
+        tasks=list(panels.tasks(overview)),
+        task_runs=result.tasks if store and quote_rows else {},
         systems=list(panels.systems(overview)),
         comparisons=list(panels.comparisons(overview)),
         slices=list(panels.slices(overview)),

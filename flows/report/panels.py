@@ -89,6 +89,13 @@ def systems(overview: Overview) -> Iterator[Panel]:
         yield Panel(metric, kept, _axis_of_scores(kept), len(entries) - len(kept))
 
 
+def tasks(overview: Overview) -> Iterator[tuple[str | None, list[Entry | None]]]:
+    """Of a suite, each system with its average and its score in each task."""
+    entries = {(each.score.system, each.score.metric): each for each in overview.overall}
+    for system in overview.systems[:SYSTEMS] if overview.suite else ():
+        yield system, [entries.get((system, label)) for label in overview.suite.values()]
+
+
 def comparisons(overview: Overview) -> Iterator[Panel]:
     """Every system, and then slices: of several systems, only those that changed or failed."""
     compared = (entry for entry in overview.entries if entry.comparison)

@@ -45,9 +45,12 @@ Block: TypeAlias = Sentence | Table
 
 def screen(overview: Overview, long: bool = False, width: int = WIDTH) -> Iterator[Block]:
     """With `long`, nothing is left out or shortened."""
+    if not overview.entries:  # every task of a suite has failed
+        return
     overview, full_names = (overview, "") if long else _with_short_names(overview)
     result = overview.result
-    is_whole = long or len(result.score_list) + len(result.comparison_list) <= _WHOLE_LINES
+    is_small = len(result.score_list) + len(result.comparison_list) <= _WHOLE_LINES
+    is_whole = long or (is_small and not overview.suite)
     yield from _verdict(result.verdict_list, long)
     yield from (Sentence(text, "headline") for text in headlines(overview))
     if long:
@@ -84,13 +87,14 @@ def _cut(table: Table | None) -> Iterator[Block]:
 
 
 def _condensed(overview: Overview, width: int) -> list[Table]:
-    if len(overview.systems) == 1:
+    if len(overview.systems) == 1 and not overview.suite:
         tables = list(listings.score_tables(overview, overview.overall))
     else:
-        starts = range(0, len(overview.metrics), _METRICS_ACROSS)
+        tasks = list(overview.suite.values())
         tables = [
-            _systems_by_metric(overview, overview.metrics[start : start + _METRICS_ACROSS], width)
-            for start in starts
+            _systems_by_metric(overview, metrics[start : start + _METRICS_ACROSS], width)
+            for metrics in (tasks, [metric for metric in overview.metrics if metric not in tasks])
+            for start in range(0, len(metrics), _METRICS_ACROSS)
         ]
     for table in _slice_tables(overview):
         # Each also has a heading, a rule, and an empty line on either side.
@@ -118,11 +122,16 @@ def _systems_by_metric(overview: Overview, metrics: Sequence[str], width: int) -
     extras = [(metric, name) for name in _EXTRAS for metric in metrics]
 
     def line(system: str | None, extras: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-        yield title, f"{system}{' (baseline)' * (system == overview.baseline)}"
+        yield (
+            title,
+            f"{system} (baseline)" if system and system == overview.baseline else system or "",
+        )
         for metric in metrics:
             entry = entries.get((system, metric))
-            yield overview.title(metric), _cell(overview, entry)
+            yield overview.heading(metric), _cell(overview, entry)
             for name, cell in _beside(overview, entry).items():
+                if name == "rank" and overview.suite and metric != overview.metrics[0]:
+                    continue
                 if name not in _EXTRAS or (metric, name) in extras:
                     yield name, cell
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from html import escape
 from itertools import groupby
@@ -18,6 +19,7 @@ from saiten.flows.report.screen import Sentence, screen
 from saiten.flows.report.tables import NOT_MATHJAX, Table, escape_markdown
 from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import Result
+from saiten.tasks.store.runs import DamagedRun, RunStore
 
 _MARKDOWN_ROWS = 500
 
@@ -38,13 +40,24 @@ class PrintableResult(Result):
     def of_manifest(
         result: Result, manifest: Mapping[str, Any], percent: bool = False
     ) -> PrintableResult:
-        best, higher = manifest.get("best_value", {}), manifest["higher_is_better"]
-        goals = {label: Goal(wins, best.get(label)) for label, wins in higher.items()}
+        return PrintableResult(**_fields(result), goals=_goals_in(manifest), percent=percent)
+
+    @staticmethod
+    def of_stored(result: Result, store: RunStore, percent: bool = False) -> PrintableResult:
+        """A suite's goals are in the manifests of its tasks."""
+        goals = _goals_in(store.manifest(result.run_id))
+        for task, its_run in result.tasks.items():
+            with suppress(DamagedRun):
+                its_goals = _goals_in(store.manifest(its_run))
+                goals |= {f"{task}/{label}": goal for label, goal in its_goals.items()}
         return PrintableResult(**_fields(result), goals=goals, percent=percent)
 
     @property
     def overview(self) -> Overview:
-        return Overview(self.with_tasks_in_labels(), self.goals, self.percent)
+        suite: dict[str, str] = {}
+        for score in self.score_list if self.tasks else ():
+            suite.setdefault(score.task or score.metric, score.label)
+        return Overview(self.with_tasks_in_labels(), self.goals, self.percent, suite)
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -66,6 +79,11 @@ class PrintableResult(Result):
                 yield from (block for block in some if isinstance(block, Table))
             else:
                 yield "\n".join(printable(b.text) for b in some if isinstance(b, Sentence))
+
+
+def _goals_in(manifest: Mapping[str, Any]) -> dict[str, Goal]:
+    best, higher = manifest.get("best_value", {}), manifest["higher_is_better"]
+    return {label: Goal(wins, best.get(label)) for label, wins in higher.items()}
 
 
 def _fields(result: Result) -> dict[str, Any]:

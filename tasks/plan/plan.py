@@ -455,9 +455,10 @@ def extras(statistic: Statistic) -> list[Extra]:
 def _use(kind: Kind) -> Use:
     return Use(
         numeric=kind.numeric,
-        text=isinstance(kind, Text | Texts),
+        text=kind.documents or isinstance(kind, Text | Texts),
         ids=not kind.normalized,
         lists=kind.plural,
-        maps=kind.accepts(pa.map_(pa.large_string(), pa.int64())),
+        maps=not kind.documents and kind.accepts(pa.map_(pa.large_string(), pa.int64())),
         takes_floats=kind.accepts(pa.float64()),
+        documents=kind.documents,
     )

@@ -8,8 +8,10 @@ import pytest
 
 import saiten
 from saiten.flows.cli.printing import print_result
+from saiten.flows.cli.rows import rows as rows_command
 from saiten.flows.report.screen import screen
 from saiten.flows.report.tables import Table
+from saiten.metrics import InputError
 
 random = np.random.default_rng(0)
 SIZE = 200
@@ -130,3 +132,34 @@ def test_fields_agreement_and_wins_are_in_the_terminal_and_the_report(printed, t
         assert shown.count("field of ") - shown.count("each field of") == 1
         assert re.search(r"json_match +8 rows +0\.\d{3} +0\.9\d\d", shown)
         assert "2 / 2 / 0" in shown
+
+
+def test_a_suite_is_a_table_of_systems_by_tasks_even_where_one_lacks_a_task(printed, tmp_path):
+    labels = np.arange(SIZE) % 2
+    for task, names in {"quiz": ["old", "new", "odd"], "spam": ["old", "new"]}.items():
+        rows = {"id": range(SIZE), "label": labels}
+        pl.concat(
+            pl.DataFrame(
+                rows | {"system": name, "prediction": labels if name == "new" else 0}
+            ).with_columns(pl.col("prediction").cast(int))
+            for name in names
+        ).write_csv(tmp_path / f"{task}.csv")
+    (config := tmp_path / "release.yaml").write_text(
+        "input: '{name}.csv'\nbaseline: old\nunpaired: true\nout: out\ntable: [t.md, t.csv]\n"
+        "tasks: {quiz: {metrics: [accuracy, mae]}, spam: {metrics: accuracy}}"
+    )
+    for day in ("2026-03-01", "2026-03-02"):
+        result = saiten.score(config=config, date=day)
+    text = printed(result)
+    assert text == printed(saiten.load(tmp_path / "out"))
+    assert re.search(r"system +average .*quiz .*spam.*\n.*\nnew +1.0000 ▲", text)
+    assert re.search(r"system +quiz/mae.*\n.*\nnew +0.0000 ▲", text)
+    table = (tmp_path / "t.md").read_text().splitlines()
+    assert table[0] == "| system | average | quiz | spam |"
+    assert table[4] == "| odd | undefined | 0.5000 |  |"
+    assert pl.read_csv(tmp_path / "t.csv")["spam"].to_list() == [1, 0.5, None]
+    page = (tmp_path / "out" / "runs" / result.run_id / "report.html").read_text()
+    assert re.findall(r'href="\.\./(.*?)/report.html"', page) == list(result.tasks.values())
+    assert 'id="trend"' in page and 'id="rows"' not in page
+    with pytest.raises(InputError, match="--name release/quiz, --name release/spam"):
+        rows_command(str(tmp_path / "out"), worst=1)
