@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -39,32 +40,39 @@ class Postgres:
 
 @contextmanager
 def postgres_running():
-    """The server refuses to run as root, so root has the user `nobody` run it."""
     programs, server = Path(tool("initdb", "postgres")).resolve().parent, Postgres(free_port())
     with tempfile.TemporaryDirectory(prefix="saiten-postgres-") as name:
         folder = Path(name)
-        options = {"cwd": folder}
         (folder / "password").write_text(PASSWORD)
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            shutil.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            (folder / "password").chmod(0o644)
-            if not all(above.stat().st_mode & 0o001 for above in programs.parents):
-                # The programs lie in a private folder, such as /root.
-                programs = shutil.copytree(programs.parent, folder / "installed") / "bin"
+        prefix, options = _unprivileged(programs, folder)
         setup = ["-U", USER, "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8"]
-        initdb = [programs / "initdb", "-D", "data", "--no-sync", "--no-locale", *setup]
-        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
+        initdb = [*prefix, programs / "initdb", "-D", "data", "--no-sync", "--no-locale", *setup]
+        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=folder, **options)
         address = ["-h", "127.0.0.1", "-p", server.port, "-k", ""]
-        command, log = [programs / "postgres", "-D", "data", "-F", *address], folder / "log"
-        with running(command, log, **options) as process:
+        command, log = (
+            [*prefix, programs / "postgres", "-D", "data", "-F", *address],
+            folder / "log",
+        )
+        with running(command, log, cwd=folder, **options) as process:
             wait_until(lambda: "ready to accept" in log.read_text(), "PostgreSQL", 60)
             try:
                 yield server
             finally:
                 process.send_signal(signal.SIGQUIT)  # unlike a kill, it frees the shared memory
                 process.wait(30)
+
+
+def _unprivileged(programs, folder):
+    """A prefix for the server's commands and options for Popen, as it refuses to run as root."""
+    if os.geteuid() != 0:
+        return [], {}
+    nobody = pwd.getpwnam("nobody")
+    if not all(above.stat().st_mode & stat.S_IXOTH for above in programs.parents):
+        # Only root can reach programs in a folder such as /root, and they cannot be moved.
+        return ["unshare", "--user", f"--map-user={nobody.pw_uid}"], {}
+    for path in (folder, folder / "password"):
+        shutil.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return [], {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 @pytest.fixture(scope="session")

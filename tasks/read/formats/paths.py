@@ -157,7 +157,9 @@ def _parsed(text: str) -> Any:
 
 def _cell_path(stored: pa.StructType, name: str) -> CellPath | None:
     """Cuts a name after its longest part that leads to text or to a map."""
-    for column, rest in reversed(_cuts(name)[:-1]):
+    spellings = {normalize_name(field.name): field.name for field in stored}
+    for typed, rest in reversed(_cuts(name)[:-1]):
+        column = typed if _follow(stored, typed) else spellings.get(normalize_name(typed), typed)
         if (path := _follow(stored, column)) and (is_text(path[1]) or pa.types.is_map(path[1])):
             return CellPath(column, f"*.{rest}" if EACH in path[0] else rest)
     return None

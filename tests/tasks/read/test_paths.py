@@ -90,7 +90,7 @@ def test_a_path_enters_json_text_and_broken_text_is_null(name, read, value):
     found = read(name, ["bleu", f"mrr@2:prediction={stops}"], prediction=city, partition_rows=2)
     assert found[city] == ["Oslo", "Nara", '{"name": "Lima"}', None, None, None]
     assert found[stops] == [["a", "b"], [], None, None, None, None]
-    assert value(name, "exact_match", prediction=city) == 2 / 6
+    assert value(name, "exact_match", prediction="Arguments.city") == 2 / 6
     assert value(name, "mean:of=arguments.days", where="arguments.days > 1") == 2.75
 
 
