@@ -191,7 +191,7 @@ def _reusable_result(day: Settings, run_id: str) -> PrintableResult | None:
             and _reads_the_same(day, then)
         )
         if same and (result := store.result(run_id)).status != "error":
-            return PrintableResult.of_manifest(result, then, day.percent)
+            return PrintableResult.of_stored(result, store, day.percent)
     return None
 
 

@@ -32,7 +32,7 @@ def settings_to_run(
     """
     try:
         settings = load_settings(config, given)
-        if settings.per_row and not (settings.out or keeps_rows):
+        if any(part.per_row for part in settings.parts) and not (settings.out or keeps_rows):
             source = config or "the settings"
             raise InputError(f"In {source}, --per-row needs --out, where runs are kept.")
         return settings

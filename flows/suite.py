@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 
 from saiten.flows.exports import check_exports, report
@@ -24,7 +26,7 @@ from saiten.tasks.plan.plan import Plan
 from saiten.tasks.result import TABLES, Comparison, Result, new_run_id
 from saiten.tasks.settings.run import Scoring, Settings
 from saiten.tasks.settings.suite import Suite, Task, not_a_fraction
-from saiten.tasks.significance.averaging import AVERAGE, MeasuredTask, average_sums
+from saiten.tasks.significance.averaging import MeasuredTask, average_sums
 from saiten.tasks.significance.baselines import Baseline, StoredBaseline
 from saiten.tasks.significance.scores import undirected_metrics
 from saiten.tasks.significance.stage import compute_scores
@@ -34,7 +36,8 @@ from saiten.tasks.store.publishing import Destination, publish
 from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")
-_COLUMNS = {"id": pa.int64(), "task": pa.string(), "points": pa.float64(), "weight": pa.float64()}
+_COLUMNS = {"id": pa.int64(), "task": pa.string()}
+_COLUMNS |= dict.fromkeys(["points", "weight", "trials"], pa.float64())
 """What the average's statistic reads. Its sums come from the tasks', so there are no such rows."""
 
 
@@ -82,8 +85,6 @@ def run_suite(suite: Suite, track: Tracker, warnings: Sequence[str]) -> Printabl
         return _with_failure(_joined(own, plan, results, suite.percent), errors)
 
     sums = average_sums(measured)
-    shares = all(task.is_share for task in measured.values())
-    plan = replace(plan, metrics={AVERAGE: plan.metrics[AVERAGE].defaulting(shares=shares)})
     average = track(compute_scores)(run_id, plan, sums, baseline, [*warnings, *doubts])
     average = replace(_if_all_were_compared(average, results), name=suite.name, date=suite.day)
     result = _joined(average, plan, results, suite.percent)
@@ -178,9 +179,17 @@ def _joined(
         work={key: work[key] for result in results.values() for key in result.work},
         tasks={name: result.run_id for name, result in results.items()},
     )
+    if with_rows := {name: result for name, result in results.items() if result.read_rows}:
+        joined = replace(joined, read_rows=partial(_rows_of_tasks, with_rows))
     printable = PrintableResult.of_plan(joined, plan, percent)
     goals = {f"{n}/{label}": goal for n, r in results.items() for label, goal in r.goals.items()}
     return replace(printable, goals={**printable.goals, **goals})
+
+
+def _rows_of_tasks(results: Mapping[str, Result]) -> pl.DataFrame:
+    return pl.concat(
+        r.rows.select(pl.lit(name).alias("task"), pl.all()) for name, r in results.items()
+    )
 
 
 def _with_failure(result: PrintableResult, errors: Mapping[str, Exception]) -> PrintableResult:

@@ -27,6 +27,7 @@ def run() -> Iterator[Figure]:
     random = np.random.default_rng(0)
     for memory in (0, 0.5):
         yield from _years(memory, random)
+        yield _stable_years(memory, random)
     for days in (2, 3, 4):
         yield _first_nights(days, random)
     for metric in ("mae", "accuracy", "auc"):
@@ -60,6 +61,17 @@ def _years(memory: float, random: np.random.Generator) -> Iterator[Figure]:
     )
     note = f"{len(caught):,} drops of five times the spread"
     yield Figure(f"Drops caught by last:14, {how}", 100 * np.mean(caught), "%", 95, note=note)
+
+
+def _stable_years(memory: float, random: np.random.Generator) -> Figure:
+    settings = Scoring.parse({"metrics": "mae", "baseline": "last:14", "gate": "mae:stable"})
+    level, passed = 0.0, []
+    for day in range(NIGHTS):
+        level = memory * level + (1 - memory**2) ** 0.5 * SPREAD * random.normal()
+        result = _evaluate(random.normal(2 + level, 0.1, ROWS), passed, settings)
+        passed += [_scores(result, day)] * result.passed
+    title = f"False alarms of stable under last:14, autocorrelation {memory}"
+    return Figure(title, 100 * (1 - len(passed) / NIGHTS), "%", None, 5, f"{NIGHTS:,} nights")
 
 
 def _first_nights(days: int, random: np.random.Generator) -> Figure:

@@ -13,6 +13,11 @@ from benchmarks.measuring import SCALE, Figure
 TRIALS, AT_ONCE = round(3000 * SCALE), 250
 """Each trial is a system."""
 SUITES = {
+    "accuracies of 100 to 4,000 rows": [
+        ("accuracy", 100, 0.8),
+        ("accuracy", 500, 0.4),
+        ("accuracy", 4000, 0.9),
+    ],
     "accuracies of 30 to 3,000 rows": [
         ("accuracy", 30, 0.7),
         ("accuracy", 200, 0.4),
@@ -36,7 +41,7 @@ def run() -> Iterator[Figure]:
         truth, covered = np.mean([chance for *_, chance in tasks]), []
         for _ in range(0, TRIALS, AT_ONCE):
             averages = _averages(tasks, random)
-            covered += (averages["ci_low"] <= truth) & (truth <= averages["ci_high"])
+            covered += [low <= truth <= high for low, high in averages["ci_low", "ci_high"].rows()]
         coverage, note = 100 * np.mean(covered), f"{len(covered):,} trials"
         yield Figure(f"Coverage of the average, {title}", coverage, "%", 93, 97, note)
 

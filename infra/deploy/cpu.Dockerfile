@@ -18,7 +18,7 @@ COPY metrics /source/metrics
 COPY infra /source/infra
 
 # Add bertscore to run encoders where there is no GPU worker.
-ARG EXTRAS=ja,spice,judge,meteor,delta,iceberg,gcs,azure,hf,mlflow
+ARG EXTRAS=ja,spice,judge,meteor,math,postgres,duckdb,avro,delta,iceberg,gcs,azure,hf,mlflow
 RUN pip install --no-cache-dir "/source[${EXTRAS}]" \
     && if pip show --quiet spacy; then python -m spacy download en_core_web_sm; fi \
     && useradd --create-home --uid 1000 saiten

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from saiten.infra.buffers import Array
 from saiten.metrics.base.kinds import NUMBER, TEXT, Kind
@@ -12,15 +11,20 @@ from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 
+_COLUMNS = ("points", "weight", "trials")
+_FEW_OUTCOMES = 5
+"""With fewer failures or successes, a task's resamples show too little of its uncertainty."""
+
 
 class TaskSums(Statistic):
-    """By task, the sums of `weight` and of `points`, whose ratio is the task's score."""
+    """By task, the sums of `points` and `weight`, whose ratio is the task's score, and of
+    `trials`: how many successes and failures would make a share as precise as that score."""
 
     def inputs(self) -> Mapping[str, Kind]:
-        return {"task": TEXT, "points": NUMBER, "weight": NUMBER}
+        return {"task": TEXT, **dict.fromkeys(_COLUMNS, NUMBER)}
 
     def measure(self, batch: Batch) -> Rows:
-        columns = {name: batch.numbers(name) for name in ("points", "weight")}
+        columns = {name: batch.numbers(name) for name in _COLUMNS}
         return Rows(columns, keys={"task": batch["task"]})
 
 
@@ -33,8 +37,6 @@ class Average(Metric, Uncertainty):
     tasks: tuple[str, ...]
     of: tuple[str, ...]
     """The label of each task's first metric."""
-    shares: bool = Field(default=False, exclude=True)
-    """Whether every row of every task is a success or a failure."""
 
     def statistic(self) -> Statistic:
         return TaskSums()
@@ -51,10 +53,12 @@ class Average(Metric, Uncertainty):
         return f"the system has no score for {', '.join(self._lacking(totals))}"
 
     def structure(self, totals: Totals) -> ClassShares | None:
-        """A mean of shares is a macro average, with the tasks as classes."""
-        if not self.shares:
+        """Where a task has hardly a failure, the tasks count as a macro average's classes."""
+        scores, trials = totals["points"] / totals["weight"], totals["trials"]
+        outcomes = np.minimum(scores, 1 - scores) * trials
+        if scores.min() < 0 or outcomes.min() >= _FEW_OUTCOMES:
             return None
-        return ClassShares(totals["points"], totals["weight"], totals["weight"])
+        return ClassShares(scores * trials, trials, trials)
 
     def _lacking(self, totals: Totals) -> list[str]:
         scored = set(totals.keys["task"].to_pylist())

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.sums import Sums
 from saiten.tasks.aggregate.partial_sums import Measurements, PartialSums
+from saiten.tasks.significance.intervals import effective_rows
 from saiten.tasks.significance.resampling import (
     add_by_unit,
     jackknife,
@@ -35,17 +37,19 @@ class MeasuredTask:
     metric: Metric
     measured: Measurements
 
-    @property
-    def is_share(self) -> bool:
-        return self.metric.share_column() in self.measured.sums[self.label].binary
-
 
 def average_sums(tasks: Mapping[str, MeasuredTask]) -> Measurements:
     """The average's sums for each system's corpus, and the fingerprints of all the tasks' ids."""
     sums = [part for name, task in tasks.items() for part in _linearised(name, task)]
-    rosters = [task.measured.fingerprints for task in tasks.values()]
-    ids = [_only_ids(part) for roster in filter(None, rosters) for _, part in _corpora(roster)]
     systems = dict.fromkeys(system for task in tasks.values() for system in task.measured.systems)
+    # A system that lacks a task has other ids than the rest, but no average to compare either.
+    complete = set(systems).intersection(*(task.measured.systems for task in tasks.values()))
+    rosters = [task.measured.fingerprints for task in tasks.values()]
+    ids = [
+        _only_ids(part) if group.system in complete else _without_ids(part)
+        for roster in filter(None, rosters)
+        for group, part in _corpora(roster)
+    ]
     fingerprints = PartialSums.merge(ids) if all(rosters) else None
     return Measurements({AVERAGE: PartialSums.merge(sums)}, fingerprints, list(systems))
 
@@ -64,14 +68,25 @@ def _linearised(name: str, task: MeasuredTask) -> Iterator[PartialSums]:
             continue
         # In a wide sample several buckets form a unit, and share its influence by their weights.
         unit = np.arange(len(buckets)) % sample.units
-        per_weight = jackknife(task.metric, sample) / add_by_unit(weights, sample.units)
+        influence = jackknife(task.metric, sample)
+        per_weight = influence / add_by_unit(weights, sample.units)
         points = weights * (value + weights.sum() * per_weight[unit])
         keys = {
             "group": pa.repeat(pa.scalar(group.key), len(buckets)),
             "bucket": pa.array(buckets),
             "task": pa.repeat(pa.scalar(name, pa.large_string()), len(buckets)),
         }
-        yield PartialSums(counts, Sums(keys, {"points": points, "weight": weights}))
+        trials = _trials(task.metric, summed, value, influence) * weights / weights.sum()
+        columns = {"points": points, "weight": weights, "trials": trials}
+        yield PartialSums(counts, Sums(keys, columns))
+
+
+def _trials(metric: Metric, summed: PartialSums, value: float, influence: Array) -> float:
+    """How many independent successes and failures would make a share as precise as this score."""
+    variance = float(influence @ influence)
+    if metric.share_column() in summed.binary or variance < 1e-24 or not 0 < value < 1:
+        return effective_rows(summed, min(max(value, 0), 1), influence, clustered=False) or 1
+    return value * (1 - value) / variance
 
 
 def _plain_counts(counts: Sums) -> Sums:
@@ -85,3 +100,7 @@ def _only_ids(roster: PartialSums) -> PartialSums:
     """Each task has compared its own references with the baseline's."""
     sums = roster.sums and Sums(roster.sums.keys, {"ids": roster.sums.columns["ids"]})
     return PartialSums(_plain_counts(roster.counts), sums)
+
+
+def _without_ids(roster: PartialSums) -> PartialSums:
+    return PartialSums(_plain_counts(roster.counts), None)

@@ -73,7 +73,9 @@ def apply_gates(
         if gate.is_on_gap:
             verdicts += _apply_gap_gate(gate, metric, scores, skipped)
         elif gate.test == "stable":
-            verdicts += _both_ways(apply, gate, compared, metric.higher_wins(), words)
+            # Under last:N the days that fail are left out, and here that narrows both tails.
+            both = partial(apply, ways=2 if settings.baseline_days else 1)
+            verdicts += _both_ways(both, gate, compared, metric.higher_wins(), words)
         else:
             verdicts += apply(gate, compared=compared, words=words)
     return verdicts
@@ -143,17 +145,18 @@ def _apply_gate(
     skipped: Mapping[SliceKey, SkippedRows],
     uncompared: GateOutcome,
     words: Words,
+    ways: int = 1,
 ) -> Iterator[GateResult]:
     """A verdict for each system and slice of `scores` that the gate covers.
 
-    A score without a comparison gets `uncompared`.
+    A score without a comparison gets `uncompared`. Each comparison counts as `ways` tests.
     """
     gated = [score for score in scores if _covers(gate, score)]
     by_group = {group_of(c.comparison): c for c in compared if _covers(gate, c.comparison)}
     gains = {group: against.gain for group, against in by_group.items() if against.gain}
     lowest_gains = {group: by_group[group].hidden_loss.taken_from(gains[group]) for group in gains}
-    gains, lowest_gains = _adjusted(gains), _adjusted(lowest_gains)
-    tests = sum(gain.p_value is not None for gain in gains.values())
+    gains, lowest_gains = _adjusted(gains, ways), _adjusted(lowest_gains, ways)
+    tests = ways * sum(gain.p_value is not None for gain in gains.values())
     for score in gated:
         group = group_of(score)
         if score.value is None and gate.field not in _COUNTS:
@@ -183,9 +186,9 @@ def _apply_gate(
                 )
 
 
-def _adjusted(gains: Mapping[SliceKey, Difference]) -> dict[SliceKey, Difference]:
+def _adjusted(gains: Mapping[SliceKey, Difference], ways: int) -> dict[SliceKey, Difference]:
     """Holm's correction over one gate's tests alone, so that reporting more changes no verdict."""
-    p_values = holm([gain.p_value for gain in gains.values()])
+    p_values = holm([gain.p_value and ways * gain.p_value for gain in gains.values()])
     both = zip(gains.items(), p_values, strict=True)
     return {group: replace(gain, p_value=p_value) for (group, gain), p_value in both}
 

@@ -172,6 +172,8 @@ class RunStore:
 
     def result(self, run_id: str) -> Result:
         manifest = self.manifest(run_id)
+        parts = manifest["settings"].get("tasks", {"": manifest["settings"]}).values()
+        has_rows = any(settings["per_row"] for settings in parts)
         with self._reading(run_id):
             result = Result.from_dict(json.loads(self.root.read(f"{RUNS}/{run_id}/result.json")))
         return replace(
@@ -179,7 +181,7 @@ class RunStore:
             name=manifest["name"],
             date=date.fromisoformat(manifest["date"]),
             report=self.report_url(run_id),  # the folder may have moved since
-            read_rows=partial(self.read_rows, run_id) if manifest["settings"]["per_row"] else None,
+            read_rows=partial(self.read_rows, run_id) if has_rows else None,
         )
 
     def stored_run(self, run_id: str) -> StoredRun:
@@ -211,6 +213,14 @@ class RunStore:
             yield pq.ParquetFile(stream)
 
     def read_rows(self, run_id: str) -> pl.DataFrame:
+        """A suite's are those of its tasks that kept any, with the column `task`."""
+        if tasks := self.manifest(run_id).get("tasks"):
+            kept = self.settings(list(tasks.values()))
+            return pl.concat(
+                self.read_rows(own).select(pl.lit(task).alias("task"), pl.all())
+                for task, own in tasks.items()
+                if kept.get(own, {}).get("per_row", True)
+            )
         with self._reading(run_id), self.rows(run_id) as file:
             if file is None:
                 raise FileNotFoundError(f"{ROWS}/{run_id}.parquet is missing")

@@ -68,7 +68,7 @@ def test_the_average_of_one_mean_has_that_means_test(tmp_path):
 
 
 def test_a_system_that_lacks_a_task_has_no_average_and_fails_its_gate(suite, tmp_path):
-    config = suite({"a": 0.8, "b": 0.8}, gate="average>0.1")
+    config = suite({"a": 0.8, "b": 0.8}, gate="average>0.1", baseline="a")
     answers("quiz", {"a": 0.8}).write_csv(tmp_path / "quiz.csv")
     result = score(config=config)
     assert (
@@ -89,6 +89,7 @@ def test_a_gate_of_the_file_goes_to_the_tasks_that_have_its_metric(suite):
 def test_a_stored_suite_is_one_evaluation_with_a_baseline_a_report_and_a_table(suite, tmp_path):
     out = tmp_path / "out"
     nightly = {"out": "out", "baseline": "last", "gate": "average:no-regression", "table": "t.csv"}
+    nightly["per-row"] = True
     first, second, third = (
         score(config=suite({"model": skill}, **nightly), date=f"2026-12-0{day}")
         for day, skill in enumerate([0.9, 0.6, 0.9], 1)
@@ -96,6 +97,7 @@ def test_a_stored_suite_is_one_evaluation_with_a_baseline_a_report_and_a_table(s
     assert [result.passed for result in (first, second, third)] == [True, False, True]
     assert set(third.comparisons["baseline"]) == {first.run_id, *first.tasks.values()}
     assert load(out).to_dict() == third.to_dict()
+    assert third.rows.equals(load(out).rows) and set(third.rows["task"]) == set(SIZES)
     assert status(out)["name"].to_list() == ["release"]
     assert history(out, "release")["metric"].to_list() == ["average"] * 3
     [fall] = compare(out, first.run_id, second.run_id).comparison_list
