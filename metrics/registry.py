@@ -20,7 +20,6 @@ ENTRY_POINTS = "saiten.metrics"
 
 BUILT_IN = {
     "exact_match": "answers.exact_match",
-    "math_match": "answers.math_match",
     "numeric_match": "answers.numeric_match",
     "token_f1": "answers.token_f1",
     "cider": "captions.cider",
@@ -79,6 +78,7 @@ BUILT_IN = {
     "json_valid": "structured.json_valid",
     "json_match": "structured.json_match",
     "json_f1": "structured.json_match",
+    "math_match": "structured.math_match",
     "tool_match": "structured.tool_match",
     "bleu": "text.bleu",
     "chrf": "text.chrf",

@@ -60,7 +60,8 @@ def races() -> Iterator[Figure]:
     yield versus("average_precision", sk.average_precision_score, positive, scores)
     yield versus("spearman", lambda *sides: stats.spearmanr(*sides)[0], scores, noise, tool="SciPy")
     yield versus("kendall", _tau, scores, noise, at_least=1, tool="SciPy")
-    yield versus("kendall:variant=b", _tau, rating, scores, at_least=1, tool="SciPy, on ratings")
+    yield versus("kendall", _tau, rating, scores, at_least=1, tool="SciPy, with ratings on a side")
+    yield versus("kendall", _tau, rating, rated, tool="SciPy, with ratings on both sides")
     yield versus("spearman", _polars_spearman, scores, noise, at_least=1.5, tool="Polars")
     peer = rapidstats.metrics.average_precision
     yield versus("average_precision", peer, positive, scores, tool="rapidstats")

@@ -8,7 +8,7 @@ count of pairs, which is its influence on the value. All the rows of a slice mee
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ from saiten.metrics.ranks.spearman import Ranks
 Variant: TypeAlias = Literal["b", "c"]
 MAX_ROWS = 10_000_000
 """Of one system or slice. Its task then takes about a gigabyte."""
-_BLOCK = 1024
+_BLOCK_BITS = 10
 
 
 class Kendall(Metric):
@@ -115,27 +115,37 @@ class _Correlated:
     """Of each series."""
     entries: ScoreTable
     influence: Array
-    """Of each entry, up to a constant in its series."""
+    """Of each entry, up to a constant in its series. It is 0 if they all share a bucket."""
+
+
+class _Ranked(NamedTuple):
+    """Rows in the order of x, with their dense ranks on both sides."""
+
+    xs: Array
+    ys: Array
+    weights: Array
+    agreement: Array
+    """Each row's concordant less its discordant rows, once they are counted."""
 
 
 def _correlate(entries: ScoreTable, variant: Variant) -> _Correlated:
-    entries = entries.sorted()
+    """The arrays are made here, as NumPy gets fresh memory much faster than a kernel does."""
+    entries, size = entries.sorted(), len(entries)
     bounds = entries.bounds()
-    ranks = _dense_ranks(entries.scores, bounds)
-    entries = replace(entries, scores=entries.truth, truth=ranks).sorted()
-    weights = (
-        np.ones(len(entries))
-        if entries.weights is None
-        else entries.weights / entries.weights.max()
-    )
-    found = _taus(entries.scores, entries.truth, weights, bounds, variant == "c")
-    return _Correlated(found[0], entries, found[1])
+    ys = _dense_ranks(entries.scores, bounds, np.zeros(size, np.int32))
+    entries = replace(entries, scores=entries.truth, truth=ys).sorted()
+    xs = _dense_ranks(entries.scores, bounds, np.zeros(size, np.int32))
+    given = entries.weights
+    weights = np.ones(size) if given is None else given / given.max()
+    rows = _Ranked(xs, entries.truth.copy(), weights, np.zeros(size))
+    spare = _Ranked(*(np.zeros(size, column.dtype) for column in rows))
+    taus = _taus(rows, spare, bounds, variant == "c", entries.bucketed)
+    return _Correlated(taus, entries, rows.agreement)
 
 
 @kernel
-def _dense_ranks(scores: Array, bounds: Array) -> Array:
+def _dense_ranks(scores: Array, bounds: Array, ranks: Array) -> Array:
     """Of sorted scores. Each series counts from 0, and a tie takes one number."""
-    ranks = np.zeros(len(scores), np.int32)
     for series in range(len(bounds) - 1):
         for entry in range(bounds[series] + 1, bounds[series + 1]):
             ranks[entry] = ranks[entry - 1] + (scores[entry] != scores[entry - 1])
@@ -143,97 +153,107 @@ def _dense_ranks(scores: Array, bounds: Array) -> Array:
 
 
 @kernel
-def _taus(
-    scores: Array, ranks: Array, weights: Array, bounds: Array, stuart: bool
-) -> tuple[Array, Array]:
-    """The tau of each series, and the influence of each entry. They are sorted by `scores`."""
-    taus, influence = np.full(len(bounds) - 1, np.nan), np.zeros(len(scores))
+def _taus(everyone: _Ranked, spare: _Ranked, bounds: Array, stuart: bool, by_row: bool) -> Array:
+    """The tau of each series. With `by_row`, each row's `agreement` is left as its influence."""
+    taus = np.full(len(bounds) - 1, np.nan)
     for series in range(len(taus)):
-        own = slice(bounds[series], bounds[series + 1])
-        weight, rank, rows = weights[own], ranks[own], weights[own].sum()
-        other_rank = _dense_ranks(scores[own], np.array([0, len(rank)]))
-        sizes, other_sizes = _sizes(rank, weight), _sizes(other_rank, weight)
-        values = min(len(sizes), len(other_sizes))
+        rows, work = (
+            _part(everyone, bounds[series], bounds[series + 1]),
+            _part(spare, bounds[series], bounds[series + 1]),
+        )
+        values = min(rows.xs[-1], rows.ys.max()) + 1
         if values < 2:
             continue
-        agreement = influence[own]
-        surplus = _agreement(other_rank, rank, weight, agreement)
-        pairs, other_pairs = _untied_pairs(sizes), _untied_pairs(other_sizes)
-        scale = rows**2 * (values - 1) / values if stuart else np.sqrt(pairs * other_pairs)
-        taus[series] = tau = min(max(surplus / scale, -1), 1)
-        for row in range(len(rank)):
-            # A row that ties with many others leaves tau-b fewer pairs to divide by.
-            ties = sizes[rank[row]] / pairs + other_sizes[other_rank[row]] / other_pairs
-            agreement[row] = rows * (2 * agreement[row] / scale + (0 if stuart else tau * ties))
-    return taus, influence
+        surplus, total = _count_in_blocks(rows, work, by_row), rows.weights.sum()
+        x_sizes, y_sizes = work.weights, work.agreement
+        x_pairs = _untied_pairs(rows.xs, rows.weights, x_sizes)
+        y_pairs = _untied_pairs(rows.ys, rows.weights, y_sizes)
+        scale = total**2 * (values - 1) / values if stuart else np.sqrt(x_pairs * y_pairs)
+        taus[series] = min(max(surplus / scale, -1), 1)
+        # A row that ties with many others leaves tau-b fewer pairs to divide by.
+        pull = 0 if stuart else total * taus[series]
+        for row in range(len(rows.xs) if by_row else 0):
+            ties = x_sizes[rows.xs[row]] / x_pairs + y_sizes[rows.ys[row]] / y_pairs
+            rows.agreement[row] = 2 * total / scale * rows.agreement[row] + pull * ties
+    return taus
 
 
 @inlined
-def _sizes(ranks: Array, weights: Array) -> Array:
-    """The weight of the rows at each rank."""
-    sizes = np.zeros(ranks.max() + 1)
-    for row in range(len(ranks)):
-        sizes[np.uint32(ranks[row])] += weights[row]
-    return sizes
-
-
-@inlined
-def _untied_pairs(sizes: Array) -> float:
-    """Each pair counts in both orders, here and in `_agreement`."""
-    return (sizes * (sizes.sum() - sizes)).sum()
+def _part(rows: _Ranked, start: int, end: int) -> _Ranked:
+    xs, ys, weights, agreement = rows
+    return _Ranked(xs[start:end], ys[start:end], weights[start:end], agreement[start:end])
 
 
 @kernel
-def _agreement(xs: Array, ys: Array, weights: Array, agreement: Array) -> float:
-    """Adds to `agreement` each row's concordant less its discordant rows. Gives their weighted sum.
+def _untied_pairs(ranks: Array, weights: Array, sizes: Array) -> float:
+    """Each pair counts in both orders. `sizes` gets the weight of the rows at each rank."""
+    sizes[:] = 0
+    for row in range(len(ranks)):
+        sizes[np.uint32(ranks[row])] += weights[row]
+    pairs = below = 0.0
+    for size in sizes:
+        pairs, below = pairs + 2 * size * below, below + size
+    return pairs
 
-    A tree over millions of ranks would miss the cache at every row. So the ranks of y are cut into
-    blocks, and pairs are counted between the blocks first, and then within each.
-    """
-    if ys.max() < _BLOCK:
-        return _count_pairs(xs, ys, weights, agreement)
-    blocks = (ys // _BLOCK).astype(np.int32)
-    surplus = _count_pairs(xs, blocks, weights, agreement)
-    ends = np.cumsum(np.bincount(blocks))
-    free, within = ends.copy(), np.zeros(len(xs))
-    block_xs, block_ys, block_weights = np.empty_like(xs), np.empty_like(ys), np.empty_like(weights)
-    for row in range(len(xs) - 1, -1, -1):  # a counting sort, which keeps the order of x
-        to = free[blocks[row]] = free[blocks[row]] - 1
-        block_xs[to], block_ys[to], block_weights[to] = xs[row], ys[row] % _BLOCK, weights[row]
+
+@kernel
+def _count_in_blocks(rows: _Ranked, work: _Ranked, by_row: bool) -> float:
+    """As `_count`, of whole ranks. A tree over millions of them would miss the cache at every row,
+    so they are cut into blocks, and pairs are counted between the blocks and then within each."""
+    if rows.ys.max() < 1 << _BLOCK_BITS:
+        return _count(rows, 0, by_row)
+    surplus = _count(rows, _BLOCK_BITS, by_row)
+    ends = np.zeros((rows.ys.max() >> _BLOCK_BITS) + 1, np.int64)
+    for y in rows.ys:
+        ends[y >> _BLOCK_BITS] += 1
+    ends = np.cumsum(ends)
+    free = ends.copy()
+    for row in range(len(rows.xs) - 1, -1, -1):  # a counting sort, which keeps the order of x
+        block = rows.ys[row] >> _BLOCK_BITS
+        to = free[block] = free[block] - 1
+        work.xs[to], work.weights[to] = rows.xs[row], rows.weights[row]
+        work.ys[to] = rows.ys[row] - (block << _BLOCK_BITS)
     for block in range(len(ends)):
-        own = slice(free[block], ends[block])
-        surplus += _count_pairs(block_xs[own], block_ys[own], block_weights[own], within[own])
-    for row, block in enumerate(blocks):
-        agreement[row] += within[free[block]]
-        free[block] += 1
+        surplus += _count(_part(work, free[block], ends[block]), 0, by_row)
+    if not by_row:
+        return surplus
+    for row, y in enumerate(rows.ys):
+        rows.agreement[row] += work.agreement[free[y >> _BLOCK_BITS]]
+        free[y >> _BLOCK_BITS] += 1
     return surplus
 
 
 @kernel
-def _count_pairs(xs: Array, ys: Array, weights: Array, agreement: Array) -> float:
-    """As `_agreement`, for few ranks.
+def _count(rows: _Ranked, shift: int, by_row: bool) -> float:
+    """The concordant less the discordant pairs, by y without its last `shift` bits. With `by_row`,
+    each row's own are added to its `agreement`.
 
     Let a row's lead over some rows be those with a lower y, less those with a higher. Its
     agreement is its lead over the rows with a lower x, less that over those with a higher. The
     second is its lead over all rows, less that over the rows up to the end of its tie in x.
     """
-    levels = _level_starts(ys.max() + 1)
+    xs, ys, weights, agreement = rows
+    ranks = (ys.max() >> shift) + 1
+    levels = _level_starts(ranks)
     tree, start, surplus = np.zeros(levels[-1]), 0, 0.0
     while start < len(xs):
-        end, lead = start, 0.0
+        end = start
         while end < len(xs) and xs[end] == xs[start]:
-            lead = _lead(tree, levels, ys[end])
-            agreement[end] += lead
+            lead = _lead(tree, levels, ys[end] >> shift)
+            if by_row:
+                agreement[end] += lead
             surplus += 2 * weights[end] * lead
             end += 1
         for row in range(start, end):
-            _add(tree, levels, ys[row], weights[row])
-        for row in range(start, end):
-            agreement[row] += _lead(tree, levels, ys[row]) if end - start > 1 else lead
+            _add(tree, levels, ys[row] >> shift, weights[row])
+        for row in range(start, end if by_row else start):
+            agreement[row] += _lead(tree, levels, ys[row] >> shift)
         start = end
-    leads = np.array([_lead(tree, levels, rank) for rank in range(ys.max() + 1)])
+    if not by_row:
+        return surplus
+    leads = np.array([_lead(tree, levels, rank) for rank in range(ranks)])
     for row in range(len(ys)):
-        agreement[row] -= leads[ys[row]]
+        agreement[row] -= leads[ys[row] >> shift]
     return surplus
 
 

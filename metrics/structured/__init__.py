@@ -1,1 +1,1 @@
-"""Outputs that have a structure: JSON documents and tool calls."""
+"""Outputs that have a structure: JSON documents, tool calls and formulas."""

@@ -32,7 +32,7 @@ _OBJECT = (
 )
 """Texts that no sentence looks like. `[1]` and `[laughs]` are not among them."""
 _OPENS, _CLOSES = (np.isin(np.arange(256), list(marks)) for marks in (b"[({btan", b"])}'\"\n"))
-_COMPARE_WORDS = ("answers", "captions", "models", "speech", "spice", "text")
+_COMPARE_WORDS = ("answers", "captions", "models", "speech", "spice", "structured", "text")
 """The domains whose metrics take prose. A judge or a plugin may well be meant to read JSON."""
 _FIRST_ROWS = 8
 

@@ -27,11 +27,11 @@ def test_slices_in_several_tasks_keep_their_own_values(monkeypatch):
     assert [found["value"] for found in slices] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("variant", "bc")
-def test_the_interval_is_as_wide_as_the_jackknifes(variant):
+@pytest.mark.parametrize(("variant", "tied"), [("b", True), ("c", True), ("b", False)])
+def test_the_interval_is_as_wide_as_the_jackknifes(variant, tied):
     random = np.random.default_rng(0)
     x, noise = random.normal(size=(2, 1500))
-    x, y = (x > 1) * 1.0, (x + noise).round()
+    x, y = ((x > 1) * 1.0, (x + noise).round()) if tied else (x, x + noise)
     left_out = [
         kendall.kendall_tau(np.delete(x, row), np.delete(y, row), variant=variant)
         for row in range(len(x))

@@ -7,14 +7,15 @@ import numpy as np
 
 from saiten.infra.buffers import Array
 from saiten.infra.platforms import Extra
-from saiten.metrics.answers.equivalence import NO_ANSWER, RIGHT, UNREADABLE, equivalence_check
 from saiten.metrics.answers.kinds import Answer, Answers
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
+from saiten.metrics.structured.equivalence import NO_ANSWER, RIGHT, UNREADABLE, equivalence_check
 from saiten.metrics.structured.timed import TimedStatistic, timeout_option
 
 EXTRA = Extra("math", "math_verify")
+_TOO_SLOW = "too slow"
 _COUNTS = ("no_answer", "too_slow")
 
 
@@ -60,9 +61,6 @@ class EquivalentAnswers(TimedStatistic):
         columns = {"score": RIGHT, "no_answer": NO_ANSWER, "too_slow": _TOO_SLOW}
         masks = {name: verdicts == verdict for name, verdict in columns.items()}
         return Rows(masks, unweighted=frozenset(_COUNTS))
-
-
-_TOO_SLOW = "too slow"
 
 
 def _verdicts(batch: Batch, statistic: TimedStatistic) -> Array:

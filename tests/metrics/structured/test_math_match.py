@@ -64,7 +64,7 @@ def test_an_answer_is_never_run_as_code(tmp_path):
 @pytest.mark.slow
 def test_sympy_would_refuse_code_even_if_math_verify_passed_it_on(tmp_path):
     program = (
-        "from saiten.metrics.answers.equivalence import equivalence_check\n"
+        "from saiten.metrics.structured.equivalence import equivalence_check\n"
         "import sympy\n"
         "equivalence_check()\n"
         "sympy.sympify(\"open('ran', 'w')\")"
