@@ -46,9 +46,10 @@ def average_sums(tasks: Mapping[str, MeasuredTask]) -> Measurements:
     complete = set(systems).intersection(*(task.measured.systems for task in tasks.values()))
     rosters = [task.measured.fingerprints for task in tasks.values()]
     ids = [
-        _only_ids(part) if group.system in complete else _without_ids(part)
+        _only_ids(part)
         for roster in filter(None, rosters)
         for group, part in _corpora(roster)
+        if group.system in (complete or systems)
     ]
     fingerprints = PartialSums.merge(ids) if all(rosters) else None
     return Measurements({AVERAGE: PartialSums.merge(sums)}, fingerprints, list(systems))
@@ -100,7 +101,3 @@ def _only_ids(roster: PartialSums) -> PartialSums:
     """Each task has compared its own references with the baseline's."""
     sums = roster.sums and Sums(roster.sums.keys, {"ids": roster.sums.columns["ids"]})
     return PartialSums(_plain_counts(roster.counts), sums)
-
-
-def _without_ids(roster: PartialSums) -> PartialSums:
-    return PartialSums(_plain_counts(roster.counts), None)
