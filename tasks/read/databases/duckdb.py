@@ -33,6 +33,7 @@ def duckdb_batches(path: str, sql: str) -> Batches:
         }
         try:
             connection = stack.enter_context(closing(duckdb.connect(path, True, config)))
+            connection.execute("SET enable_progress_bar = false")  # it draws on standard output
             # A read-only database would still let COPY write a file.
             kinds = [statement.type for statement in connection.extract_statements(sql)]
             if kinds != [duckdb.StatementType.SELECT]:
