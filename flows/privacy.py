@@ -9,6 +9,7 @@ from pathlib import Path
 from traceback import extract_tb
 from typing import TypeVar
 
+from saiten.flows.keywords import in_keywords
 from saiten.flows.report.formatting import printable
 from saiten.infra.errors import InputError, RunError, SaitenError
 from saiten.infra.quoting import redacted, revealed, values_log, with_marks
@@ -35,8 +36,13 @@ def in_prefect_run() -> bool:
 
 
 def as_library_call(work: Callable[[], Value]) -> Value:
-    """Runs the work. Its errors keep their values, unless the caller is a Prefect flow or task."""
-    return with_redacted_errors(work) if in_prefect_run() else work()
+    """Runs the work. Its errors name keywords in place of flags, and keep their values unless the
+    caller is a Prefect flow or task."""
+    try:
+        return with_redacted_errors(work) if in_prefect_run() else work()
+    except SaitenError as error:
+        error.args = (in_keywords(error.message),)
+        raise
 
 
 def with_redacted_errors(work: Callable[[], Value]) -> Value:

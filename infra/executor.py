@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib import import_module
 from itertools import chain
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -99,10 +98,6 @@ class Executor(ABC):
     """Outlives the run, if the run has somewhere to keep things."""
     keeps_nothing: bool = False
     """Whether `kept` is only read, as in a dry run."""
-
-    @property
-    def cache(self) -> Any:
-        return import_module("saiten.infra.row_cache").RowCache.of(self)
 
     @cached_property
     def token(self) -> str:

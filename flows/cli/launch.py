@@ -64,7 +64,7 @@ def _print(result: PrintableResult, settings: Settings, as_json: bool, named: bo
         return
     if named and not as_json:
         printing.print_lines(["", f"{result.name}, {result.date}"])
-    printing.print_result(result.overview, as_json, settings.long)
+    printing.print_result(result, as_json, settings.long)
 
 
 def _dry_run_lines(result: PrintableResult, settings: Settings) -> Iterator[str]:

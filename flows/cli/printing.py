@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 from saiten.flows.cli.terminal import log
 from saiten.flows.report.formatting import printable
-from saiten.flows.report.overview import Overview
 from saiten.flows.report.screen import WIDTH, screen
+from saiten.flows.report.summary import PrintableResult
 from saiten.flows.report.tables import Table
 from saiten.infra.quoting import revealed, values_log, with_marks
 
@@ -19,15 +19,15 @@ _FOLDED_ROWS = 300
 _STYLES = {"headline": "bold", "passed": "green", "not tested": "yellow", "failed": "bold red"}
 
 
-def print_result(overview: Overview, as_json: bool = False, long: bool = False) -> None:
-    result = overview.result
+def print_result(result: PrintableResult, as_json: bool = False, long: bool = False) -> None:
     print_lines((), result.warnings)
     if as_json:
         print(json.dumps(result.to_dict(), allow_nan=False), flush=True)
-        for gate in overview.failures:
-            log.error("%s", printable(str(gate)))
+        for verdict in result.verdict_list:
+            if not verdict.passed:
+                log.error("%s", printable(str(verdict)))
         return
-    for block in screen(overview, long, _width() or WIDTH):
+    for block in screen(result.overview, long, _width() or WIDTH):
         if isinstance(block, Table):
             print_table(block)
         else:

@@ -117,7 +117,7 @@ def compare(
 
     result = stored.compare(out, a, b, name, unpaired=unpaired)
     assert isinstance(result, PrintableResult)
-    print_result(result.overview, as_json, long)
+    print_result(result, as_json, long)
 
 
 def report(

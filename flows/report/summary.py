@@ -37,12 +37,6 @@ class PrintableResult(Result):
         return PrintableResult(**_fields(result), goals=goals, percent=percent)
 
     @staticmethod
-    def of_manifest(
-        result: Result, manifest: Mapping[str, Any], percent: bool = False
-    ) -> PrintableResult:
-        return PrintableResult(**_fields(result), goals=_goals_in(manifest), percent=percent)
-
-    @staticmethod
     def of_stored(result: Result, store: RunStore, percent: bool = False) -> PrintableResult:
         """A suite's goals are in the manifests of its tasks."""
         goals = _goals_in(store.manifest(result.run_id))

@@ -103,7 +103,7 @@ def _measure_table(
             needed: passes[needed] for binding in bindings for needed in binding.corpus_passes
         }
         job_rules = [] if jobs else list(rules)
-        stores = executor.scratch, executor.cache, checkpoints
+        stores = executor.scratch, RowCache.of(executor), checkpoints
         task = MeasureTask(plan, bindings, job_rules, needed_passes, shards, *stores)
         jobs.append(Job("Measuring", task, table.parts, TaskOutput.merge, where))
     outputs: list[TaskOutput] = executor.run(*jobs) if jobs else []

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array
 from saiten.infra.executor import Executor, Job, Store
+from saiten.infra.row_cache import RowCache
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.tasks.aggregate.measure import finish_sums, set_aside
 from saiten.tasks.aggregate.partial_sums import Measurements, PartialSums
@@ -101,7 +102,8 @@ class SliceSearch:
 
     def _statistic(self, binding: Binding) -> SearchedStatistic:
         outcomes, systems = outcomes_for(binding, self._passes), list(self._table.rows)
-        return SearchedStatistic(binding, outcomes, self._layout, systems, self._executor.cache)
+        cache = RowCache.of(self._executor)
+        return SearchedStatistic(binding, outcomes, self._layout, systems, cache)
 
     def _run(self, binding: Binding, task: Callable[..., Any], merge: Callable[..., Any]) -> Any:
         job = Job("Searching slices", task, self._table.parts, merge, binding.step.placement())

@@ -68,13 +68,13 @@ def test_the_average_of_one_mean_has_that_means_test(tmp_path):
 
 
 def test_a_system_that_lacks_a_task_has_no_average_and_fails_its_gate(suite, tmp_path):
-    config = suite({"a": 0.8, "b": 0.8}, gate="average>0.1", baseline="a")
-    answers("quiz", {"a": 0.8}).write_csv(tmp_path / "quiz.csv")
+    config = suite({"a": 0.8, "b": 0.8, "c": 0.7}, gate="average>0.1", baseline="a")
+    answers("quiz", {"a": 0.8, "c": 0.7}).write_csv(tmp_path / "quiz.csv")
     result = score(config=config)
     assert (
         result["average", "b"].value is None and "quiz" in result["average", "b"].details["reason"]
     )
-    assert [verdict.passed for verdict in result.verdict_list] == [True, False]
+    assert [verdict.passed for verdict in result.verdict_list] == [True, True, False]
 
 
 def test_a_gate_of_the_file_goes_to_the_tasks_that_have_its_metric(suite):

@@ -45,9 +45,10 @@ class FailedVerdicts(JudgeRule):
             return
         counts = "; ".join(f"for {cause}: {count:,}" for cause, count in causes.items())
         lost = f"Rows without a verdict from {self.model}, {counts}."
-        if sum(causes.values()) > self.max_failed * facts.rows:
+        sample = max(metric.plan.binding(metric.label).sample for metric in metrics)
+        if sum(causes.values()) > self.max_failed * sample * facts.rows:
             raise RunError(
-                f"{lost} That is more than max_failed={self.max_failed:g} of all rows allows. "
+                f"{lost} That is more than max_failed={self.max_failed:g} of its rows allows. "
                 "Mend the cause and run again, or raise max_failed."
             )
         yield Ruling(lost)

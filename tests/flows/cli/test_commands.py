@@ -139,7 +139,7 @@ def test_the_list_describes_every_metric():
 def test_users_text_stays_text_on_a_terminal_and_in_markdown(capsys):
     name = "[bold]a|b\x1b[2J<img src=x>*\u202e"
     result = score({"system": [name], "target": [1], "prediction": [1]}, "mae")
-    print_result(result.overview)
+    print_result(result)
     assert r"[bold]a|b\x1b[2J<img src=x>*\u202e" in capsys.readouterr().out
     row = as_markdown(result.overview).splitlines()[-1]
     assert not set("[]<>*\x1b") & set(row)
@@ -192,7 +192,7 @@ def test_ranked_systems_are_printed_best_first_in_their_clusters(capsys):
     errors = {"far": 9, "near": 1, "same": 1}
     rows = [(name, 0, error + row / 99) for name, error in errors.items() for row in range(99)]
     frame = dict(zip(["system", "target", "prediction"], zip(*rows, strict=True), strict=True))
-    print_result(score(frame, "mae", rank=True, baseline="near").overview)
+    print_result(score(frame, "mae", rank=True, baseline="near"))
     printed = capsys.readouterr().out
     assert printed.startswith("near and same tie for the best mae")
     assert re.search(r"1 +1 \(1-2\) +near.*\n.*same.*\n +2 +3 +far", printed)

@@ -30,7 +30,7 @@ def systems(names, step=0.05):
 @pytest.fixture
 def printed(capsys):
     def printed(result, long=False):
-        print_result(result.overview, long=long)
+        print_result(result, long=long)
         return capsys.readouterr().out
 
     return printed

@@ -130,6 +130,12 @@ def test_too_many_failures_fail_the_run(server):
         score(rows(9), server.metric(), partition_rows=4)
 
 
+def test_the_limit_is_a_share_of_the_sample(server):
+    server.script = lambda request: reply("Hm.")
+    with pytest.raises(RunError, match=r"max_failed=0\.1"):
+        score(rows(200), server.metric(sample=0.03))
+
+
 def test_failures_of_all_causes_count_towards_the_limit(server):
     faults = {"row 0 ": reply("Hm."), "row 1 ": error(400)}
     server.script = lambda r: next((faults[f] for f in faults if f in r.question), as_marked(r))
