@@ -53,7 +53,7 @@ def examples(tmp_path, monkeypatch):
     "name",
     [
         "README",
-        *(f"docs/{name}" for name in ("usage", "decisions", "rows", "python", "own-metrics", "suites")),
+        *(f"docs/reference/{name}" for name in ("usage", "decisions", "rows", "python", "own-metrics", "suites")),
     ],
 )
 def test_the_examples_run(name, examples):
@@ -63,7 +63,7 @@ def test_the_examples_run(name, examples):
 
 
 def test_the_subflow_and_the_query_across_runs_work(examples, prefect_api):
-    page = ROOT / "docs/nightly.md"
+    page = ROOT / "docs/reference/nightly.md"
     assert follow(page)["release_if_good"]
     [query] = blocks(page, "sql")
     rows = duckdb.sql(query).fetchall()
@@ -95,28 +95,28 @@ def test_the_commands_for_each_format_work(tmp_path, monkeypatch):
         with (gzip.open if name.endswith(".gz") else open)(tmp_path / name, "wt") as stream:
             print(content, file=stream)
     monkeypatch.chdir(tmp_path)
-    assert len(commands(ROOT / "docs/inputs.md")) == 5
-    follow(ROOT / "docs/inputs.md")
+    assert len(commands(ROOT / "docs/reference/inputs.md")) == 5
+    follow(ROOT / "docs/reference/inputs.md")
 
 
 def test_the_report_and_the_query_of_rows_work(examples, tmp_path):
     rows = pl.read_ndjson("examples/translations.jsonl")
     rows.write_parquet("tonight.parquet")
-    follow(ROOT / "docs/report.md")
+    follow(ROOT / "docs/reference/report.md")
     assert len(list(tmp_path.glob("results/runs/*/report.html"))) == 1
-    [query] = blocks(ROOT / "docs/format.md", "sql")
+    [query] = blocks(ROOT / "docs/reference/format.md", "sql")
     assert duckdb.sql(query).fetchall() == [("chrf", len(rows))]
 
 
 @pytest.mark.parametrize("name", ["decisions", "nightly"])
 def test_the_yaml_is_valid(name, tmp_path):
-    [text] = blocks(ROOT / f"docs/{name}.md", "yaml")
+    [text] = blocks(ROOT / f"docs/reference/{name}.md", "yaml")
     (tmp_path / "eval.yaml").write_text(text)
     assert load_settings(tmp_path / "eval.yaml", {}).gate[-1].slice
 
 
 def test_the_manual_shows_the_example_metric_as_it_is():
-    shown = blocks(ROOT / "docs/own-metrics.md", "python")[0]
+    shown = blocks(ROOT / "docs/reference/own-metrics.md", "python")[0]
     assert shown == (ROOT / "examples/own_metric/own_metric.py").read_text()
 
 

@@ -1,4 +1,4 @@
-# The whole stack on one machine. docs/operations.md says how to use it.
+# The whole stack on one machine. docs/reference/operations.md says how to use it.
 # A Dask port runs any code that is sent to it, so none is published. The host's users can
 # still reach a container's own address, so Dask takes a key, and Prefect a password.
 name: saiten

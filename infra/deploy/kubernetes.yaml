@@ -1,7 +1,7 @@
 # A cluster for the Dask Kubernetes operator. Push the images and put their names here, and make
 # the secret saiten-storage with the workers' AWS_* variables, and OPENAI_API_KEY for a judge.
 # A Dask port runs any code that is sent to it, so it takes only those who hold the key in the
-# secret saiten-tls. docs/operations.md says how to make that.
+# secret saiten-tls. docs/reference/operations.md says how to make that.
 # Drivers are pods labelled saiten-driver: "true". They have the workers' TLS volume and settings,
 # and use --scheduler tls://saiten-scheduler:8786.
 apiVersion: v1

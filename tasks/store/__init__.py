@@ -1,1 +1,1 @@
-"""The last stage: what runs keep under `--out`. docs/format.md describes it."""
+"""The last stage: what runs keep under `--out`. docs/reference/format.md describes it."""

@@ -1,4 +1,4 @@
-"""The table of rules. `docs/reading.md` says what each of them reads or refuses."""
+"""The table of rules. `docs/reference/reading.md` says what each of them reads or refuses."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias

@@ -9,7 +9,7 @@ import pytest
 
 from support.stack import saiten
 
-MANUAL = Path(__file__).parents[3] / "docs/own-metrics.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/own-metrics.md"
 COMET = """
 import pathlib, types
 
