@@ -12,19 +12,8 @@ _FLAG = re.compile(
     r"(?: (?P<value>'[^']*'|\"[^\"]*\"|[\w:,./@=-]*\w)(?=(?P<end>[.,;:)`]|$)?))?",
     re.DOTALL,
 )
-_PROSE = {
-    "once",
-    "too",
-    "instead",
-    "alone",
-    "either",
-    "here",
-    "gives",
-    "names",
-    "does",
-    "has",
-    "is",
-}
+_PROSE = {"and", "or", "is", "has", "does", "gives", "names", "once", "too", "instead", "alone"}
+_PROSE |= {"either", "here", "unset"}
 """Words that may end a sentence after a flag, and are not its value."""
 
 
@@ -47,8 +36,9 @@ def _as_keyword(match: re.Match[str]) -> str:
         return f"{name.removeprefix('no_')}={not name.startswith('no_')}{rest}"
     if value and (value[0] in "'\"" or value.isdigit()):
         return f"{name}={value}"
-    ends_a_clause = match["end"] is not None and value not in _PROSE
-    is_value = value in _choices(name) or re.search(r"[\d:,]|^last$", value or "") or ends_a_clause
+    ends_a_clause = match["end"] is not None or (name == "language" and len(value or "") == 2)
+    is_value = value in _choices(name) or re.search(r"[\d:,]|^last$", value or "")
+    is_value = is_value or (ends_a_clause and value not in _PROSE)
     return f"{name}={value!r}" if value and is_value else f"{name}={rest}"
 
 

@@ -82,10 +82,11 @@ def test_a_changed_default_is_refused_with_the_setting_that_continues_the_series
     stored, name, setting
 ):
     old = load("out", name=name)
-    with pytest.raises(InputError, match=rf"To continue the series, use {re.escape(setting)}\. "):
+    flag, _, value = setting.removeprefix("--").replace("as-is", "as_is").partition(" ")
+    changes = {flag: value} if value else {"metrics": [setting]}
+    typed = re.escape(f"{flag}={value!r}" if value else setting)
+    with pytest.raises(InputError, match=rf"To continue the series, use {typed}\. "):
         next_run(name)
-    flag, _, value = setting.removeprefix("--").partition(" ")
-    changes = {flag.replace("-", "_"): value} if value else {"metrics": [setting]}
     assert_same_values(next_run(name, **changes), old)
 
 

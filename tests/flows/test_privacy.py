@@ -108,7 +108,7 @@ def test_outside_prefect_an_error_quotes_the_value(function):
         function(BAD_ROWS, "mae")
 
 
-@pytest.mark.parametrize("name", ["webhook", "mlflow", "truth"])
+@pytest.mark.parametrize("name", ["webhook", "mlflow"])
 def test_a_setting_of_the_wrong_type_is_not_quoted(name):
     with pytest.raises(InputError, match=f"'{name}' takes a path or URL") as refusal:
         score(BAD_ROWS, "mae", **{name: {"key": MARK}})

@@ -134,7 +134,7 @@ def test_checkpoints_serve_agreement_and_leave_per_row_its_details(tmp_path):
         (pl.lit("good"), "which is not a finite number"),
         (pl.lit(None, pl.Float64), "is empty in every row"),
         (pl.struct("human"), "needs one number a row"),
-        (pl.col("human"), "scores 1,200 rows, and --agreement takes up to 1,000"),
+        (pl.col("human"), "scores 1,200 rows, and agreement= takes up to 1,000"),
     ],
 )
 def test_unusable_scores_of_people_are_refused(human, message, monkeypatch):

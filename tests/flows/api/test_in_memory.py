@@ -80,7 +80,7 @@ def test_pandas_habits_are_no_fault():
     assert value({"prediction": ["abcd", np.nan]}, Length()) == 2
     with pytest.raises(InputError, match="Column 'mixed' cannot be read"):
         value(frame, Length(), prediction="mixed")
-    with pytest.raises(InputError, match="--slice needs one plain value"):
+    with pytest.raises(InputError, match="slice= needs one plain value"):
         value(frame.assign(bin=pd.cut([1, 2], 2)), Length(), prediction="a", slice="bin")
 
 
@@ -140,12 +140,17 @@ def test_a_metric_that_gives_the_wrong_number_of_rows_is_stopped():
         (NUMBERS, "mse", {"on_invalid": "drop"}, "'error' or 'skip'"),
         (NUMBERS, "mse", {"preset": "mt"}, "Choose from coco"),
         (NUMBERS, "mse", {"prediction": "predicton"}, "Did you mean 'prediction'"),
-        (NUMBERS, "mse", {"reference": ["target", "target"]}, "Give --reference once"),
+        (NUMBERS, "mse", {"reference": ["target", "target"]}, "Give reference= once"),
         (NUMBERS, Length(), {}, "holds numbers"),
-        ({"target": [1], "output": [1]}, "mse", {}, "'output'. Name the right one with --pred"),
+        (
+            {"target": [1], "output": [1]},
+            "mse",
+            {},
+            "'output'. Name the right one with prediction=",
+        ),
         ({"target": [1], "prediction": [[1, 2]]}, "mse", {}, "Name one item of the list"),
         ({"target": [1], "prediction": ["one"]}, "mse", {}, "holds 'one', which is not a finite"),
-        ({"target": [np.nan], "prediction": [1]}, "mse", {}, "holds nan.*--on-invalid skip"),
+        ({"target": [np.nan], "prediction": [1]}, "mse", {}, "holds nan.*on_invalid='skip'"),
         ({"target": [1], "prediction": [1, 2]}, "mse", {}, "equally long"),
         ({"target": [], "prediction": []}, "mse", {}, "no rows"),
     ],

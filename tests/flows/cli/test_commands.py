@@ -90,13 +90,14 @@ def test_a_failed_gate_exits_with_1_and_still_publishes(data, tmp_path):
     assert (tmp_path / "copy.html").read_text() == page.read_text()
 
 
-def test_a_bad_row_on_a_worker_exits_with_2_and_publishes_nothing(data, tmp_path):
+def test_a_bad_row_on_a_worker_exits_with_2_and_publishes_no_score(data, tmp_path):
     data.write_text("target,prediction\n1,1\n2,NaN\n")
     flags = ["--workers", "1", "--partition-rows", "1", "--out", tmp_path / "out"]
     done = saiten("score", data, "-m", "mae", *flags)
     assert (done.returncode, done.stdout) == (2, "")
     assert "in.csv, line 3" in done.stderr and "Traceback" not in done.stderr
-    assert {path.name for path in (tmp_path / "out").iterdir()} <= {"_cache", "_scratch"}
+    left = {path.name for path in (tmp_path / "out").iterdir() if not path.name.startswith("_")}
+    assert left == {"errors", "index.html"}
 
 
 @pytest.mark.parametrize(
@@ -180,7 +181,7 @@ def test_a_column_may_be_defined_again_only_from_its_earlier_definition():
     frame = {"target": [1, 2], "raw": [1, 2]}
     chained = ["prediction=raw + 1", "prediction=prediction * 2"]
     assert score(frame, "mae", column=chained)["mae"].value == 3.5
-    with pytest.raises(InputError, match="--column defines 'prediction' twice"):
+    with pytest.raises(InputError, match="column= defines 'prediction' twice"):
         score(frame, "mae", column=["prediction=raw + 1", "prediction=raw * 2"])
 
 

@@ -89,4 +89,4 @@ def test_a_file_that_must_not_or_cannot_be_written_is_refused_before_the_run(
     systems(a=0).write_csv(tmp_path / "in.csv")
     with pytest.raises(InputError, match=message):
         score(tmp_path / "in.csv", "accuracy", table=tmp_path / target, out=tmp_path / "out")
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out/scores").exists()

@@ -69,7 +69,7 @@ def test_compose_publishes_no_dask_port_and_the_others_on_loopback(compose):
 def test_compose_runs_commands_that_exist_with_a_key_that_s3_knows(compose):
     services = compose["services"]
     assert options(services["scheduler"]["command"])["host"] == "scheduler"
-    assert options(services["driver"]["command"])["config"]
+    assert options(services["driver"]["command"])["paths"]
     [identity] = json.loads(compose["configs"]["identities"]["content"])["identities"]
     for name, gpu in (("cpu-worker", False), ("gpu-worker", True)):
         assert options(services[name]["command"])["gpu"] is gpu

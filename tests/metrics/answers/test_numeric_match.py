@@ -241,7 +241,7 @@ def test_only_chinese_drops_the_last_unit_of_a_numeral(text, language, number):
 
 
 def test_a_numeral_that_is_right_only_in_chinese_needs_the_language():
-    with pytest.raises(InputError, match="--language zh"):
+    with pytest.raises(InputError, match="language='zh'"):
         score({"prediction": ["一万五"], "reference": [15000]}, "numeric_match", ci=False)
     japanese = {"prediction": ["一万五です"], "reference": [15000]}
     assert score(japanese, "numeric_match", ci=False)["numeric_match"].value == 0

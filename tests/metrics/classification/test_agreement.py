@@ -55,7 +55,7 @@ def test_mcc_of_a_constant_prediction_is_undefined():
     ("prediction", "metric", "message"),
     [
         ([1, 2.4], "qwk", r"Row 1.*holds 2.4.*round=true.*cuts="),
-        (["low", "high"], "qwk", r"Row 0.*--labels"),
+        (["low", "high"], "qwk", r"Row 0.*labels="),
         ([1, 2.4], "qwk:cuts=1.5", "from 1 to 3 takes 2 cuts"),
         ([1, 2.4], "qwk:cuts=2.5/1.5", "rising order"),
         ([1, 2.4], "qwk:cuts=1.5/2.5,round=true", "Keep one"),

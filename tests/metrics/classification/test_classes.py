@@ -92,7 +92,7 @@ def test_a_corpus_of_faulty_rows_has_no_score():
     ("label", "predicted", "metric", "message"),
     [
         ([0, 1, 2], [*CHANCES[:2], [0.5, 0.5]], "auc", r"Row 2.*needs 3 scores"),
-        (["a", "b", "b"], CHANCES, "auc", r"Row 0.*needs 2 scores.*--labels"),
+        (["a", "b", "b"], CHANCES, "auc", r"Row 0.*needs 2 scores.*labels="),
         ([0, 1, 5], CHANCES, "log_loss", r"Row 2.*holds 5, which has no place"),
         ([0, 1], [[0.5, 0.5], [None, 1.0]], "auc", r"Row 1.*finite numbers"),
         ([0, 0.4], [0.5, 0.2], "auc", r"Row 1.*holds 0.4, which is not a label"),

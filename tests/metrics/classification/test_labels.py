@@ -149,18 +149,18 @@ def test_a_threshold_is_reached_by_an_equal_score():
 @pytest.mark.parametrize(
     ("label", "prediction", "metric", "settings", "message"),
     [
-        ([0, 1], [0, 2], "f1", {"labels": "0,1"}, r"Row 1.*holds 2, which is outside --labels"),
+        ([0, 1], [0, 2], "f1", {"labels": "0,1"}, r"Row 1.*holds 2, which is outside labels="),
         ([0, 1], [0, 0.7], "accuracy", {}, r"Row 1.*holds 0.7.*threshold="),
         ([0, 1], [0, np.nan], "f1", {}, r"Row 1.*not a label"),
         (["a", None], ["a", "a"], "f1", {}, r"Row 1.*'label' holds null"),
         ([[2], [0, 1, 0]], [[2], [1]], "f1", {}, r"Row 1.*List the labels that apply"),
-        ([["a"], ["b"]], [["a"], ["c"]], "f1", {"labels": "a,b"}, r"Row 1.*outside --labels"),
+        ([["a"], ["b"]], [["a"], ["c"]], "f1", {"labels": "a,b"}, r"Row 1.*outside labels="),
         ([["a", "b"]], [["a"]], "mcc", {}, "Row 0.*needs one label a row"),
         ([0, 1], [1, 2], "f1:average=binary", {}, "there are 3.*positive="),
-        ([0, 1], [0, 1], "f1:positive=2", {"labels": "0,1"}, "positive=2 is not in --labels"),
+        ([0, 1], [0, 1], "f1:positive=2", {"labels": "0,1"}, "positive=2 is not in labels="),
         ([0, 1], [0, 1], "accuracy:positive=1", {}, "only with threshold="),
         ([0, 1], [0, 1], "f1", {"labels": "0,1,1.0"}, "the same one twice"),
-        ([0, 1], [0, 1], "f1:threshold=0.5", {}, "--score"),
+        ([0, 1], [0, 1], "f1:threshold=0.5", {}, "score="),
     ],
 )
 def test_bad_input_names_the_remedy(label, prediction, metric, settings, message):

@@ -45,7 +45,7 @@ def test_the_selected_class_is_named_or_listed():
         value(table, "selection_rate:positive=frod")
     classes = ["legit", "fraud", "review", "block"]
     assert value(table, "selection_rate:positive=block", labels=classes) == 0
-    with pytest.raises(saiten.InputError, match="outside --labels"):
+    with pytest.raises(saiten.InputError, match="outside labels="):
         value(table, "selection_rate", labels=classes[:2])
     assert value(table, "selection_rate", labels=classes[:2], on_invalid="skip") == 1 / 3
 
@@ -63,7 +63,7 @@ def test_selection_at_a_threshold_agrees_with_recall_on_positive_rows():
     assert value({"score": [[0.2, 0.8], [0.9, 0.1]]}, "selection_rate:threshold=0.5") == 0.5
     three = {"score": [[0.2, 0.7, 0.1], [0.1, 0.8, 0.1]]}
     assert value(three, "selection_rate:threshold=0.5,positive=b", labels=list("abc")) == 1
-    with pytest.raises(saiten.InputError, match="--labels"):
+    with pytest.raises(saiten.InputError, match="labels="):
         value(three, "selection_rate:threshold=0.5")
 
 

@@ -83,7 +83,7 @@ def test_mistakes_in_the_options_are_refused_before_any_request(server, tmp_path
         ({"rubric": tmp_path / "single"}, "double braces"),
         ({"scale": "5-1"}, "as in 1-5"),
         ({"human": "prediction"}, "judge does not see"),
-        ({"concurrency": 0}, "greater than 0"),
+        ({"concurrency": 0}, "more than 0"),
     ]:
         with pytest.raises(InputError, match=complaint):
             score({"prediction": ["#1"]}, server.metric(**options))

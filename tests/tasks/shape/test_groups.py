@@ -103,7 +103,7 @@ def test_groups_resume_from_checkpoints_and_pair_with_a_stored_run(of_file, tmp_
         ({"k": ["a", "b"]}, {"slice": "k"}, "user 7 has several values of 'k'"),
         ({"user": [7, None]}, {}, "Row 1 .*'user' is empty"),
         ({"score": [1, None]}, {}, "Row 1 .*'score' holds null"),
-        ({}, {"group": None}, "--item needs --group"),
+        ({}, {"group": None}, "item= needs group="),
     ],
 )
 def test_a_long_table_that_cannot_be_ranked_is_refused(change, settings, message):

@@ -103,7 +103,7 @@ def test_only_an_invalid_row_of_the_sample_counts():
 
     assert saiten.score(without(outside), SAMPLED)[SAMPLED].skipped == 0
     assert saiten.score(without(outside, inside), SAMPLED, on_invalid="skip")[SAMPLED].skipped == 1
-    with pytest.raises(InputError, match="--on-invalid skip"):
+    with pytest.raises(InputError, match="on_invalid='skip'"):
         saiten.score(without(inside), SAMPLED)
 
 

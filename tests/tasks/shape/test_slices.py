@@ -47,7 +47,7 @@ def test_a_slicing_that_is_named_twice_counts_its_rows_once():
 
 @pytest.mark.parametrize(
     ("flag", "limit", "advice"),
-    [("slice", MAX_SLICES, "coarser column"), ("system", MAX_SYSTEMS, "--system ''")],
+    [("slice", MAX_SLICES, "coarser column"), ("system", MAX_SYSTEMS, "system=''")],
 )
 def test_too_many_values_are_refused_even_if_no_partition_has_them_all(flag, limit, advice):
     table = dict.fromkeys(["target", "prediction", "user"], range(limit + 1))

@@ -62,14 +62,14 @@ def test_pairing_sees_a_small_shift_under_a_large_spread():
 def test_other_ids_are_refused_even_in_equal_number():
     table = {**EIGHT_WORSE, "id": [*range(100), *range(1, 101)]}
     with pytest.raises(
-        InputError, match=r"ids of system 'b' .* are not those of the baseline a.*--unpaired"
+        InputError, match=r"ids of system 'b' .* are not those of the baseline a.*unpaired=True"
     ):
         run(table)
 
 
 def test_a_repeated_id_is_refused():
     table = {**EIGHT_WORSE, "id": [*range(99), 5] * 2}
-    with pytest.raises(InputError, match=r"has occurred before.*--id"):
+    with pytest.raises(InputError, match=r"has occurred before.*id="):
         run(table, partition_rows=30)
 
 
@@ -81,7 +81,7 @@ def test_other_references_are_refused_in_over_one_row_of_a_hundred(rows, changed
     table = with_errors(a=np.zeros(rows), b=np.zeros(rows))
     table["target"] = np.r_[np.zeros(2 * rows - changed), np.ones(changed)]
     if refused:
-        with pytest.raises(InputError, match=r"system 'b' has other references.*--unpaired"):
+        with pytest.raises(InputError, match=r"system 'b' has other references.*unpaired=True"):
             run(table)
         assert run(table, unpaired=True)["comparisons"][0]["delta"] == pytest.approx(changed / rows)
     else:
@@ -183,10 +183,10 @@ def test_a_gate_can_name_slices_by_column_or_by_value():
         ("mae<=nan", "cannot be read"),
         ("mae:non-inferior", "cannot be read"),
         ("mae:improves=0.1", "cannot be read"),
-        ("mae:improves", "needs --baseline"),
+        ("mae:improves", "needs baseline="),
         ("mse<=1", "must name one of the run's metrics: mae"),
-        ("mae:no-regression", "needs --baseline"),
-        ({"gate": "mae<=1", "slice": "id"}, "needs --slice id"),
+        ("mae:no-regression", "needs baseline="),
+        ({"gate": "mae<=1", "slice": "id"}, "needs slice='id'"),
     ],
 )
 def test_a_gate_that_cannot_work_is_refused(gate, message):
@@ -238,7 +238,7 @@ def test_other_rows_are_compared_unpaired_as_by_welchs_test():
 
 
 def test_unpaired_without_anything_to_compare_is_refused():
-    with pytest.raises(InputError, match="--unpaired needs --baseline or --rank"):
+    with pytest.raises(InputError, match="unpaired=True needs baseline= or rank=True"):
         score(EIGHT_WORSE, "mae", unpaired=True)
 
 
@@ -246,7 +246,7 @@ def test_unpaired_without_anything_to_compare_is_refused():
 def test_rows_without_ids_pair_by_position_unless_their_references_differ(targets):
     table = {"system": EIGHT_WORSE["system"], "target": targets, "prediction": [*range(100)] * 2}
     assert run(table)["warnings"] == []
-    with pytest.raises(InputError, match=r"At the same positions.*--id.*--unpaired"):
+    with pytest.raises(InputError, match=r"At the same positions.*id=.*unpaired=True"):
         run({**table, "target": [*range(200)]})
 
 

@@ -45,7 +45,7 @@ def test_a_gate_holds_for_each_slicing_and_names_the_worse_slice(rows):
 
 
 def test_a_gap_needs_two_slices(rows):
-    with pytest.raises(InputError, match="--slice"):
+    with pytest.raises(InputError, match="slice="):
         score(rows, "recall", gate="recall:gap<=0.1")
     assert not score(
         rows, "recall", where='"group" = 1', slice="group", gate="recall:gap<=1"

@@ -116,7 +116,7 @@ def test_a_threshold_may_apply_to_the_interval_or_the_counts():
 def test_a_gate_on_an_interval_fails_or_is_refused_without_one():
     found = verdict("mae:ci_high<9", with_errors(new=OLD[:5]), baseline=None)
     assert (found.passed, found.tested) == (False, False)
-    with pytest.raises(InputError, match="Leave out --no-ci"):
+    with pytest.raises(InputError, match="Leave out ci=False"):
         verdict("mae:ci_high<9", shifted(0), ci=False)
 
 

@@ -42,7 +42,7 @@ def test_each_slice_is_ranked_by_itself():
 
 
 def test_systems_with_other_rows_are_refused_with_the_remedy():
-    with pytest.raises(InputError, match="--unpaired"):
+    with pytest.raises(InputError, match="unpaired=True"):
         ranks(with_errors(a=[1] * 50, b=[2] * 60))
 
 

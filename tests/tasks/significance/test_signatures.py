@@ -73,8 +73,8 @@ NUMBERS = {"id": range(30), "target": np.zeros(30), "prediction": np.arange(30.0
     ("then", "now", "setting"),
     [
         ({"metric": "pinball:q=0.9"}, {"metric": "pinball:q=0.1,as=p"}, "q=0.9 for p"),
-        ({"metric": "mae", "weight": "w"}, {"metric": "mae"}, "--weight w"),
-        ({"metric": "mae"}, {"metric": "mae", "weight": "w"}, "--weight ''"),
+        ({"metric": "mae", "weight": "w"}, {"metric": "mae"}, "weight='w'"),
+        ({"metric": "mae"}, {"metric": "mae", "weight": "w"}, "weight=''"),
         ({"metric": "mae:per=w"}, {"metric": "mae"}, "mae:per=w"),
     ],
 )
@@ -96,10 +96,10 @@ def test_a_night_that_needed_a_rewrite_is_compared_with_one_that_did_not(run):
 
 def test_a_rewrite_is_not_compared_with_rows_that_were_kept_as_they_stood(run):
     run(cafes("NFD"), "chrf", normalize="none")
-    with pytest.raises(InputError, match="use --normalize none"):
+    with pytest.raises(InputError, match="use normalize='none'"):
         run(cafes("NFD"), "chrf")
     run(cafes("NFD"), "chrf", baseline="")
-    with pytest.raises(InputError, match="use no --normalize none"):
+    with pytest.raises(InputError, match="use no normalize='none'"):
         run(cafes("NFD"), "chrf", normalize="none")
 
 

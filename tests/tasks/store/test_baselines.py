@@ -72,7 +72,7 @@ def test_a_gated_run_that_lost_a_system_is_refused_until_that_is_accepted(tmp_pa
         return score(table, "mae", out=tmp_path, date=f"2026-12-0{day}", **settings)
 
     run(1, ["small", "large"])
-    with pytest.raises(InputError, match=r"lacks systems.*'large'.*--baseline ''"):
+    with pytest.raises(InputError, match=r"lacks systems.*'large'.*baseline=''"):
         run(2, ["small"])
     assert run(2, ["small"], gate=()).passed
     assert run(3, ["small", "large", "huge"]).passed
@@ -98,7 +98,7 @@ def sliced_night(tmp_path):
 def test_a_run_that_lost_all_gated_slices_is_refused_until_that_is_accepted(sliced_night, baseline):
     sliced_night(1, "ab", **baseline)
     for day in (2, 3):
-        with pytest.raises(InputError, match=r"none of the slices of g .*--baseline ''"):
+        with pytest.raises(InputError, match=r"none of the slices of g .*baseline=''"):
             sliced_night(day, "AB", **baseline)
     sliced_night(4, "AB", baseline="")
     assert sliced_night(5, "AB", **baseline).passed
@@ -118,17 +118,17 @@ def test_slices_may_come_and_go_while_one_stays_or_none_is_gated(sliced_night, b
 def test_windows_are_compared_only_where_they_do_not_overlap(nights, baseline):
     for day in range(1, 7):
         nights.write(day)
-    with pytest.raises(InputError, match="Leave out --window"):
+    with pytest.raises(InputError, match="Leave out window="):
         nights.score(3, window=3, **baseline)
     nights.score(3, window=3, baseline="")
-    with pytest.raises(InputError, match="Leave out --window"):
+    with pytest.raises(InputError, match="Leave out window="):
         nights.score(5, window=3, **baseline)
     assert nights.score(6, window=3, **baseline).comparison_list[0].delta == pytest.approx(0)
 
 
 def test_a_night_that_cannot_be_compared_is_stored_but_is_no_baseline(nights):
     first = nights.run(1)
-    with pytest.raises(InputError, match=r"--unpaired.*scores are stored"):
+    with pytest.raises(InputError, match=r"unpaired=True.*scores are stored"):
         nights.run(2, 1.5, baseline="last")
     stored = load(nights.out)
     assert stored["mae"].value == pytest.approx(1.5) and not stored.passed

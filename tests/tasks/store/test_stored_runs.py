@@ -86,7 +86,7 @@ def test_last_is_never_a_regression_a_backfill_or_another_evaluation(run):
     [
         (night(0.5).head(299), {}, r"this run \(299 rows\) are not those of the baseline"),
         (night(0.5), {"normalize": "nfc"}, "signatures differ: mae.normalize=nfc"),
-        (night(0.5), {"cluster_by": "kind"}, "--cluster-by"),
+        (night(0.5), {"cluster_by": "kind"}, "cluster_by="),
         (night(0.5), {"metrics": "mse"}, "none of these metrics"),
     ],
 )
@@ -191,7 +191,7 @@ def test_comparisons_and_gates_of_different_runs_are_datasets(run, tmp_path):
 
 
 def test_the_lines_of_a_row_group_are_limited_by_their_size(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("saiten.tasks.store.publishing._GROUP_BYTES", 10_000)
+    monkeypatch.setattr("saiten.tasks.aggregate.row_scores._GROUP_BYTES", 10_000)
     result = run(night(0.5), per_row=True, partition_rows=10)
     [file] = tmp_path.glob("out/rows/*")
     assert 1 < pq.ParquetFile(file).num_row_groups < 30

@@ -116,7 +116,7 @@ def test_several_predictions_for_an_id_are_refused_unless_something_tells_them_a
     ]
     rows = pl.concat(models, how="vertical_relaxed")
     with pytest.raises(
-        InputError, match=r"8 rows share an id in column 'id', such as '1'.*--system"
+        InputError, match=r"8 rows share an id in column 'id', such as '1'.*system="
     ):
         mae(rows, partition_rows=3)
     for settings in ({"slice": "model"}, {"system": ""}, {"cluster_by": "target"}):
@@ -204,5 +204,5 @@ def test_an_id_is_no_key_though_most_references_are_the_same():
 
 
 def test_a_few_relabelled_rows_leave_the_id_a_key():
-    with pytest.raises(InputError, match="--slice or a second --id"):
+    with pytest.raises(InputError, match="slice= or a second id="):
         mae(two_runs_of_ids(3))

@@ -60,7 +60,7 @@ def test_a_stored_note_quotes_no_label():
 @pytest.mark.parametrize(("truth", "labels"), [([1, 2, 3], "1,2,3"), ([-1, 0, 1], "-1,0,1")])
 def test_numbered_classes_need_the_order_of_labels_that_do_not_count_from_zero(truth, labels):
     said = ["LABEL_0", "LABEL_1", "LABEL_2"]
-    assert "--labels" in refusal(truth, said, "accuracy")
+    assert "labels=" in refusal(truth, said, "accuracy")
     assert value(truth, said, "accuracy", labels=labels) == 1
 
 
@@ -80,7 +80,7 @@ def test_spellings_that_the_model_tells_apart_are_classes():
 @pytest.mark.parametrize("mark", ["NA", "\\N", "null"])
 def test_a_mark_among_numbers_is_a_missing_label(mark):
     truth, said = ["1", "0", mark, "1"], [1, 0, 1, 0]
-    assert "--on-invalid" in refusal(truth, said, "f1")
+    assert "on_invalid=" in refusal(truth, said, "f1")
     assert value(truth, said, "f1", on_invalid="skip") == pytest.approx(2 / 3)
 
 
@@ -99,14 +99,14 @@ def test_na_among_names_is_a_class():
 @pytest.mark.parametrize(
     ("truth", "said", "words"),
     [
-        ([0, 1, 1], ["neg", "pos", "pos"], "--column"),
+        ([0, 1, 1], ["neg", "pos", "pos"], "column="),
         ([-1, -1], [0, 1], "is -1"),
         ([1, 0], ["0.93", "1e-05"], "threshold="),
         (["0.3", "0.8"], [0, 1], "fractions"),
         ([f"{n} miles" for n in range(30)], [f"some {n} miles" for n in range(30)], "token_f1"),
         (["yes", "no"] * 15, ["yes", *(f"I say {n}" for n in range(29))], "token_f1"),
-        (list(range(30)), [0, 1] * 15, "--reference"),
-        ([0, 1] * 15, list(range(30)), "--prediction"),
+        (list(range(30)), [0, 1] * 15, "reference="),
+        ([0, 1] * 15, list(range(30)), "prediction="),
         ([[1, 0], [0, 1]], [[0, 1], [1, 0]], "two flags"),
     ],
 )
@@ -201,7 +201,7 @@ IN_TEXT_ORDER = [sorted(NUMERALS[:11]).index(label) for label in NUMERALS]
     [(NUMERALS, IN_TEXT_ORDER, 11), (NUMERALS, [0] * 33, 11), ([1, 2, 1], [0, 1, 0], 3)],
 )
 def test_scores_whose_class_order_is_in_doubt_are_refused(truth, tops, width):
-    assert "--labels" in refusal(truth, peaked(tops, width), "log_loss", "score")
+    assert "labels=" in refusal(truth, peaked(tops, width), "log_loss", "score")
 
 
 @pytest.mark.parametrize(
@@ -342,7 +342,7 @@ def test_similarities_in_a_narrow_band_that_part_the_classes_are_no_confidence()
 
 def test_a_class_that_looks_like_a_missing_value_is_refused_with_the_setting_that_keeps_it():
     truth = ["1", "2", "none"]
-    assert "--as-is spellings" in refusal(truth, truth, "accuracy")
+    assert "as_is='spellings'" in refusal(truth, truth, "accuracy")
     assert value(truth, truth, "accuracy", as_is="spellings") == 1
 
 

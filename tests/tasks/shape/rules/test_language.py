@@ -93,7 +93,7 @@ def test_split_references_are_split_again_for_predictions_that_are_not():
 @pytest.mark.parametrize("metric", COUNT_WORDS)
 @pytest.mark.parametrize("language", [None, "de", "ja"])
 def test_a_table_of_two_scripts_is_refused_by_metrics_that_count_words(metric, language):
-    with pytest.raises(InputError, match=r"of the 8 rows.*--where"):
+    with pytest.raises(InputError, match=r"of the 8 rows.*where="):
         score(GERMAN * 6 + JAPANESE, metric, language=language, partition_rows=3)
 
 

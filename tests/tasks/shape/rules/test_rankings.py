@@ -18,7 +18,7 @@ LONG = {"user": [1, 1, 2, 2], "prediction": [1, 7, 1, 9]}
 )
 @pytest.mark.parametrize("partition_rows", [1, 4])
 def test_a_long_table_is_refused_without_group(columns, metric, partition_rows):
-    with pytest.raises(InputError, match=r"--group.*--item.*--as-is long-table"):
+    with pytest.raises(InputError, match=r"group=.*item=.*as_is='long-table'"):
         score(LONG | columns, metric, partition_rows=partition_rows)
     assert scores(LONG | columns, metric, as_is="long-table")
 

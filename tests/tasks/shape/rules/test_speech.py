@@ -24,7 +24,7 @@ def lines(form, count=3):
 def test_ids_on_either_side_are_refused_naming_the_format(form, count, format, partition_rows):
     for prediction in (lines(form, count), lines("{text}", count)):
         table = {"prediction": prediction, "reference": lines(form, count)}
-        with pytest.raises(InputError, match=f"--format {format}"):
+        with pytest.raises(InputError, match=f"format={format!r}"):
             score(table, "wer", partition_rows=partition_rows)
 
 

@@ -52,7 +52,7 @@ def test_footnote_marks_and_sounds_are_no_printed_lists():
 
 @pytest.mark.parametrize("form", ["[{{'text': '{}'}}]", '{{"text": "{}"}}', "['{}', 'other']"])
 def test_printed_objects_against_prose_are_refused(form):
-    with pytest.raises(InputError, match=r"printed object in column 'prediction'.*--extract"):
+    with pytest.raises(InputError, match=r"printed object in column 'prediction'.*extract="):
         score([form.format(text) for text in SAID], TRUE, "chrf")
 
 
