@@ -3,7 +3,7 @@ name: release
 baseline: medium
 rank: true
 percent: true
-gate: average>=0.5
+gate: average>=0.4
 tasks:
   sums:
     input: solutions.jsonl

@@ -408,6 +408,9 @@ class Result:
         gates = ({"tested": not _UNTESTED.search(g["reason"]), **g} for g in data["gates"])
         return cls(
             run_id=data["run_id"],
+            name=data.get("name"),
+            date=dt.date.fromisoformat(data["date"]) if data.get("date") else None,
+            report=data.get("report"),
             warnings=data["warnings"],
             score_list=[Score(**score) for score in data["scores"]],
             comparison_list=[Comparison(**comparison) for comparison in data["comparisons"]],

@@ -90,9 +90,11 @@ def test_a_changed_default_is_refused_with_the_setting_that_continues_the_series
     assert_same_values(next_run(name, **changes), old)
 
 
-@pytest.mark.parametrize("name", ["flags", "copies"])
-def test_a_changed_default_is_refused_against_earlier_days_too(stored, name):
-    with pytest.raises(InputError, match=f"use {CHANGED_DEFAULTS[name]}"):
+@pytest.mark.parametrize(
+    ("name", "setting"), [("flags", CHANGED_DEFAULTS["flags"]), ("copies", "as_is='ids'")]
+)
+def test_a_changed_default_is_refused_against_earlier_days_too(stored, name, setting):
+    with pytest.raises(InputError, match=f"use {setting}"):
         next_run(name, baseline="last:7", unpaired=False)
 
 

@@ -88,5 +88,5 @@ def test_a_server_that_wants_credentials_is_not_said_to_be_down(status):
 
 
 def test_a_variable_that_is_not_set_is_refused_before_the_run():
-    with pytest.raises(InputError, match="--mlflow names a variable that is not set"):
+    with pytest.raises(InputError, match="mlflow= names a variable that is not set"):
         score(FRAME, "hit@1", mlflow="$NO_SUCH_TRACKER")

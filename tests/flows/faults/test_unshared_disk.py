@@ -135,7 +135,7 @@ def test_large_local_input_is_refused_with_the_limit(dask, folder, large):
     ROWS.write_parquet(folder / "absent.parquet")
     with pytest.raises(saiten.InputError, match=r"has no copy of \S+, and input is sent to"):
         saiten.score(folder, "mae", scheduler=dask.address)
-    with pytest.raises(saiten.InputError, match="give --out or --scratch"):
+    with pytest.raises(saiten.InputError, match="give out= or scratch="):
         saiten.score(ROWS, "auc", scheduler=dask.address)
 
 

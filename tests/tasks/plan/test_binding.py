@@ -25,7 +25,7 @@ def late(tmp_path):
 
 @pytest.mark.parametrize("flag", ["system", "cluster_by", "id"])
 def test_a_key_that_turns_out_to_hold_lists_is_refused(late, flag):
-    with pytest.raises(InputError, match=f"--{flag.replace('_', '-')} needs one plain value a row"):
+    with pytest.raises(InputError, match=f"{flag}= needs one plain value a row"):
         saiten.score(late([1, 2]), "mae", **{flag: "extra"})
 
 
