@@ -154,7 +154,7 @@ def test_a_worker_does_not_listen_beyond_loopback_unless_told_to():
 
 
 def test_an_address_that_is_not_dask_s_is_bad_input(local):
-    with pytest.raises(InputError, match="Give scheduler= as tcp://HOST:PORT"):
+    with pytest.raises(InputError, match="Give --scheduler as tcp://HOST:PORT"):
         local.run(scheduler=f"nonsense://127.0.0.1:{free_port()}")
 
 
