@@ -1,4 +1,4 @@
-"""The Japanese guide's commands run, and give the numbers that it shows."""
+"""The worked examples in Japanese give the numbers that they show."""
 
 import json
 import math
@@ -15,9 +15,9 @@ from saiten.flows.cli.commands import app
 from support.data import ROOT
 from support.models import downloaded
 
-GUIDE = (ROOT / "docs/ja/guide.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs/ja/metrics.md").read_text(encoding="utf-8")
 EXAMPLES = ROOT / "examples/ja"
-COMMANDS = re.findall(r"^saiten (score .*)\n```\n((?s:.*?))(?=^#)", GUIDE, re.MULTILINE)
+COMMANDS = re.findall(r"^saiten (score .*)\n```\n((?s:.*?))(?=^#|\Z)", GUIDE, re.MULTILINE)
 """Each command, and the rest of its section."""
 EQUATION = re.compile(r"^(\S.*?) += (.+) = ([\d.]+)$", re.MULTILINE)
 

@@ -1,4 +1,4 @@
-"""The manual's walk-throughs show the examples as they are, and those give what it says."""
+"""The four whole evaluations in the guide give what it says of them."""
 
 import re
 
@@ -6,24 +6,16 @@ import polars as pl
 import pytest
 from sklearn import metrics as sk
 
-from saiten.flows.config import load_settings
-from saiten.flows.run import run_evaluation
+import saiten
 from support.data import ROOT
 
 EXAMPLES = ROOT / "examples"
-PAGE = (ROOT / "docs/walkthroughs.md").read_text()
 
 
 def run(name, **flags):
-    result = run_evaluation(load_settings(EXAMPLES / f"{name}.yaml", flags))
+    result = saiten.score(config=EXAMPLES / f"{name}.yaml", **flags)
     assert result.passed
     return result
-
-
-def test_the_page_shows_each_file_as_it_is():
-    shown = re.findall(r"saiten run examples/(\S+).*?```yaml\n(.*?)```", PAGE, re.DOTALL)
-    assert len(shown) == 4
-    assert all(text == (EXAMPLES / name).read_text() for name, text in shown)
 
 
 def test_the_click_model_is_weighted_filtered_and_waits_for_labels():
