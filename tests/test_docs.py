@@ -1,11 +1,17 @@
-"""The manual's commands and programs run, in order, on the examples."""
+"""The reference's examples run, its generated pages are current, and the site builds."""
 
 import gzip
 import json
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
+import sys
+import tomllib
 from itertools import pairwise
+from typing import get_args
+from urllib.parse import unquote
 
 import duckdb
 import polars as pl
@@ -15,12 +21,16 @@ import typer
 from saiten.flows.api import score
 from saiten.flows.cli.commands import app
 from saiten.flows.config import load_settings
-from saiten.metrics import registry
+from saiten.tasks.settings.choices import COMMON_OPTIONS, choose
+from saiten.tasks.settings.run import RuleName, Settings
 from support.data import ROOT
 from support.stack import saiten
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+REFERENCE = ROOT / "docs/reference"
+LOCAL_LINK = r'(?:href|src)="(?!https?:)([^"#?]*)[^"#]*#?([^"]*)"'
+GENERATOR = runpy.run_path(ROOT / "docs/generate.py")
 
 
 def blocks(page, language):
@@ -50,20 +60,16 @@ def examples(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "README",
-        *(f"docs/reference/{name}" for name in ("usage", "decisions", "rows", "python", "own-metrics", "suites")),
-    ],
+    "name", ["usage", "decisions", "rows", "sampling", "python", "own-metrics", "suites"]
 )
 def test_the_examples_run(name, examples):
-    page = ROOT / f"{name}.md"
+    page = REFERENCE / f"{name}.md"
     assert commands(page) or blocks(page, "python")
     follow(page)
 
 
 def test_the_subflow_and_the_query_across_runs_work(examples, prefect_api):
-    page = ROOT / "docs/reference/nightly.md"
+    page = REFERENCE / "nightly.md"
     assert follow(page)["release_if_good"]
     [query] = blocks(page, "sql")
     rows = duckdb.sql(query).fetchall()
@@ -95,29 +101,29 @@ def test_the_commands_for_each_format_work(tmp_path, monkeypatch):
         with (gzip.open if name.endswith(".gz") else open)(tmp_path / name, "wt") as stream:
             print(content, file=stream)
     monkeypatch.chdir(tmp_path)
-    assert len(commands(ROOT / "docs/reference/inputs.md")) == 5
-    follow(ROOT / "docs/reference/inputs.md")
+    assert len(commands(REFERENCE / "inputs.md")) == 5
+    follow(REFERENCE / "inputs.md")
 
 
 def test_the_report_and_the_query_of_rows_work(examples, tmp_path):
     rows = pl.read_ndjson("examples/translations.jsonl")
     rows.write_parquet("tonight.parquet")
-    follow(ROOT / "docs/reference/report.md")
+    follow(REFERENCE / "report.md")
     assert len(list(tmp_path.glob("results/runs/*/report.html"))) == 1
-    [query] = blocks(ROOT / "docs/reference/format.md", "sql")
+    [query] = blocks(REFERENCE / "format.md", "sql")
     assert duckdb.sql(query).fetchall() == [("chrf", len(rows))]
 
 
 @pytest.mark.parametrize("name", ["decisions", "nightly"])
 def test_the_yaml_is_valid(name, tmp_path):
-    [text] = blocks(ROOT / f"docs/reference/{name}.md", "yaml")
+    text = blocks(REFERENCE / f"{name}.md", "yaml")[0]
     (tmp_path / "eval.yaml").write_text(text)
     assert load_settings(tmp_path / "eval.yaml", {}).gate[-1].slice
 
 
 def test_the_manual_shows_the_example_metric_as_it_is():
-    shown = blocks(ROOT / "docs/reference/own-metrics.md", "python")[0]
-    assert shown == (ROOT / "examples/own_metric/own_metric.py").read_text()
+    example = (ROOT / "examples/own_metric/own_metric.py").read_text()
+    assert example in blocks(REFERENCE / "own-metrics.md", "python")
 
 
 @every_page
@@ -127,10 +133,54 @@ def test_commands_use_flags_and_metrics_that_exist(page):
         flags = {flag for p in known[name].params for flag in (*p.opts, *p.secondary_opts)}
         assert {word.partition("=")[0] for word in arguments if word.startswith("-")} <= flags
         for before, word in pairwise(arguments):
-            assert before != "-m" or registry.parse(word)
+            assert before != "-m" or ".py:" in word or choose([word])
+
+
+def anchors(page):
+    text = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    return set(map(GENERATOR["anchor"], re.findall(r"(?m)^#+ (.+)", text)))
 
 
 @every_page
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for path, fragment in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        if not target.is_file() or (fragment and fragment not in anchors(target)):
+            broken.append(f"{path}#{fragment}")
+    assert broken == []
+
+
+def test_the_generated_pages_are_current():
+    stale = [path.name for path, text in GENERATOR["pages"]().items() if path.read_text() != text]
+    assert stale == [], "Run: python docs/generate.py"
+
+
+def test_the_reference_names_all_that_has_no_generated_page():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    flags = {flag.name for flag in typer.main.get_command(app).commands["run"].params}
+    expected = {
+        "usage.md": [*project["optional-dependencies"], *Settings.model_fields.keys() - flags],
+        "reading.md": get_args(RuleName),
+        "rows.md": COMMON_OPTIONS,
+    }
+    for page, names in expected.items():
+        tables = "".join(re.findall(r"(?m)^\| ([^|]*)", (REFERENCE / page).read_text()))
+        assert set(names) <= set(re.findall(r"`([\w-]+)", tables))
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_no_broken_link(tmp_path):
+    sphinx = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", "--conf-dir", "docs"]
+    built = subprocess.run([*sphinx, ".", tmp_path], cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    pages = {path: path.read_text() for path in tmp_path.rglob("*.html")}
+    assert {tmp_path / page.relative_to(ROOT).with_suffix(".html") for page in PAGES} <= {*pages}
+    broken = []
+    for page, html in pages.items():
+        for path, fragment in set(re.findall(LOCAL_LINK, html)):
+            target = (page.parent / unquote(path)).resolve() if path else page
+            if not target.is_file() or (fragment and f'id="{fragment}"' not in pages[target]):
+                broken.append(f"{page.name}: {path}#{fragment}")
+    assert broken == []
+    assert "permut" in (tmp_path / "searchindex.js").read_text()  # the stem of "permutation"
