@@ -6,13 +6,12 @@ import hashlib
 import inspect
 import io
 import pickle
-import secrets
 import sys
 import sysconfig
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from saiten.infra.hashing import digest
@@ -20,20 +19,25 @@ from saiten.infra.own_modules import send_modules
 from saiten.infra.threads import MemoryStore
 
 _STDLIB = sysconfig.get_path("stdlib")
-_CLASS_PLUMBING = {"__dict__", "__weakref__", "_abc_impl", "__firstlineno__"}
+_CLASS_PLUMBING = {
+    *("__dict__", "__weakref__", "_abc_impl", "__firstlineno__", "__signature__"),
+    *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
+    "__pydantic_parent_namespace__",
+}
+"""Members that follow from the others or decide nothing, and that differ between processes."""
 
 
-def behaviour_digest(function: Callable[..., object]) -> str:
+def behaviour_digest(function: Callable[..., object]) -> str | None:
     """Changes with the function's code, defaults, closure and globals, and with those of whatever
     it calls. An installed library counts by its version.
 
-    If one of those values cannot be pickled, nothing can be known, and each call gives another.
+    None if one of those values cannot be pickled, so that nothing can be known.
     """
     walk = _Walk(hashed := _HashingFile())
     try:
         walk.dump(function)
     except Exception:  # a value's own __reduce__ may raise anything
-        return secrets.token_hex(16)
+        return None
     # A name in the code may be that of a module which the function imports only when it is called.
     files = send_modules(sorted(walk.names), MemoryStore())
     return digest(hashed.hash.hexdigest(), files, sys.version_info[:2])
@@ -113,8 +117,12 @@ class _Walk(pickle.Pickler):
         if isinstance(value, type) and not _is_library(value.__module__):
             members = {name: m for name, m in vars(value).items() if name not in _CLASS_PLUMBING}
             return [value.__qualname__, value.__bases__, members]
+        if isinstance(value, MappingProxyType):  # as each field of a dataclass has
+            return [dict(value)]
         if isinstance(value, property):
             return [value.fget]
+        if isinstance(value, functools.cached_property):
+            return [value.func]
         if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "cache_info"):
             return [value.__wrapped__]
         return None

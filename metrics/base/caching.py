@@ -43,7 +43,9 @@ def cached(
         batch.cache.put(signature, keys[wanted], fresh)
         source[missing] = len(hits) + (np.cumsum(wanted) - 1)[missing[firsts]][copies]
         values = pa.concat_tables([values, fresh], promote_options="default")
-    columns = {name: to_numpy(values[name].combine_chunks())[source] for name in values.column_names}
+    columns = {
+        name: to_numpy(values[name].combine_chunks())[source] for name in values.column_names
+    }
     return Rows(columns, reused=len(batch) - len(firsts))
 
 

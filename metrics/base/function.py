@@ -1,7 +1,7 @@
 """A plain function as a metric: the mean of what it returns for each row.
 
 Its parameters name its columns, and their annotations the columns' kinds. One that has a number,
-a boolean or a text as its default is an option.
+a boolean or a text as its default is an option, and one with None a column that may be absent.
 """
 
 import ast
@@ -10,12 +10,13 @@ import inspect
 import math
 import numbers
 import re
+import secrets
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType, NoneType, UnionType
-from typing import Any, ClassVar, Union, get_args, get_origin
+from typing import Any, ClassVar, Self, Union, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
@@ -38,8 +39,8 @@ from saiten.metrics.base.kinds import (
     Number,
     Text,
 )
-from saiten.metrics.base.metric import CachedRowScores, RowMean, RowScores
-from saiten.metrics.base.statistic import Batch, Statistic
+from saiten.metrics.base.metric import CachedRowScores, Context, RowMean, RowScores
+from saiten.metrics.base.statistic import Batch, Rows, Statistic
 
 _ROLES = ("prediction", "reference", "score", "source")
 _OPTION_TYPES = (bool, int, float, str)
@@ -53,19 +54,31 @@ class FunctionMean(RowMean):
 
     function: ClassVar[Callable[..., object]]
     kinds: ClassVar[Mapping[str, Kind]]
+    optional: ClassVar[Sequence[str]]
+    """The columns that it can do without."""
     text_digest: ClassVar[str]
     behaviour_digest: ClassVar[str]
+    """Random where it is `opaque`, so that nothing is reused."""
+    opaque: ClassVar[bool]
+    """Whether it uses a value that cannot be inspected."""
+
+    _absent: frozenset[str] = frozenset()
+
+    def settle(self, context: Context) -> Self:
+        settled = self.model_copy()
+        settled._absent = frozenset(name for name in self.optional if not context.has(name))
+        return settled
 
     def inputs(self) -> Mapping[str, Kind]:
-        return self.kinds
+        return {name: kind for name, kind in self.kinds.items() if name not in self._absent}
 
     def scores(self, batch: Batch) -> Array:
-        function = functools.partial(type(self).function, **dict(self))
-        columns = [batch[name].to_pylist() for name in self.kinds]
+        function, names = functools.partial(type(self).function, **dict(self)), self.inputs()
+        columns = [batch[name].to_pylist() for name in names]
         scores = np.empty(len(batch))
         for row, cells in enumerate(zip(*columns, strict=True)):
             try:
-                score = function(**dict(zip(self.kinds, cells, strict=True)))
+                score = function(**dict(zip(names, cells, strict=True)))
             except SaitenError:
                 raise
             except Exception as error:
@@ -85,18 +98,27 @@ class FunctionMean(RowMean):
         return (_CachedCalls if self.caches_rows else _Calls)(metric=self)
 
     def conventions(self) -> Mapping[str, Any]:
-        return {**super().conventions(), "code": self.text_digest[:8]}
+        absent = {"without": "+".join(sorted(self._absent))} if self._absent else {}
+        return {**super().conventions(), **absent, "code": self.text_digest[:8]}
 
 
 class _Calls(RowScores):
     metric: FunctionMean
 
     def identity(self) -> str:
-        return f"{super().identity()}{self.metric.kinds}{self.metric.behaviour_digest}"
+        return f"{super().identity()}{self.metric.inputs()}{self.metric.behaviour_digest}"
 
 
 class _CachedCalls(_Calls, CachedRowScores):
-    pass
+    def measure(self, batch: Batch) -> Rows:
+        rows = super().measure(batch)
+        if not self.metric.opaque:
+            return rows
+        note = (
+            f"No later run can reuse the rows of {self.metric.name}, as it uses a value that "
+            "cannot be pickled, such as a client. Make it in a function under functools.cache."
+        )
+        return replace(rows, facts={("option", note): len(batch)})
 
 
 def function_metric(function: Callable[..., object]) -> type[FunctionMean]:
@@ -105,11 +127,14 @@ def function_metric(function: Callable[..., object]) -> type[FunctionMean]:
     named = getattr(plain, "func", plain)  # a partial has no name of its own
     name = getattr(named, "__name__", type(named).__name__).strip("<>")
     signature = _signature(plain, name)
-    kinds, options = {}, dict[str, Any]()
+    kinds, optional, options = {}, [], dict[str, Any]()
     for parameter in signature.parameters.values():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if parameter.default is parameter.empty or parameter.name in _ROLES:
+        if parameter.default is None:
+            kinds[parameter.name] = _kind(parameter.annotation)
+            optional.append(parameter.name)
+        elif parameter.default is parameter.empty or parameter.name in _ROLES:
             kinds[parameter.name] = _kind(parameter.annotation)
         elif type(parameter.default) in _OPTION_TYPES and _is_free(parameter.name):
             declared = parameter.annotation in _OPTION_TYPES
@@ -125,8 +150,13 @@ def function_metric(function: Callable[..., object]) -> type[FunctionMean]:
     metric = create_model(
         f"{name}_mean", __base__=FunctionMean, __module__=module, __doc__=named.__doc__, **options
     )
-    metric.name, metric.function, metric.kinds = name, function, kinds
-    metric.text_digest, metric.behaviour_digest = text_digest(plain), behaviour_digest(plain)
+    metric.name, metric.kinds = name, kinds
+    metric.optional = optional if len(optional) < len(kinds) else []  # it must read some column
+    metric.text_digest, behaviour = text_digest(plain), behaviour_digest(plain)
+    metric.behaviour_digest, metric.opaque = behaviour or secrets.token_hex(16), not behaviour
+    if isinstance(function, _InFile):
+        function = replace(function, behaviour=metric.behaviour_digest)
+    metric.function = function
     metric.is_share = signature.return_annotation is bool
     for declaration in (key for key in _DECLARATIONS if hasattr(plain, key)):
         setattr(metric, declaration, getattr(plain, declaration))
@@ -223,7 +253,7 @@ def function_in_file(typed: str) -> tuple[type[FunctionMean], str] | None:
         raise InputError(
             f"Cannot read {path} for the metric {typed!r}: {error.strerror}."
         ) from None
-    members = vars(_run_file(path, source))
+    members = vars(_run_file(path, source, ""))
     if not callable(members.get(name := match["name"])) or isinstance(members[name], type):
         functions = [key for key, member in members.items() if inspect.isfunction(member)]
         raise InputError(f"{path} has no function {name!r}.{suggest(name, functions)}")
@@ -250,18 +280,30 @@ class _InFile:
     name: str
     imports: tuple[str, ...]
     """The modules that the file imports. By these names, its neighbours are sent to workers."""
+    behaviour: str = ""
+    """The function's `behaviour_digest`. A worker outlives a run, and must run the same source
+    again once a neighbour that it imports, or the data that it loads, has changed."""
+    on_worker: bool = False
+    """Whether it was unpickled. The driver goes on with the module that it took the digest of."""
 
     @property
     def loaded(self) -> Callable[..., object]:
-        return getattr(_run_file(self.path, self.source), self.name)
+        edition = self.behaviour if self.on_worker else ""
+        return getattr(_run_file(self.path, self.source, edition), self.name)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, on_worker=True)
 
     def __call__(self, **arguments: object) -> object:
         return self.loaded(**arguments)
 
 
 @functools.lru_cache(maxsize=16)
-def _run_file(path: Path, source: bytes) -> ModuleType:
-    """Not an import: another module may have the file's name, or the file may have changed."""
+def _run_file(path: Path, source: bytes, edition: str) -> ModuleType:
+    """Not an import: another module may have the file's name, or the file may have changed.
+
+    `edition` only keys the cache.
+    """
     module = ModuleType(f"metrics_in_{digest(path)[:12]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     if str(path.parent) not in sys.path:

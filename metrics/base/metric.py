@@ -65,6 +65,10 @@ class Context:
     as_is: frozenset[str] = frozenset()
     """The names of the rules that `--as-is` sets aside."""
 
+    def has(self, name: str) -> bool:
+        """Whether the data has this input. A column's name may differ by case and outer spaces."""
+        return any(other.strip().lower() == name.lower() for other in self.types)
+
 
 class Metric(Options):
     """Fields are the options of `-m NAME:option=value`, and `NAME@K` sets the field `k`.

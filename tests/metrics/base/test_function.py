@@ -89,6 +89,19 @@ def test_a_fault_names_the_function_and_the_row(tmp_path, body, complaint):
         values(file, inverse, on_invalid="skip")
 
 
+def test_a_parameter_that_defaults_to_none_is_a_column_that_may_be_absent(tmp_path):
+    def hinted(prediction: str, hint: str | None = None) -> bool:
+        return hint is not None
+
+    hinted.caches_rows = True
+    without, given = (
+        saiten.score(table, hinted, out=tmp_path)["hinted"]
+        for table in (TABLE, {**TABLE, "Hint": ["a", None, None, None]})
+    )
+    assert (without.value, given.value) == (0, 0.25)
+    assert ["|without=hint|" in score.signature for score in (without, given)] == [True, False]
+
+
 def test_a_missing_column_is_refused_by_name():
     with pytest.raises(InputError, match="needs a column 'cost'"):
         values(TABLE, lambda cost: cost)
@@ -106,8 +119,17 @@ def test_a_missing_column_is_refused_by_name():
         "def f(prediction, n=({},)): return n[0]",
         "class C:\n  @property\n  def n(self): return {}\nc = C()\nf = lambda prediction: c.n",
         "import numpy\nN = numpy.full(9999, {})\ndef f(prediction): return N[5000]",
+        "import dataclasses\n@dataclasses.dataclass\nclass C:\n  n: int = {}\n"
+        "def f(prediction): return C().n",
+        "import pydantic\nclass C(pydantic.BaseModel):\n  n: int = {}\n"
+        "def f(prediction): return C().n",
+        "import functools\nclass C:\n  n = functools.cached_property(lambda self: {})\n"
+        "def f(prediction): return C().n",
     ],
-    ids=["code", "global", "nested", "helper", "closure", "default", "class", "array"],
+    ids=[
+        *("code", "global", "nested", "helper", "closure", "default", "class", "array"),
+        *("dataclass", "pydantic", "cached_property"),
+    ],
 )
 def test_an_edit_is_noticed_and_no_edit_is_not(tmp_path, source, caches_rows):
     def run(number):
@@ -129,6 +151,9 @@ def test_with_a_value_that_cannot_be_inspected_nothing_is_reused(tmp_path):
     assert values(TABLE, held, out=str(tmp_path)) == {"held": 0}
     with lock:
         assert values(TABLE, held, out=str(tmp_path)) == {"held": 1}
+    held.caches_rows = True
+    [warning] = saiten.score(TABLE, held, out=tmp_path).warnings
+    assert warning.startswith("No later run can reuse the rows of held")
 
 
 def test_a_baseline_survives_a_comment_and_not_a_change(tmp_path):
@@ -162,14 +187,15 @@ def test_workers_get_a_file_with_its_neighbours_and_a_notebooks_function(new_das
     dask.add_workers()
     (tmp_path / "in.csv").write_text("prediction\naaa\nb\n")
     (tmp_path / "checks.py").write_text(
-        "def size(prediction: str, plus: int = 0):\n"
+        "from sizing import OFFSET\n"
+        "def size(prediction: str, plus: int = 0, absent: str | None = None):\n"
         "    from sizing import FACTOR\n"
-        "    return FACTOR * len(prediction) + plus\n"
+        "    return FACTOR * len(prediction) + OFFSET + plus\n"
     )
     flags = ["-m", "checks.py:size:plus=1", "--out", "out", "--scheduler", dask.address, "--json"]
     for factor in (1, 10):
-        (tmp_path / "sizing.py").write_text(f"FACTOR = {factor}\n")
+        (tmp_path / "sizing.py").write_text(f"FACTOR = OFFSET = {factor}\n")
         [found] = stack.saiten("score", "in.csv", *flags, cwd=tmp_path).json["scores"]
-        assert (found["metric"], found["value"]) == ("size:plus=1", 2 * factor + 1)
+        assert (found["metric"], found["value"]) == ("size:plus=1", 3 * factor + 1)
     cell = defined("import math\nN = 2\nf = lambda prediction: math.pow(len(prediction), N)")
     assert values(TABLE, cell, scheduler=dask.address) == {"lambda": 7.5}
