@@ -16,7 +16,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, Protocol, runtime_checkable
@@ -69,6 +69,7 @@ class RowCache:
     """Whether `kept` must stay as it is."""
     job: str = field(default_factory=lambda: secrets.token_hex(8))
     """A process looks for other processes' rows at its first task of each job."""
+    root: str = ROWS
 
     @staticmethod
     def of(executor: Executor) -> "RowCache":
@@ -76,6 +77,14 @@ class RowCache:
         scratch = executor.scratch if isinstance(executor.scratch, ListedStore) else None
         assert executor.kept is None or isinstance(executor.kept, Folder)
         return RowCache(executor.token, scratch, executor.kept, executor.keeps_nothing)
+
+    def transient(self) -> "RowCache":
+        """A second cache, whose rows the run's processes share, and which ends with the run."""
+        return replace(self, kept=None, root=f"transient-{ROWS}")
+
+    def durable(self) -> "RowCache":
+        """For rows whose other copy is about to be deleted: a power cut must not take both."""
+        return replace(self, kept=self.kept and replace(self.kept, durable=True))
 
     @property
     def writable(self) -> Folder | None:
@@ -111,7 +120,7 @@ class RowCache:
         with _views_lock:
             for key in [key for key in _views if key[0] == self.run]:
                 del _views[key]
-        if not (self.scratch and (kept := self.writable)):
+        if not (self.scratch and (kept := self.durable().writable)):
             return
         new = self.scratch.listing(ROWS)
         for folder in {name.rpartition("/")[0] for name in new}:
@@ -137,7 +146,8 @@ class RowCache:
             for key, view in list(_views.items()):
                 if view.run != self.run and now > view.used_at + _FORGET_AFTER_SECONDS:
                     del _views[key]
-            view = _views.setdefault((self.run, signature), _View(f"{ROWS}/{signature}", self.run))
+            folder = f"{self.root}/{signature}"
+            view = _views.setdefault((self.run, folder), _View(folder, self.run))
             view.used_at = now
             return view
 

@@ -10,6 +10,8 @@ from typing import TypeAlias
 Fact: TypeAlias = str | tuple[str, ...]
 """A name, alone or followed by what it is about: "empty", or ("label", "prediction", "cat")."""
 
+MEASURED = "measured"
+"""Counts the rows that a statistic was given. A sample, or a lack of labels, leaves out others."""
 MAX_FACTS = 200_000
 """Of the facts that share a name, this many are kept: those that sort first."""
 _EXAMPLE_LENGTH = 200

@@ -80,7 +80,7 @@ class JudgedMetric(MeanOfRatings):
                 f"question={self.question} is for the rubrics {', '.join(QUESTION_COLUMNS)}. "
                 "In a template of your own, quote the column in double braces."
             )
-        present = [column for column in usual if self.question and column in context.types]
+        present = [column for column in usual if self.question and context.has(column)]
         if self.rubric == NEEDS_QUESTION and not present:
             raise InputError(
                 f"The rubric {self.rubric} needs the question. Keep it in a column 'question' or "

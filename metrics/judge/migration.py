@@ -38,7 +38,7 @@ def pack_earlier_verdicts(cache: RowCache) -> None:
             if verdict
         }
         if sound:
-            cache.put(EARLIER, as_keys(sound), as_table(sound.values()), now=True)
+            cache.durable().put(EARLIER, as_keys(sound), as_table(sound.values()), now=True)
     if files and cache.writable:
         try:
             cache.writable.delete(_FOLDER)

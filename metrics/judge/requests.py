@@ -66,11 +66,15 @@ def get_verdicts(
     insisted: Collection[str],
 ) -> list[Verdict | Failure]:
     """`insisted` are the parts of a request that the user has set, and a server may not refuse."""
-    cached = cache.get(requests, latest=True)
-    missing = [request for request, verdict in zip(requests, cached, strict=True) if not verdict]
-    breaker = CircuitBreaker(enabled=connection.max_failed < 1, has_verdict=any(cached))
-    fresh = iter(_ask(missing, scale, connection, cache, insisted, breaker) if missing else ())
-    return [verdict or next(fresh) for verdict in cached]
+    verdicts = cache.get(requests, latest=True)
+    known: dict[int, Verdict | Failure] = {**verdicts}
+    if len(known) < len(requests):
+        known = cache.failures(requests) | known
+    if missing := {index: r for index, r in enumerate(requests) if index not in known}:
+        breaker = CircuitBreaker(enabled=connection.max_failed < 1, has_verdict=bool(verdicts))
+        fresh = _ask(list(missing.values()), scale, connection, cache, insisted, breaker)
+        known.update(zip(missing, fresh, strict=True))
+    return [known[index] for index in range(len(requests))]
 
 
 def _ask(
@@ -107,4 +111,7 @@ def _ask(
             limiter.take_turn()
         finally:
             limiter.stop()
-    return [future.result() for future in futures]
+    outcomes = [future.result() for future in futures]
+    answered = zip(requests, outcomes, strict=True)
+    cache.put_failures([(r, outcome) for r, outcome in answered if isinstance(outcome, Failure)])
+    return outcomes

@@ -63,7 +63,7 @@ class JudgedRatings(Ratings, RequestingStatistic):
         requests = list(map(self._request, set(self.prompts(batch))))
         cache = self._cache(batch)
         verdicts = cache.get(requests, latest=False)
-        missing = [r for r, verdict in zip(requests, verdicts, strict=True) if not verdict]
+        missing = [request for index, request in enumerate(requests) if index not in verdicts]
         return cache.keys(missing)[:, 0]
 
     def ask(self, batch: Batch) -> Outcomes:
@@ -122,7 +122,7 @@ class JudgedRatings(Ratings, RequestingStatistic):
             provisional=bool(asked.any()),  # to a later run, new tokens are cached ones
             reused=int(np.count_nonzero(~asked)),
             unweighted=rows.unweighted | {*tokens, *new_tokens},
-            facts=self._facts([failure for failure in failures if failure], verdicts),
+            facts=self._facts(failures, verdicts),
             details=details,
             conventions=self._conventions(verdicts),
         )
@@ -157,9 +157,13 @@ class JudgedRatings(Ratings, RequestingStatistic):
             **({"max_tokens": self.max_tokens} if self.max_tokens else {}),
         }
 
-    def _facts(self, failures: Sequence[Failure], verdicts: Sequence[Verdict]) -> Counter[Fact]:
+    def _facts(
+        self, failures: Sequence[Failure | None], verdicts: Sequence[Verdict]
+    ) -> Counter[Fact]:
+        """`failures` has an item for each row."""
         judge = self.fact_key()
-        facts: Counter[Fact] = Counter(("no_verdict", judge, each.cause) for each in failures)
+        facts: Counter[Fact] = Counter({("judged", judge): len(failures)})
+        facts.update(("no_verdict", judge, failure.cause) for failure in failures if failure)
         facts.update(("answered_by", judge, v.answered_by) for v in verdicts if v.answered_by)
         facts.update(("temperature_dropped", judge) for v in verdicts if v.temperature_dropped)
         return facts

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -65,6 +65,9 @@ class Failure:
     """Whether a rate limit was hit, with no word on how long it lasts."""
 
 
+Outcome = TypeVar("Outcome", Verdict, Failure)
+
+
 @dataclass(frozen=True)
 class CacheScope:
     """Whose verdicts a run may use."""
@@ -91,14 +94,26 @@ class VerdictCache:
     def keys(self, requests: Sequence[Request]) -> Array:
         return as_keys(map(self._digest, requests))
 
-    def get(self, requests: Sequence[Request], *, latest: bool) -> list[Verdict | None]:
-        """`latest` also finds what other workers and runs have been given in the last moments."""
+    def get(self, requests: Sequence[Request], *, latest: bool) -> dict[int, Verdict]:
+        """By index. `latest` also finds what other workers and runs have just been given."""
         keys = self.keys(requests)
-        verdicts = _by_index(*self.rows.get(self.signature, keys, latest=latest))
+        verdicts = _by_index(Verdict, *self.rows.get(self.signature, keys, latest=latest))
         if missing := [index for index in range(len(requests)) if index not in verdicts]:
             earlier = self._earlier([requests[index] for index in missing], keys[missing])
             verdicts |= {missing[index]: verdict for index, verdict in earlier.items()}
-        return [verdicts.get(index) for index in range(len(requests))]
+        return verdicts
+
+    def failures(self, requests: Sequence[Request]) -> dict[int, Failure]:
+        """By index, the requests that have failed earlier in this run. A later run asks again."""
+        hits, values = self.rows.transient().get(self.signature, self.keys(requests), latest=True)
+        return _by_index(Failure, hits, values)
+
+    def put_failures(self, failed: Sequence[tuple[Request, Failure]]) -> None:
+        """A useless reply costs as much as a verdict, and the slice search reads each row again."""
+        if failed:
+            keys = self.keys([request for request, _ in failed])
+            table = pa.Table.from_pylist([vars(failure) for _, failure in failed])
+            self.rows.transient().put(self.signature, keys, table)
 
     def put(self, request: Request, verdict: Verdict) -> None:
         """Returns once the verdict would survive a kill. Threads that wait share one write."""
@@ -126,9 +141,11 @@ class VerdictCache:
 
     def _earlier(self, requests: Sequence[Request], keys: Array) -> dict[int, Verdict]:
         """The verdicts of earlier releases, less those that this one would not have kept."""
-        verdicts = _by_index(*self.rows.get(EARLIER, keys))
+        verdicts = _by_index(Verdict, *self.rows.get(EARLIER, keys))
         if self.scope.unaddressed:
-            unaddressed = _by_index(*self.rows.get(EARLIER, as_keys(map(_digest, requests))))
+            unaddressed = _by_index(
+                Verdict, *self.rows.get(EARLIER, as_keys(map(_digest, requests)))
+            )
             for index, verdict in unaddressed.items():
                 limit = requests[index].get("max_tokens")
                 if not (limit and verdict.completion_tokens >= limit):  # else it was cut short
@@ -150,6 +167,6 @@ def _columns(verdicts: Sequence[tuple[bytes, Verdict]]) -> tuple[Array, pa.Table
     return as_keys(digest for digest, _ in verdicts), as_table(verdict for _, verdict in verdicts)
 
 
-def _by_index(hits: Array, values: pa.Table) -> dict[int, Verdict]:
+def _by_index(kind: type[Outcome], hits: Array, values: pa.Table) -> dict[int, Outcome]:
     rows: list[Mapping[str, Any]] = values.to_pylist()
-    return {index: Verdict(**row) for index, row in zip(hits.tolist(), rows, strict=True)}
+    return {index: kind(**row) for index, row in zip(hits.tolist(), rows, strict=True)}

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ from saiten.infra.executor import ANYWHERE, Checkpoints, Executor, Job, Placemen
 from saiten.infra.hashing import digest
 from saiten.infra.row_cache import RowCache
 from saiten.infra.shuffle import by_hash, write_routed, write_table
-from saiten.metrics.base.facts import Fact, Facts
+from saiten.metrics.base.facts import Facts
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.sums import table_from_bytes, table_to_bytes
@@ -113,7 +113,8 @@ def _measure_table(
         for binding, summed in zip(bindings, output.sums, strict=True)
     }
     counted = outputs[0].facts if outputs else {}
-    warnings = notes_after_measuring(rules, counted, _facts_of(merged.values(), rows))
+    of_statistics = [replace(summed.row_facts, rows=rows) for summed in merged.values()]
+    warnings = notes_after_measuring(rules, counted, of_statistics)
     sums: dict[str, PartialSums] = {}
     for binding in dict.fromkeys(plan.bindings.values()):
         metrics = {label: plan.metrics[label] for label, b in plan.bindings.items() if b == binding}
@@ -130,14 +131,6 @@ def _measure_table(
         work={name: work[name] for name in _WORK},
         ratings=reduce(Ratings.beside, ratings) if ratings else None,
     )
-
-
-def _facts_of(statistics: Iterable[PartialSums], rows: int) -> Facts:
-    # Statistics that read the same column count the same rows, so their counts are not added.
-    counts: Counter[Fact] = Counter()
-    for summed in statistics:
-        counts |= Counter(summed.row_facts.counts)
-    return Facts(counts, rows=rows)
 
 
 def check_devices(plan: Plan, executor: Executor) -> list[str]:

@@ -20,6 +20,7 @@ from saiten.tasks.shape.indexing import IndexedPartition, IndexedTable
 from saiten.tasks.shape.loaded import LoadedPartition
 
 Piece = TypeVar("Piece")
+_NO_REQUESTS = np.empty(0, np.uint64)
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,15 @@ def run_corpus_passes(plan: Plan, table: IndexedTable, executor: Executor) -> Pa
         passes |= run_corpus_passes(plan.long, table.long, executor)
     for label, binding in plan.bindings.items():
         if isinstance(binding.step, RequestingStatistic) and binding.step.max_requests is not None:
-            count = _count_requests(binding, plan.layout, table, passes, executor)
-            if count > binding.step.max_requests:
-                raise InputError(
-                    f"{label} would send {count:,} request{'s' * (count > 1)}, and max_requests "
-                    f"allows {binding.step.max_requests:,}. None was sent. Raise the limit, or "
-                    "score fewer rows with sample= or --where."
-                )
+            _allowed_requests(label, plan, table, passes, executor)
     return passes
 
 
 def planned_requests(plan: Plan, table: IndexedTable, executor: Executor) -> dict[str, int]:
-    """How many requests each metric would send, by label. The executor then keeps nothing."""
+    """By label, how many requests each metric would add to those of the metrics before it.
+
+    It refuses what `max_requests=` would. The executor then keeps nothing.
+    """
     executor.keeps_nothing = True
     senders = {
         label: binding
@@ -58,10 +56,10 @@ def planned_requests(plan: Plan, table: IndexedTable, executor: Executor) -> dic
         if isinstance(binding.step, RequestingStatistic)
     }
     passes = _run_passes(plan, table, executor, list(senders.values()))
-    counts = {
-        label: _count_requests(binding, plan.layout, table, passes, executor)
-        for label, binding in senders.items()
-    }
+    counts, earlier = {}, _NO_REQUESTS
+    for label in senders:
+        so_far = np.union1d(earlier, _allowed_requests(label, plan, table, passes, executor))
+        counts[label], earlier = len(so_far) - len(earlier), so_far
     if plan.long and table.long:
         counts |= planned_requests(plan.long, table.long, executor)
     return counts
@@ -87,13 +85,22 @@ def _run_passes(
     return results
 
 
-def _count_requests(
-    binding: Binding, layout: Layout, table: IndexedTable, passes: Passes, executor: Executor
-) -> int:
-    """The distinct requests that are not cached. Each takes 8 bytes while they are counted."""
-    task = partial(_unsent, binding, layout, outcomes_for(binding, passes), RowCache.of(executor))
+def _allowed_requests(
+    label: str, plan: Plan, table: IndexedTable, passes: Passes, executor: Executor
+) -> Array:
+    """A hash of each of a metric's requests that is not cached. Too many are refused."""
+    binding, cache = plan.bindings[label], RowCache.of(executor)
+    assert isinstance(binding.step, RequestingStatistic)
+    task = partial(_unsent, binding, plan.layout, outcomes_for(binding, passes), cache)
     [hashes] = executor.run(Job("Counting requests", task, table.parts, _distinct))
-    return len(hashes)
+    count, limit = len(hashes), binding.step.max_requests
+    if limit is not None and count > limit:
+        raise InputError(
+            f"{label} would send {count:,} request{'s' * (count > 1)}, and max_requests allows "
+            f"{limit:,}. None was sent. Raise the limit, or score fewer rows with sample= or "
+            "--where."
+        )
+    return hashes
 
 
 def _unsent(
@@ -106,7 +113,7 @@ def _unsent(
     assert isinstance(binding.step, RequestingStatistic)
     columns = [column for column, _ in binding.kinds()]
     batch = LoadedPartition(part, layout, columns, cache=cache).select(binding, outcomes)
-    return np.unique(binding.step.unsent(batch)) if len(batch) else np.empty(0, np.uint64)
+    return np.unique(binding.step.unsent(batch)) if len(batch) else _NO_REQUESTS
 
 
 def _distinct(hashes: list[Array]) -> Array:

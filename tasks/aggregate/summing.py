@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, plain
 from saiten.infra.errors import RunError
-from saiten.metrics.base.facts import Facts
+from saiten.metrics.base.facts import MEASURED, Facts
 from saiten.metrics.base.ordered import OrderStatistic
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.sums import ORIGIN, Sums, moments_by_cell
@@ -42,7 +42,7 @@ def measure_rows(statistic: Statistic, batch: Batch, size: int) -> Rows:
             keys={name: key.filter(keep) for name, key in rows.keys.items()},
             moments=tuple(variable[keep] for variable in rows.moments),
         )
-    facts = {**batch.facts, **rows.facts}
+    facts = {**batch.facts, **rows.facts, MEASURED: len(batch)}
     return replace(rows, owners=owners, skipped=skipped, facts=facts)
 
 

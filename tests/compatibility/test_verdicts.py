@@ -1,11 +1,13 @@
 """Nobody pays again for a verdict that a release stored, and its runs are still baselines."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 import saiten
+from saiten.infra.storage.files import Folder
 
 FIXTURE = Path(__file__).parent / "verdicts"
 ANSWERS = FIXTURE / "answers.jsonl"
@@ -29,6 +31,22 @@ def test_stored_verdicts_move_into_a_pack_and_the_series_goes_on(tmp_path, relea
         assert result.comparisons["delta"].to_list() == [pytest.approx(0)]
         assert not (out / "_cache/verdicts").exists()
         assert [file.suffix for file in out.glob("_cache/rows/*/*")] == [".pack"]
+
+
+def test_a_verdict_is_on_the_disk_before_its_other_copy_is_deleted(tmp_path, monkeypatch):
+    out, synced, checked = shutil.copytree(FIXTURE / "release-2", tmp_path / "out"), set(), []
+    delete = Folder.delete
+
+    def checking(folder, name):
+        if name == "verdicts" or name.startswith("rows/"):
+            newest = max(out.glob("_cache/rows/*/*"), key=lambda file: file.suffix == ".pack")
+            checked.append(newest.stat().st_ino in synced)
+        delete(folder, name)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(Folder, "delete", checking)
+    saiten.score(ANSWERS, f"judge:{OPTIONS}", out=str(out))
+    assert checked == [True, True]
 
 
 def test_a_damaged_file_costs_only_its_verdict(tmp_path):

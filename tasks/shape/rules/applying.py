@@ -1,9 +1,11 @@
 """Counts the rules' facts over the partitions, and lets each rule decide."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import accumulate
+from operator import or_
 from typing import TypeAlias
 
 from saiten.infra.executor import Checkpoints, Executor, Job
@@ -138,10 +140,11 @@ def merge_facts(parts: list[Counted]) -> Counted:
 
 
 def notes_after_measuring(
-    rules: Mapping[Rule, Sequence[BoundMetric]], counted: Counted, measured: Facts
+    rules: Mapping[Rule, Sequence[BoundMetric]], counted: Counted, measured: Sequence[Facts]
 ) -> list[str]:
-    """Decides the rules that were counted while measuring. `measured` are the statistics' facts."""
-    of_statistics = replace(measured, rows=0)
+    """Decides the rules that were counted while measuring. `measured` has each statistic's own."""
+    # Statistics that read the same column count the same rows, so their counts are not added.
+    of_statistics = Facts(reduce(or_, (Counter(facts.counts) for facts in measured), Counter()))
     facts = {rule: Facts.merge([counted[rule], of_statistics]) for rule in rules}
     rulings = list(_decide(rules, facts))
     rulings += [ruling for tally in TALLIES for ruling in tally.decide(measured)]

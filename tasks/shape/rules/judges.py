@@ -45,8 +45,7 @@ class FailedVerdicts(JudgeRule):
             return
         counts = "; ".join(f"for {cause}: {count:,}" for cause, count in causes.items())
         lost = f"Rows without a verdict from {self.model}, {counts}."
-        sample = max(metric.plan.binding(metric.label).sample for metric in metrics)
-        if sum(causes.values()) > self.max_failed * sample * facts.rows:
+        if sum(causes.values()) > self.max_failed * facts["judged", self.judge]:
             raise RunError(
                 f"{lost} That is more than max_failed={self.max_failed:g} of its rows allows. "
                 "Mend the cause and run again, or raise max_failed."

@@ -1,6 +1,7 @@
 """The contract of a rule: facts that add up over partitions, and a decision from their totals."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from saiten.infra.buffers import Array, is_list, list_buffers
 from saiten.infra.errors import SaitenError
-from saiten.metrics.base.facts import Facts
+from saiten.metrics.base.facts import MEASURED, Facts
 from saiten.metrics.base.kinds import Kind
 from saiten.metrics.base.metric import Metric
 from saiten.tasks.per_value import PerValue
@@ -111,16 +112,23 @@ class Tally:
     """`{count}` is the number of rows, and `{0}`, `{1}` are what the fact is about. A kind's facts
     are about the input's name and its column."""
     above: float = 0.0
-    """It applies only to more than this share of the rows."""
+    """It applies only to more than this share of the rows that the statistic was given."""
     refusal: type[SaitenError] | None = None
+    of_all_rows: bool = False
+    """Whether `above` is a share of the whole table instead, all of which a kind reads."""
 
-    def decide(self, facts: Facts) -> Iterable[Ruling]:
-        for about, count in facts.named(self.fact).items():
-            if count > self.above * facts.rows:
-                message = self.message.format(*about, count=f"{count:,}")
-                if self.refusal:
-                    raise self.refusal(message)
-                yield Ruling(message)
+    def decide(self, statistics: Iterable[Facts]) -> Iterable[Ruling]:
+        """From the facts of each statistic. Where several count the same, the largest is told."""
+        counts = Counter[tuple[str, ...]]()
+        for facts in statistics:
+            least = self.above * (facts.rows if self.of_all_rows else facts[MEASURED])
+            named = facts.named(self.fact)
+            counts |= Counter({about: count for about, count in named.items() if count > least})
+        for about, count in sorted(counts.items()):
+            message = self.message.format(*about, count=f"{count:,}")
+            if self.refusal:
+                raise self.refusal(message)
+            yield Ruling(message)
 
 
 def labels_of(metrics: Iterable[BoundMetric]) -> str:

@@ -93,6 +93,7 @@ TALLIES = [
         "and 1. Name the class of each flag with --labels, or pass --labels 0,1.",
         above=0.99,
         refusal=InputError,
+        of_all_rows=True,
     ),
     Tally(
         "unnormalised", "Rows whose probabilities do not add up to 1, scored as they are: {count}."

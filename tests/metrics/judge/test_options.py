@@ -3,9 +3,9 @@
 import pytest
 
 import saiten
-from saiten.metrics import InputError, score
+from saiten.metrics import InputError, RunError, score
 from support.harness import scores, value
-from support.judge import as_marked, error, prefers_higher_mark, rows
+from support.judge import as_marked, error, failing, first_row, prefers_higher_mark, reply, rows
 
 
 def test_past_max_requests_no_judge_of_the_run_sends_any(server):
@@ -79,7 +79,7 @@ def test_a_setting_that_the_server_refuses_is_never_dropped(server, option):
 
 @pytest.mark.parametrize("rubric", ["faithfulness", "relevance", "refusal"])
 def test_the_column_question_is_shown(server, rubric):
-    table = {"prediction": ["#2"], "source": ["A passage."], "question": ["{{Why}}?"]}
+    table = {"prediction": ["#2"], "source": ["A passage."], "Question": ["{{Why}}?"]}
     [found] = scores(table, server.metric(rubric=rubric))
     [request] = server.requests
     assert "\n\n<question>\n{{Why}}?\n</question>\n\n" in request.question
@@ -107,3 +107,35 @@ def test_refusal_is_gated_only_in_a_direction_that_the_user_gives(server):
     assert (passes(better="higher"), passes(better="lower")) == (True, False)
     with pytest.raises(InputError, match="better=higher or better=lower"):
         passes()
+
+
+def test_a_dry_run_counts_shared_requests_once_and_refuses_what_the_run_would(server):
+    shared = [server.metric(sample=0.5), server.metric(), server.metric(model="other")]
+    assert saiten.score(rows(20), shared, dry_run=True).work["requests"] == 40
+    with pytest.raises(InputError, match="would send 20 requests, and max_requests allows 19"):
+        saiten.score(rows(20), server.metric(max_requests=19), dry_run=True)
+    assert not server.requests
+    saiten.score(rows(20), shared)
+    assert len(server.requests) == 40
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_request_that_failed_is_sent_once_in_a_run_and_again_in_the_next(
+    server, tmp_path, stored
+):
+    server.script = failing(reply("no idea"), first_row)
+    table = {"prediction": rows(40)["prediction"] * 5, "shop": ["east"] * 100 + ["west"] * 100}
+    how = {"find_slices": "shop", "partition_rows": 40, "out": tmp_path if stored else None}
+    assert saiten.score(table, server.metric(max_requests=40), **how)["judge"].skipped == 5
+    assert len(server.requests) == 40
+    server.script = as_marked
+    assert saiten.score(table, server.metric(), **how)["judge"].skipped == 0
+    assert len(server.requests) == (41 if stored else 80)
+
+
+def test_max_failed_is_a_share_of_the_rows_that_the_judge_was_given(server):
+    server.script = failing(reply("no idea"), first_row)
+    table = {"id": range(100), **rows(100)}
+    truth = {"id": range(5), "reference": ["yes"] * 5}
+    with pytest.raises(RunError, match=r"more than max_failed=0\.1"):
+        saiten.score(table, server.metric(rubric="correctness"), truth=truth, unlabelled="skip")

@@ -107,6 +107,17 @@ def test_only_an_invalid_row_of_the_sample_counts():
         saiten.score(without(inside), SAMPLED)
 
 
+def test_a_doubt_is_weighed_against_the_rows_of_the_sample():
+    rows = {"prediction": ["1.200", "7"] * 5000, "reference": ["1200", "7"] * 5000}
+    with pytest.raises(InputError, match="decimal_comma="):
+        saiten.score(rows, ["numeric_match:sample=0.01", "exact_match"])
+
+
+def test_what_is_rare_among_all_rows_is_no_doubt_in_a_sample():
+    labels = [[0, 1], [2]] * 500
+    assert saiten.score({"prediction": labels, "label": labels}, "f1:sample=0.1")["f1"].value == 1
+
+
 def test_an_empty_sample_says_so_and_fails_a_gate():
     result = saiten.score(ROWS[:20], ["mae:sample=1e-6", "rmse"], gate="mae<=1", slice="shop")
     assert (result["mae"].value, result["mae"].rows, result["mae"].skipped) == (None, 0, 0)
