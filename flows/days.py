@@ -7,11 +7,13 @@ import datetime as dt
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import chain
 from typing import Any, TypeAlias
 
 from saiten.flows.exports import export_files
-from saiten.flows.outcomes import announce, record_error
+from saiten.flows.outcomes import announce, junit_of_days, record_error
 from saiten.flows.privacy import show_values
 from saiten.flows.report.summary import PrintableResult
 from saiten.flows.run import ComparisonRefused, describe_run, open_dataset
@@ -26,13 +28,14 @@ from saiten.tasks.store.events import Acceptance, FailedRun
 from saiten.tasks.store.runs import RunStore, latest_runs
 
 Evaluate: TypeAlias = Callable[[Settings], PrintableResult]
-Attempt: TypeAlias = Callable[[Settings], Iterator[PrintableResult]]
-"""Yields a day's result if it has one, and raises its error if it has one."""
 log = logging.getLogger("saiten")
 
 _INCIDENTAL = {*Executing.model_fields, *Exporting.model_fields}
 _INCIDENTAL |= {"out", "schedule", "lag", "revisit", "notify", "dry_run"}
 """Settings that cannot change a result."""
+_RETRIED_DAYS = 14
+"""A missed day that ended in an error is tried again for so long. Without a limit, each night of
+a lasting fault would repeat all the nights before it."""
 
 
 def each_day(
@@ -45,7 +48,8 @@ def each_day(
 
     `missed` are earlier days on which a schedule was due.
     """
-    days = settings.days_on(now or dt.datetime.now(dt.UTC))
+    now = now or dt.datetime.now(dt.UTC)
+    days = settings.days_on(now)
     if settings.dry_run:
         dates = days.days() if isinstance(days, DateRange) else [days]
         for result in map(evaluate, map(settings.for_day, dates)):
@@ -53,34 +57,68 @@ def each_day(
             if result.failure:
                 raise result.failure
         return
-    outcomes: list[Result] = []
+    attempts, results = _Attempts(evaluate), list[Result]()
+    if isinstance(days, DateRange):
+        each = _backfill(settings, days, attempts)
+    else:
+        earlier = () if settings.date else _catch_up(settings, days, missed, attempts)
+        each = chain(earlier, attempts.run(settings.for_day(days)))
+    try:
+        for result in each:
+            results.append(result)
+            yield result
+    except Exception as error:
+        if error is not attempts.error:  # it came from choosing the days, which reads --out
+            attempts.record(settings, settings.first_day_on(now), error)
+        raise
+    else:
+        junit_of_days(settings, results if isinstance(days, DateRange) else attempts.outcomes)
+    finally:
+        announce(settings, attempts.outcomes)
 
-    def attempt(day: Settings) -> Iterator[PrintableResult]:
+
+@dataclass
+class _Attempts:
+    """Runs days, and keeps what is to be announced of them."""
+
+    evaluate: Evaluate
+    outcomes: list[Result] = field(default_factory=list)
+    error: Exception | None = None
+    """The latest that has its outcome."""
+
+    def run(self, day: Settings, before: Result | None = None) -> Iterator[PrintableResult]:
+        """Yields the day's result if it has one, and raises its error if it has one.
+
+        A day that fails just as it did `before` is no news, and is only stored.
+        """
         try:
-            result = evaluate(day)
-        except ComparisonRefused as refused:
-            outcomes.append(refused.result)
-            raise
+            result = self.evaluate(day)
         except Exception as error:
-            outcomes.append(record_error(day, day.day, error))
+            self.record(day, day.day, error)
             raise
         if result.failure:
-            outcomes.append(record_error(day, day.day, result.failure))
+            self.record(day, day.day, result.failure)
             yield result
             raise result.failure
-        outcomes.append(result)
+        if before and _fail_alike(before, result):
+            log.info("%s has the scores that it had, and still fails.", day.date)
+            return
+        self.outcomes.append(result)
         yield result
 
-    try:
-        if isinstance(days, DateRange):
-            yield from _backfill(settings, days, attempt)
-        else:
-            yield from () if settings.date else _catch_up(settings, days, missed, attempt)
-            yield from attempt(settings.for_day(days))
-    except Exception:
-        announce(settings, outcomes)
-        raise
-    announce(settings, outcomes)
+    def record(self, settings: Settings, date: dt.date, error: Exception) -> None:
+        refused = error.result if isinstance(error, ComparisonRefused) else None
+        self.outcomes.append(refused or record_error(settings, date, error))
+        self.error = error
+
+
+def _fail_alike(one: Result, other: Result) -> bool:
+    """The last digits of a sum depend on the order of the rows, and so do not count."""
+    ours, theirs = (
+        [(score.label, score.rows, f"{float(score):.9g}") for score in result.score_list]
+        for result in (one, other)
+    )
+    return one.status == other.status == "failed" and ours == theirs
 
 
 def first_failed_or_last(days: Iterable[Result]) -> Result:
@@ -89,7 +127,9 @@ def first_failed_or_last(days: Iterable[Result]) -> Result:
     return next((result for result in results if not result.passed), results[-1])
 
 
-def _backfill(settings: Settings, days: DateRange, attempt: Attempt) -> Iterator[PrintableResult]:
+def _backfill(
+    settings: Settings, days: DateRange, attempts: _Attempts
+) -> Iterator[PrintableResult]:
     """Takes up where an earlier attempt stopped: a day whose stored run still holds is skipped."""
     stored = _latest_run_ids(settings) if settings.cache else {}
     failed = _days_ending_in_error(settings, stored)
@@ -103,11 +143,11 @@ def _backfill(settings: Settings, days: DateRange, attempt: Attempt) -> Iterator
         if settings.follows_earlier_runs:  # the later days get a new baseline
             stored = {}
         log.info("Evaluating %s.", day.date)
-        yield from attempt(day)
+        yield from attempts.run(day)
 
 
 def _catch_up(
-    settings: Settings, today: dt.date, missed: Collection[dt.date], attempt: Attempt
+    settings: Settings, today: dt.date, missed: Collection[dt.date], attempts: _Attempts
 ) -> Iterator[PrintableResult]:
     """Runs the days that a schedule missed, and those of `--revisit` whose input has changed.
 
@@ -120,7 +160,8 @@ def _catch_up(
     failed = _days_ending_in_error(settings, stored)
     for day in map(settings.for_day, sorted({*revisited, *missed})):
         if day.day in failed:
-            is_due = _has_input(day)
+            is_recent = (today - day.day).days <= max(settings.revisit, _RETRIED_DAYS)
+            is_due = is_recent and _has_input(day)
         elif day.day in stored:
             is_due = day.day in revisited and _has_changed(day, store, stored[day.day])
         else:
@@ -128,9 +169,10 @@ def _catch_up(
         if not is_due:
             continue
         log.info("Evaluating %s first.", day.date)
+        before = store.result(stored[day.day]) if day.day in stored.keys() - failed else None
         try:
-            yield from attempt(day)
-        except SaitenError as error:
+            yield from attempts.run(day, before)
+        except Exception as error:
             values_log.warning("%s ended in an error. %s", day.date, error)
 
 

@@ -39,7 +39,7 @@ from saiten.infra.errors import InputError, SaitenError
 from saiten.infra.quoting import redacted, values_log
 from saiten.tasks.result import Result
 from saiten.tasks.settings.days import DateRange
-from saiten.tasks.settings.run import SECRETS, Settings
+from saiten.tasks.settings.run import DATABASE_PASSWORD, SECRETS, Settings
 from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")
@@ -342,7 +342,8 @@ def _is_literal(value: Any) -> bool:
 
 
 def _holds_credentials(value: Any) -> bool:
-    return any(_CREDENTIALS.search(text) or _TOKEN_AS_USER.search(text) for text in _texts(value))
+    patterns = _CREDENTIALS, _TOKEN_AS_USER, DATABASE_PASSWORD
+    return any(pattern.search(text) for text in _texts(value) for pattern in patterns)
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -105,13 +105,13 @@ def _webhook_body(path: str, days: Sequence[Result]) -> dict[str, Any]:
     return body
 
 
-def _main_day(days: Sequence[Result]) -> Result:
-    """The day that a post tells in full: the latest that did not pass, or else the last."""
+def main_day(days: Sequence[Result]) -> Result:
+    """The day that is told in full: the latest that did not pass, or else the last."""
     return next((result for result in reversed(days) if not result.passed), days[-1])
 
 
 def _chat_lines(days: Sequence[Result]) -> list[str]:
-    result = _main_day(days)
+    result = main_day(days)
     findings = sorted(result.finding_list, key=lambda finding: finding.rank)
     doubtful = [gate for gate in result.verdict_list if not (gate.passed and gate.tested)]
     return [
@@ -142,7 +142,7 @@ def _first_lines(items: list[Any], most: int, noun: str) -> list[str]:
 
 def _data_fields(days: Sequence[Result]) -> dict[str, Any]:
     """The part of the body that programs read. It leaves out slices and details."""
-    data = _main_day(days).to_dict()
+    data = main_day(days).to_dict()
     plain = ("name", "date", "passed", "report", "findings", "run_id", "warnings", "gates")
     return {
         **{key: data.get(key) for key in (*plain, "refusal", "error")},

@@ -93,8 +93,11 @@ def serve(paths: Configs) -> None:
     sys.exit(launch.serve(evaluation_files(paths)))
 
 
-for of_the_store in (stored.status, stored.history, stored.compare, stored.report, rows):
-    command()(of_the_store)
+command()(stored.status)
+command()(stored.history)
+command(context_settings={"ignore_unknown_options": True})(stored.compare)  # -7 is a day
+command()(stored.report)
+command()(rows)
 command()(stored.accept)
 command()(stored.clean)
 

@@ -11,9 +11,8 @@ from typing import Any
 
 from saiten.flows.cli import printing
 from saiten.flows.cli.terminal import DEBUG_VARIABLE, GATE_FAILED, Terminated, status_of
-from saiten.flows.config import load_settings
 from saiten.flows.days import each_day
-from saiten.flows.outcomes import settings_to_run
+from saiten.flows.outcomes import mistakes_announced, settings_to_run
 from saiten.flows.report.summary import PrintableResult
 from saiten.flows.run import plan_run
 from saiten.flows.suite import run_day
@@ -163,12 +162,7 @@ def _scheduled_settings(config: Path) -> Settings:
     """Refuses now what would otherwise be found only at night."""
     from prefect.schedules import Cron
 
-    settings = load_settings(config, {})
-    try:
-        for part in settings.parts:
-            part.chosen_metrics  # noqa: B018 (which raises for a mistyped metric)
-    except InputError as error:
-        raise InputError(f"In {config}: {error.message}") from None
+    settings = settings_to_run(config, {})
     if settings.schedule is None:
         raise InputError(f'{config} has no schedule. Add one, such as schedule: "0 3 * * *".')
     if settings.date is not None:
@@ -178,10 +172,15 @@ def _scheduled_settings(config: Path) -> Settings:
         )
     if settings.dry_run:
         raise InputError(f"{config} sets dry-run, so no night would be stored. Remove it.")
-    try:
-        Cron(settings.schedule, timezone=settings.timezone)
-    except ValueError as error:
-        raise InputError(f"In {config}, the schedule cannot be read: {error}") from None
+    with mistakes_announced(config, {}):
+        try:
+            for part in settings.parts:
+                part.chosen_metrics  # noqa: B018 (which raises for a mistyped metric)
+            Cron(settings.schedule, timezone=settings.timezone)
+        except InputError as error:
+            raise InputError(f"In {config}: {error.message}") from None
+        except ValueError as error:
+            raise InputError(f"In {config}, the schedule cannot be read: {error}") from None
     return settings
 
 

@@ -15,6 +15,10 @@ _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * *
 _NICKNAMES |= {"@midnight": "0 0 * * *", "@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *"}
 """Prefect takes these as schedules, and cronsim does not."""
 _PLACEHOLDER = re.compile(r"\{date(?::([^}]*))?\}")
+_FALSE_PLACEHOLDER = re.compile(
+    r"(?:(?<![-@#<>])[<>]=?|(?i:\bbetween))\s*('(?!\{date[:}])\$?\{[^']*')"
+)
+"""A bound such as `dt <= '{yesterday}'`. PostgreSQL's `@>`, `#>` and `->` take braces rightly."""
 _ORDER = f"give the earlier day first, and at most {MOST_DAYS:,} days"
 
 
@@ -96,6 +100,15 @@ Days = Annotated[
 
 def names_date(text: str | None) -> bool:
     return bool(text and _PLACEHOLDER.search(text))
+
+
+def refuse_false_placeholders(sql: str) -> None:
+    """Nothing would take their place, and as text they sort before or after every date."""
+    if match := _FALSE_PLACEHOLDER.search(sql):
+        raise ValueError(
+            f"{match[1]} would be compared as text, as only {{date}} stands for the run's day. "
+            "Write '{date}', and for an earlier day set --date or --lag"
+        )
 
 
 def dated(text: str, day: dt.date) -> str:

@@ -11,7 +11,13 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from saiten.metrics.presets import PRESETS
-from saiten.tasks.settings.days import DateRange, RelativeDays, dated, names_date
+from saiten.tasks.settings.days import (
+    DateRange,
+    RelativeDays,
+    dated,
+    names_date,
+    refuse_false_placeholders,
+)
 from saiten.tasks.settings.sections import (
     ColumnUses,
     CommaSeparated,
@@ -182,6 +188,14 @@ class Scoring(ColumnUses, MissingPredictions):
 SECRETS = {"webhook", "mlflow"}
 """URLs that may hold a token, and are therefore recorded nowhere."""
 
+DATABASE_PASSWORD = re.compile(
+    r"postgres(?:ql)?(?:\+\w+)?:/+[^/?:\[\s]*:(?!\d+[/?,'\s])\S*@"
+    r"|(?:postgres(?:ql)?:|\b(?:host|dbname|server)=)[^']*\b(?:password|pwd)="
+    r"|\bpassword=[^']*\b(?:host|dbname)=",
+    re.IGNORECASE,
+)
+"""In a URL, even a mistyped one, or in a connection string such as `host=db password=…`."""
+
 LOCATIONS = ("input", "truth", "out", "scratch", "table", "junit")
 """The settings that are paths or URLs."""
 
@@ -211,6 +225,10 @@ class Outlets(Exporting, Storing, Shaping):
         date = self.date or RelativeDays([self.lag])
         return date.on(today) if isinstance(date, RelativeDays) else date
 
+    def first_day_on(self, moment: dt.datetime) -> dt.date:
+        days = self.days_on(moment)
+        return days.first if isinstance(days, DateRange) else days
+
 
 class Settings(Executing, Outlets, Reading, Scoring):
     """Every section at once, as it is parsed. `only` gives a stage its own."""
@@ -236,6 +254,14 @@ class Settings(Executing, Outlets, Reading, Scoring):
             raise ValueError(f"--baseline {self.baseline} needs --out, where runs are kept")
         if not self.out and self.revisit:
             raise ValueError("--revisit needs --out, where runs are kept")
+        if any(map(DATABASE_PASSWORD.search, [*self.input, *self.truth, self.sql or ""])):
+            raise ValueError(
+                "the input and --sql are recorded, so they must not hold a password. Give "
+                "PostgreSQL's in the variable PGPASSWORD or in ~/.pgpass, and write "
+                "postgresql://USER@HOST:PORT/DATABASE"
+            )
+        for sql in filter(None, [self.where, self.sql, *self.column]):
+            refuse_false_placeholders(sql)
         self._check_days()
         return self
 

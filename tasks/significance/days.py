@@ -64,12 +64,13 @@ def against_days(history: ScoreHistory, plan: Plan, estimates: Estimates) -> lis
                 system=group.system, baseline=name, slice=dict(group.slice), metric=label
             )
             skipped = SkippedRows.of(metric, today)
+            [so_far] = _without_thin_days([history.current(group, label)], today.sums.rows)
             compared.append(
                 replace(
                     Compared.of(comparison, difference, gained.times(way), settings),
                     hidden_loss=skipped.at_worst,
                     hidden_gain=skipped.at_best,
-                    second_night=_freedom(levels) == 0 and len(history.current(group, label)) == 1,
+                    second_night=_freedom(levels) == 0 and len(so_far) == 1,
                 )
             )
     return compared
@@ -167,7 +168,8 @@ def _test(delta: float, metric: Metric, today: Estimate, levels: Levels) -> Diff
     days = [day for level in levels for day in level]
     squares = sum(len(level) * float(np.var([day.value for day in level])) for level in levels)
     spread = _WIDENING**2 * squares / freedom
-    rows_ratio = median(day.rows for day in days) / today.sums.rows
+    usual_rows = median(day.rows for day in days)
+    rows_ratio = usual_rows / today.sums.rows
     usual_error = _usual_error(days)
     usual = None if usual_error is None else usual_error**2
     own = (today.interval.reach(-delta) / Z_95) ** 2 if today.interval else None
@@ -177,12 +179,20 @@ def _test(delta: float, metric: Metric, today: Estimate, levels: Levels) -> Diff
         usual = spread if usual is None else usual
         expected = usual * rows_ratio
         variance = expected if own is None else min(own, _NOISIEST**2 * expected)
-    error = math.sqrt(max(spread, usual) * (1 + 1 / len(levels[-1])) + max(0, variance - usual))
+    excess = max(0, variance - usual) + usual * _thinness(levels[-1], usual_rows, today.sums.rows)
+    error = math.sqrt(max(spread, usual) * (1 + 1 / len(levels[-1])) + excess)
     error = max(error, 1e-12 * abs(today.value), 1e-300)  # constant scores differ by rounding
     critical, p_value = _student(delta / error, freedom)
     reach = critical * error
     interval = Interval(reach, reach, f"prediction interval of {len(days)} days")
     return Difference(delta, interval, p_value, reach / Z_95)
+
+
+def _thinness(level: Sequence[DayScore], usual_rows: float, rows_today: int) -> float:
+    """What the mean of a level that has only thin days so far adds, in usual sampling variances."""
+    if max(day.rows for day in level) >= THIN * min(usual_rows, rows_today):
+        return 0
+    return (fmean(usual_rows / day.rows for day in level) - 1) / len(level)
 
 
 def _student(t: float, freedom: int) -> tuple[float, float]:

@@ -34,7 +34,10 @@ def check_delivery(
     history: ScoreHistory, plan: Plan, measured: Measurements, estimates: Estimates
 ) -> Iterator[GateResult]:
     """Yields a failed verdict for each system that breaks a rule, and nothing for the others."""
-    has_own_rule = any(gate.field == "rows" and gate.covers({}) for gate in plan.gates)
+    has_own_rule = any(
+        gate.field == "rows" and gate.test.startswith(">") and gate.covers({})
+        for gate in plan.gates
+    )
     for corpus, today in estimates.items():
         if corpus.slice:
             continue

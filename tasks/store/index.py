@@ -62,6 +62,3 @@ class Entry(NamedTuple):
         flags = "".join(str(int(getattr(self, flag))) for flag in _FLAGS)
         fields = self.run_id, self.size, self.name_hash, self.date, self.window, flags
         return f"{INDEX}/{'.'.join(map(str, fields))}"
-
-    def is_named(self, name: str) -> bool:
-        return self.name_hash == digest(name)

@@ -30,8 +30,13 @@ def drop_old_runs(store: RunStore, before: dt.date) -> tuple[int, int]:
     for run_id in dropped:
         _drop(store, run_id)
     errors = FailedRun.listed(store.root)
-    latest = {file.name_hash: file for file in errors}.values()
-    paths = [file.path for file in errors if file.date < before and file not in latest]
+    last_runs = {name: (day, run) for name, day, run in runs["name_hash", "date", "run_id"].rows()}
+    latest = {  # the errors that are an evaluation's status
+        file.name_hash: file
+        for file in errors
+        if (file.date, file.id) > last_runs.get(file.name_hash, (dt.date.min, ""))
+    }
+    paths = [f.path for f in errors if f.date < before and f != latest.get(f.name_hash)]
     map_waiting(store.root.delete, paths)
     return len(dropped) + len(paths), len(old) - len(dropped)
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from saiten.infra.errors import InputError, RunError, SaitenError, suggest
+from saiten.infra.hashing import digest
 from saiten.infra.storage import files
 from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute
@@ -106,7 +107,8 @@ class RunStore:
         listed = filter(None, map(Entry.parse, self.root.names(INDEX) if sizes else []))
         known = {entry.run_id: entry for entry in listed if sizes.get(entry.run_id) == entry.size}
         entries = [*known.values(), *map_waiting(read, [run for run in sizes if run not in known])]
-        own = [entry for entry in entries if entry and (name is None or entry.is_named(name))]
+        name_hash = None if name is None else digest(name)
+        own = [entry for entry in entries if entry and name_hash in (None, entry.name_hash)]
         return pl.DataFrame(own, _ENTRY_COLUMNS, orient="row").sort("date", "run_id")
 
     def choose(self, run_id: str | None, name: str | None) -> str:

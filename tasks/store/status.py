@@ -28,6 +28,7 @@ STATUSES = ("error", "failed", "overdue", "passed")
 """The most urgent first."""
 _EARLY = dt.timedelta(minutes=1)
 """Prefect starts a run some seconds before it is due."""
+_END_OF_DAY = dt.time(23, 59, 59)
 _MOST_REASONS, _MOST_SCORES = 3, 12
 _SUMMARIES = f"{INDEX}/summaries.json"
 """The summaries that the last refresh used, so that the next reads only the new runs. A run never
@@ -65,10 +66,18 @@ class RunSummary:
 
         That is the next after it, or an earlier one if the run was of a day long past.
         """
+        if not self.schedule:
+            return None
         zone = ZoneInfo(self.timezone)
-        next_day = dt.datetime.combine(self.date + dt.timedelta(self.lag + 1), dt.time(), zone)
-        start = min(time_of(self.run_id) + _EARLY, next_day - dt.timedelta(seconds=1))
-        return next(ticks(self.schedule, start.astimezone(zone)), None) if self.schedule else None
+        start = (time_of(self.run_id) + _EARLY).astimezone(zone)
+        if self.date < start.date() - dt.timedelta(self.lag):
+            start = dt.datetime.combine(self.date + dt.timedelta(self.lag), _END_OF_DAY, zone)
+        return next(ticks(self.schedule, start), None)
+
+    @property
+    def was_premature(self) -> bool:
+        """Whether it ran before its day was due, by more than a time zone can explain."""
+        return (self.date - time_of(self.run_id).date()).days + self.lag > 1
 
 
 @dataclass(frozen=True)
@@ -119,8 +128,15 @@ def evaluations(
     if remember and new:
         store.root.write(_SUMMARIES, json.dumps(list(map(asdict, summaries)), default=str).encode())
     accepted = Acceptance.listed(store.root)
-    series = _series([each for each in summaries if not each.suite])
-    found = [_evaluation(store, days, accepted, now) for days in series]
+    by_name = defaultdict(list)
+    for each in summaries:
+        if not each.suite:
+            by_name[each.name].append(each)
+    found = [
+        _evaluation(_with_acceptance(store, days, accepted, warn), now)
+        for own in by_name.values()
+        for days in _series(own)
+    ]
     return sorted(found, key=lambda each: (STATUSES.index(each.status), each.latest.name))
 
 
@@ -132,32 +148,47 @@ def _latest_errors(store: RunStore) -> Iterator[EventFile]:
         yield from list(by_date.values())[-DAYS_SHOWN:]
 
 
-def _series(summaries: Sequence[RunSummary]) -> Iterator[list[RunSummary]]:
-    """The days of each name and window, less any window that its name has gone on without."""
-    by_date: dict[tuple[str, int], dict[dt.date, RunSummary]] = defaultdict(dict)
-    last_date = {}
-    for each in sorted(summaries, key=lambda each: (each.date, each.run_id)):
-        by_date[each.name, each.window][each.date] = each
-        last_date[each.name] = each.date
-    for (name, _), days in by_date.items():
-        if last_date[name] in days:
-            yield list(days.values())[-DAYS_SHOWN:]
+def _series(runs: Sequence[RunSummary]) -> Iterator[list[RunSummary]]:
+    """The days of each window of one name, less any window that the name has gone on without.
+
+    One that did not pass stays until its next run would have been due. A premature run, such as
+    one with a mistyped year, counts only until the next timely one, which it would otherwise hide.
+    """
+    last_timely = max((run.run_id for run in runs if not run.was_premature), default="")
+    by_window: dict[int, dict[dt.date, RunSummary]] = defaultdict(dict)
+    for run in sorted(runs, key=lambda run: (run.date, run.run_id)):
+        if not run.was_premature or run.run_id > last_timely:
+            by_window[run.window][run.date] = run
+    dates = set[dt.date]().union(*by_window.values())
+    for window, by_date in by_window.items():
+        days = list(by_date.values())
+        days_since = sum(date > days[-1].date for date in dates)
+        if days_since <= (0 if days[-1].status == "passed" else window):
+            yield days[-DAYS_SHOWN:]
 
 
-def _evaluation(
-    store: RunStore, days: list[RunSummary], accepted: Sequence[EventFile], now: dt.datetime
-) -> Evaluation:
-    latest, due = days[-1], days[-1].next_due()
-    own = [file for file in accepted if file.name_hash == digest(latest.name)]
-    if (
-        latest.status != "passed"
-        and latest.scores
-        and own
-        and own[-1].covers(latest.date, latest.run_id)
-    ):
+def _with_acceptance(
+    store: RunStore,
+    days: list[RunSummary],
+    accepted: Sequence[EventFile],
+    warn: Callable[[str], object],
+) -> list[RunSummary]:
+    """The days, of which the latest says so if its failure has been accepted."""
+    latest, name_hash = days[-1], digest(days[-1].name)
+    own = [f for f in accepted if f.name_hash == name_hash and f.covers(latest.date, latest.run_id)]
+    if latest.status == "passed" or not (latest.scores and own):
+        return days
+    try:
         note = Acceptance.read(store.root, own[-1]).note
-        reason = f"The level since {own[-1].date} is accepted" + (f": {note}" if note else ".")
-        days[-1] = replace(latest, reasons=[*latest.reasons, reason])
+    except SaitenError as error:
+        warn(str(error))
+        note = None
+    reason = f"The level since {own[-1].date} is accepted" + (f": {note}" if note else ".")
+    return [*days[:-1], replace(latest, reasons=[*latest.reasons, reason])]
+
+
+def _evaluation(days: Sequence[RunSummary], now: dt.datetime) -> Evaluation:
+    due = days[-1].next_due()
     return Evaluation(days, is_overdue=due is not None and now > due + GRACE)
 
 

@@ -10,9 +10,10 @@ import pytest
 from saiten.flows.api import history, score, status
 from saiten.flows.days import each_day
 from saiten.flows.run import run_evaluation
-from saiten.metrics import InputError
+from saiten.infra.errors import InputError, RunError
 from saiten.tasks.settings.run import Settings
 from support.scripted import serving
+from support.stack import saiten
 
 NOW = dt.datetime(2026, 12, 9, 20, tzinfo=dt.UTC)
 
@@ -167,3 +168,122 @@ def test_a_dry_run_says_what_would_be_measured_and_leaves_no_trace(nights, webho
             nights.score(2, **settings, **mistake)
     assert sorted(path for path in nights.folder.rglob("*") if path.is_file()) == before
     assert webhook[1] == []
+
+
+def test_a_revisited_day_that_fails_as_before_is_not_told_again(nights, webhook):
+    settings = {"revisit": 2, "gate": "mae<2", "webhook": webhook[0], "notify": "failures"}
+    nights.write(1, 5)
+    assert tonight(nights, 1, **settings) == [1]
+    for day, first_days_error, told in [(2, 5, [2]), (3, 6, [1, 3])]:
+        nights.write(1, first_days_error)
+        nights.write(day)
+        assert tonight(nights, day, **settings) == told
+    assert [post["date"] for post in webhook[1]] == ["2026-12-01", "2026-12-01"]
+
+
+def test_a_store_that_fails_while_the_days_are_chosen_is_posted(nights, webhook):
+    (nights.out / f"scores/{nights.run(1).run_id}.parquet").write_text("damaged")
+    nights.write(2)
+    with pytest.raises(RunError, match="damaged"):
+        tonight(nights, 2, revisit=1, webhook=webhook[0])
+    [post] = webhook[1]
+    assert post["date"] == "2026-12-02" and "damaged" in post["error"]
+
+
+def test_a_fault_in_a_metric_on_an_earlier_day_does_not_cost_today_its_run(nights):
+    def evaluate(day):
+        return 1 / 0 if day.day.day == 2 else run_evaluation(day)
+
+    nights.write(3)
+    places = {"input": nights.folder / "{date}.parquet", "out": nights.out, "metrics": "mae"}
+    days = each_day(Settings.parse(places), evaluate, NOW.replace(day=3), [dt.date(2026, 12, 2)])
+    assert [result.date.day for result in days] == [3]
+    assert history(nights.out)["passed"].to_list() == [False, True]
+
+
+def test_a_missed_day_with_an_error_is_tried_again_for_two_weeks(nights):
+    for day in (1, 2):
+        with pytest.raises(InputError):
+            nights.score(day)
+    for day in (1, 2, 16):
+        nights.write(day)
+    places = {"input": nights.folder / "{date}.parquet", "out": nights.out, "metrics": "mae"}
+    missed = [dt.date(2026, 12, day) for day in (1, 2)]
+    days = each_day(Settings.parse(places), run_evaluation, NOW.replace(day=16), missed)
+    assert [result.date.day for result in days] == [2, 16]
+
+
+def test_a_range_that_is_stopped_posts_the_days_that_it_has_run(nights, webhook):
+    def evaluate(day):
+        if day.day.day == 2:
+            raise KeyboardInterrupt
+        return run_evaluation(day)
+
+    nights.write(1)
+    given = {"input": nights.folder / "{date}.parquet", "metrics": "mae", "gate": "mae<0"}
+    settings = Settings.parse({**given, "date": "2026-12-01..2026-12-02", "webhook": webhook[0]})
+    with pytest.raises(KeyboardInterrupt):
+        list(each_day(settings, evaluate))
+    assert [(post["date"], post["passed"]) for post in webhook[1]] == [("2026-12-01", False)]
+
+
+def test_one_junit_file_for_several_days_shows_the_day_that_failed(nights):
+    for day, error in enumerate([1, 5, 1], 1):
+        nights.write(day, error)
+    for _ in ("run", "resumed"):
+        nights.score((1, 3), gate="mae<2", junit=nights.folder / "gates.xml")
+        assert "5 is not" in ElementTree.parse(nights.folder / "gates.xml").findtext(".//failure")
+
+
+def test_a_file_that_cannot_be_served_is_stored_and_posted(tmp_path, webhook):
+    config = tmp_path / "demand.yaml"
+    config.write_text(
+        f"input: a.csv\nmetrics: mea\nout: out\nwebhook: {webhook[0]}\nschedule: 0 3 * * *\n"
+    )
+    assert saiten("serve", config).returncode == 2
+    assert status(tmp_path / "out")["name", "status"].rows() == [("demand", "error")]
+    assert "mea" in webhook[1][0]["error"]
+
+
+@pytest.mark.parametrize("bound", ["{yesterday}", "{ date }", "{{ ds }}", "{date-1}", "${date}"])
+def test_a_bound_that_only_looks_like_the_day_is_refused(bound):
+    rows = {"target": [1, 0], "prediction": [1, 1], "dt": ["2026-01-01", "2030-01-01"]}
+    with pytest.raises(InputError, match="compared as text"):
+        score(rows, "accuracy", where=f"dt <= '{bound}'")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"input": "postgresql://me@db:5432/shop?application_name=a@b"},
+        {"input": "postgresql://[::1]:5432/shop?user=me@corp.example"},
+        {"input": "postgresql://db:5432?user=me@corp.example"},
+        {"sql": "SELECT * FROM t WHERE host='a' AND password='' AND tags @> '{a}'"},
+        {"sql": "SELECT doc #>> '{a,b}' FROM t WHERE slot <> '{day}' AND dt <= '{date:%Y}'"},
+    ],
+)
+def test_what_only_resembles_a_password_or_a_placeholder_is_taken(given):
+    settings = Settings.parse({"input": "a.db", "sql": "SELECT 1", "metrics": "mae", **given})
+    assert all(value in str(settings.public()) for value in given.values())
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"input": "host=127.0.0.1 port=1 password=hunter2"},
+        {"input": "password=hunter2 dbname=shop"},
+        {"input": "Server=127.0.0.1;Uid=me;Pwd=hunter2"},
+        {"input": "postgresql:/me:hunter2@127.0.0.1:1/shop"},
+        {"input": "postgresql://me:hunter2#?/@127.0.0.1:1/shop"},
+        {"input": "postgresql://127.0.0.1:1/shop?pwd=hunter2"},
+        {"sql": "SELECT * FROM dblink('host=db password=hunter2', 'SELECT 1')"},
+        {"input": "me:hunter2@127.0.0.1:1/shop"},
+    ],
+)
+def test_a_password_in_any_form_is_neither_stored_nor_posted(tmp_path, webhook, given):
+    settings = {"input": "a.db", "sql": "SELECT 1", "metrics": "mae", "out": "out", **given}
+    (tmp_path / "e.yaml").write_text(json.dumps(settings | {"webhook": webhook[0]}))
+    with pytest.raises(InputError, match="PGPASSWORD") as refusal:
+        score(config=tmp_path / "e.yaml")
+    stored = [path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert stored and webhook[1] and "hunter2" not in f"{stored}{webhook[1]}{refusal.value}"

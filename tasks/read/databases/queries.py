@@ -88,6 +88,11 @@ def _batches(location: str, url: str, sql: str) -> Batches:
             f"{location} is neither. Copy a database here, or filter other files with --where."
         )
     if (file := files.stat(url)) is None and not files.find(url):
+        if "@" in location:  # it may be USER:PASSWORD@HOST, and the error is stored and posted
+            raise InputError(
+                "The input of --sql is no file. For a server, write "
+                "postgresql://USER@HOST:PORT/DATABASE, and give the password in PGPASSWORD."
+            )
         raise InputError(f"{location} does not exist. Check the path.")
     if (database := file and database_in(file)) is None:
         raise InputError(

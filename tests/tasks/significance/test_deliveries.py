@@ -140,3 +140,34 @@ def test_stable_fails_on_small_rises_that_add_up(tmp_path):
         return score(rows, "mean", gate="mean:stable=0.1", **settings).passed
 
     assert [passes(*night) for night in enumerate([1, 1.07, 1.14], 1)] == [True, True, False]
+
+
+def test_an_upper_limit_on_the_rows_leaves_the_rule_for_too_few(week):
+    week.write(6, rows=10)
+    settings = NIGHTLY | {"gate": ["mae:no-regression", "mae:rows<=1000"]}
+    assert failed_gates(week.score(6, **settings)) == ["enough rows"]
+
+
+def test_a_thin_first_night_does_not_count_among_the_two_that_a_test_needs(nights):
+    nights.write(1, rows=5)
+    nights.score(1, **NIGHTLY)
+    outcomes = [
+        nights.run(*night, **NIGHTLY).verdict_list[0].outcome for night in [(2,), (3, 1.01)]
+    ]
+    assert outcomes == ["not tested", "not tested"]
+
+
+def test_a_level_that_was_accepted_on_a_thin_day_raises_no_false_alarms(tmp_path):
+    def night(day, right, rows=1000):
+        hits = np.random.default_rng(day).permutation(np.arange(rows) < right * rows)
+        data = {"target": np.ones(rows, int), "prediction": hits.astype(int)}
+        settings = {"out": tmp_path, "date": f"2026-12-0{day}", "baseline": "last:14"}
+        return score(data, "accuracy", gate="accuracy:no-regression", **settings)
+
+    for day, right in enumerate([0.9, 0.905, 0.895, 0.902, 0.898], 1):
+        night(day, right)
+    night(6, 0.88, rows=25)  # the new level is 0.8, and these rows were lucky
+    accept(tmp_path, "default", "2026-12-06")
+    assert not night(7, 0.4).passed
+    assert night(8, 0.8).verdict_list[0].outcome == "passed"
+    assert not night(9, 0.72).passed

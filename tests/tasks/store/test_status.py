@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from saiten.flows.api import history, score, status
+from saiten.flows.api import accept, history, score, status
+from saiten.metrics import InputError
 from saiten.tasks.result import time_of
 from saiten.tasks.store.retention import drop_old_runs
 from saiten.tasks.store.runs import RunStore
@@ -92,3 +93,52 @@ def test_old_runs_are_dropped_unless_a_baseline_needs_them(nights):
     assert len(list((nights.out / "runs").iterdir())) == 32
     assert run("live", 33, **nightly).comparison_list[0].ci_method.endswith("of 5 days")
     assert saiten("clean", nights.out, "--runs-older-than", "36500", "--json").json["runs"] == 0
+
+
+@pytest.mark.parametrize("date", ["9999-12-31", dt.date.today() + dt.timedelta(365)])
+def test_a_run_with_a_mistyped_year_hides_no_later_night(nights, date):
+    score(ROWS, "mae", out=nights.out, date=date, schedule="0 3 * * *")
+    assert status(nights.out)["status"].to_list() == ["passed"]
+    score(ROWS, "mae", out=nights.out, gate="mae<0")
+    assert status(nights.out)["status"].to_list() == ["failed"]
+
+
+def test_a_look_at_today_hides_no_night_that_lags_behind(nights):
+    score(ROWS, "mae", out=nights.out, lag=3, date="today")
+    score(ROWS, "mae", out=nights.out, lag=3, gate="mae<0")
+    assert status(nights.out)["status"].to_list() == ["failed"]
+
+
+def test_a_failure_stays_until_another_window_has_taken_its_place(nights):
+    nights.write(1)
+    nights.run(2, window=2, gate="mae<0")
+    shown = []
+    for day in (3, 4, 5):
+        nights.run(day)
+        shown.append(status(nights.out)["status"].to_list())
+    assert shown == [["failed", "passed"], ["failed", "passed"], ["passed"]]
+
+
+def test_a_damaged_acceptance_costs_the_status_only_its_note(nights):
+    nights.run(1, gate="mae<0")
+    accept(nights.out, "default", "2026-12-01", note="a new market")
+    next((nights.out / "accepted").rglob("*.json")).write_text("")
+    accept(nights.out, "default", "2026-12-09")
+    assert status(nights.out)["reason"][0].endswith("The level since 2026-12-01 is accepted.")
+
+
+def test_an_old_error_is_dropped_unless_it_is_the_status(nights):
+    for name in ("mended", "broken"):
+        with pytest.raises(InputError):
+            nights.score(1, name=name)
+    for day in (1, 2):
+        nights.run(day, name="mended")
+    drop_old_runs(RunStore.at(str(nights.out)), dt.date(2027, 1, 1))
+    assert history(nights.out)["name", "passed"].rows() == [("broken", False), ("mended", True)]
+
+
+def test_compare_takes_days_before_today(nights):
+    for back in (2, 1):
+        score(day_of_traffic(back, back), "mae", out=nights.out, date=-back)
+    [found] = saiten("compare", nights.out, "-2", "-1", "--unpaired", "--json").json["comparisons"]
+    assert found["delta"] == pytest.approx(-1)
