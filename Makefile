@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint bench tools
+.PHONY: demo quick test lint docs bench tools
 
 demo: .venv/base build/kernels
 	$(BIN)/saiten run examples/demo.yaml
@@ -22,6 +22,10 @@ lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	PYTHONPATH=.typing $(BIN)/lint-imports --no-cache --no-logo
+
+docs: .venv/test
+	$(BIN)/python docs/generate.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
 
 bench: .venv/bench tools build/kernels
 	$(BIN)/python -m benchmarks $(ARGS)
