@@ -415,6 +415,7 @@ class Plan:
             parsed=frozenset(self.derivation.parsed_columns),
             row_filter=self.derivation.row_filter,
             partition_rows=self.partition_rows,
+            exact_rows=bool(self.settings.partition_rows),
             slow_rows=min(filter(None, slow), default=None),
             as_is=self.settings.as_is,
         )

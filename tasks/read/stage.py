@@ -53,6 +53,8 @@ class Request:
     row_filter: RowFilter | None = None
     """Files and row groups in which it can match no row are left out."""
     partition_rows: int | None = None
+    exact_rows: bool = False
+    """Whether `partition_rows` is the user's. A statistic's is lowered for large rows."""
     slow_rows: int | None = None
     """If rows are slow to score, how many of them one process takes."""
     as_is: Sequence[str] = ()
@@ -141,7 +143,8 @@ def _split(
     wanted: Wanted,
 ) -> tuple[Parts[Partition], list[int]]:
     """The partitions, and under `--window` the day of each."""
-    rows, days, size = dataset.rows, dataset.days, Size.of(wanted, request.partition_rows)
+    rows, days = dataset.rows, dataset.days
+    size = Size.of(wanted, request.partition_rows, request.exact_rows)
     if isinstance(rows, Join):
         return rows.split(
             wanted, size, executor, pruner, request.parsed, "ids" in request.as_is

@@ -168,10 +168,13 @@ class Size:
     """Whether `rows` is the user's or a statistic's choice, and so must not be exceeded."""
     joined_bytes: float = 0
     """What a join will add to each row."""
+    exact: bool = False
+    """Whether `rows` is the user's choice, and so holds however large the rows are."""
 
     @staticmethod
-    def of(wanted: Wanted, asked: int | None) -> "Size":
-        return Size(asked or (TEXT_ROWS if is_prose(wanted) else OTHER_ROWS), asked is not None)
+    def of(wanted: Wanted, asked: int | None, exact: bool = False) -> "Size":
+        default = TEXT_ROWS if is_prose(wanted) else OTHER_ROWS
+        return Size(asked or default, asked is not None, exact=exact)
 
     def rows_at(self, row_bytes: float) -> int:
         """The rows in a partition, if each takes this many bytes.
@@ -179,7 +182,7 @@ class Size:
         By default it is a power of two. Reading one more column then seldom moves the cuts, so
         the checkpoints stay valid.
         """
-        if self.asked:
+        if self.exact:
             return self.rows
         fitting = int(PARTITION_BYTES / max(row_bytes + self.joined_bytes, 1))
         return min(self.rows, 1 << max(fitting.bit_length() - 1, 0))

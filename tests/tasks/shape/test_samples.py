@@ -10,7 +10,9 @@ from sklearn.metrics import roc_auc_score
 import saiten
 from saiten.metrics import NUMBER, InputError, Metric, Rows, Statistic
 from saiten.tasks.plan.binding import make_plan
+from saiten.tasks.read.tables import partitions
 from saiten.tasks.settings.run import Scoring
+from support.cached import Length
 
 random = np.random.default_rng(0)
 SIZE = 2000
@@ -190,6 +192,16 @@ def test_work_counts_the_rows_of_costly_metrics(tmp_path):
 def test_a_slow_metric_gets_partitions_that_hold_enough_of_its_sample(share, rows):
     settings = Scoring.parse({"metrics": [{"metric": Costly(), "sample": share}]})
     assert make_plan(settings, ROWS.to_arrow().schema, "").partition_rows == rows
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "ndjson"])
+def test_long_rows_keep_a_sampled_partition_small(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(partitions, "PARTITION_BYTES", 100_000)
+    rows = pl.DataFrame({"prediction": [f"{row:1000}" for row in range(1000)]})
+    getattr(rows, f"write_{suffix}")(file := tmp_path / f"rows.{suffix}")
+    metric = {"metric": Length(), "sample": 0.1}
+    assert saiten.score(file, metric).work["partitions"] >= 10
+    assert saiten.score(file, metric, partition_rows=500).work["partitions"] == 2
 
 
 @pytest.fixture
