@@ -38,7 +38,9 @@ class Judge(JudgedMetric):
         description="Also faithfulness, relevance, fluency, refusal, or a file that quotes "
         "{{columns}}.",
     )
-    scale: Annotated[str, BeforeValidator(_scale)] = "1-5"
+    scale: Annotated[str, BeforeValidator(_scale)] = Field(
+        "1-5", description="The lowest and the highest rating."
+    )
     better: Literal["higher", "lower"] | None = Field(
         None, exclude=True, description="The default is higher. The rubric refusal has none."
     )

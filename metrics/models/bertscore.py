@@ -37,7 +37,9 @@ class BertScore(EncoderMetric):
         None, description="The default is bert-score's for a model it knows, else the last."
     )
     idf: bool = Field(False, description="Weigh tokens by their rarity in a system's references.")
-    measure: Literal["f", "precision", "recall"] = "f"
+    measure: Literal["f", "precision", "recall"] = Field(
+        "f", description="Which is the value. The details have all three."
+    )
     baseline: str | Baseline | None = Field(None, description="A file in bert-score's format.")
     weightless: Literal["undefined", "zero"] = Field(
         "undefined", description="F where IDF leaves a reference no weight. bert-score's is zero."

@@ -48,6 +48,12 @@ from saiten.tasks.shape.rules.table import WHILE_MEASURING
 _Measured: TypeAlias = tuple[PartialSums, dict[str, pa.Table], Counter[str]]
 """What a statistic gave for a partition, the per-row scores of its metrics, and its work."""
 _WORK = ("partitions", "computed", "reused", "rows_computed", "rows_reused")
+_ROW_SCORES = "row_scores"
+"""Counted with a task's work, and not reported."""
+_NO_ROW_SCORES = (
+    "--per-row keeps no rows, as none of these metrics gives a single row a score. Add one that "
+    "does, such as accuracy, log_loss or mae."
+)
 log = logging.getLogger("saiten")
 
 
@@ -73,6 +79,8 @@ def measure(
             warnings=[*dict.fromkeys([*measured.warnings, *long.warnings])],
             work={name: count + long.work[name] for name, count in measured.work.items()},
         )
+    if plan.settings.per_row and not measured.has_row_scores:
+        measured = replace(measured, warnings=[*measured.warnings, _NO_ROW_SCORES])
     if reused := measured.work["reused"]:
         total = reused + measured.work["computed"]
         log.info("Reused %s of %s partial statistics from checkpoints.", reused, total)
@@ -114,6 +122,9 @@ def _measure_table(
     }
     counted = outputs[0].facts if outputs else {}
     of_statistics = [replace(summed.row_facts, rows=rows) for summed in merged.values()]
+    if extraction := plan.derivation.extraction:
+        misses = table.counts.get("misses", 0)
+        of_statistics = [extraction.unexplained(facts, misses) for facts in of_statistics]
     warnings = notes_after_measuring(rules, counted, of_statistics)
     sums: dict[str, PartialSums] = {}
     for binding in dict.fromkeys(plan.bindings.values()):
@@ -128,6 +139,7 @@ def _measure_table(
         systems=list(table.rows),
         warnings=warnings,
         row_scores=[name for output in outputs for name in output.row_scores],
+        has_row_scores=bool(work[_ROW_SCORES]),
         work={name: work[name] for name in _WORK},
         ratings=reduce(Ratings.beside, ratings) if ratings else None,
     )
@@ -209,6 +221,7 @@ class MeasureTask:
             scores |= per_row
         files = []
         if self.plan.settings.per_row:
+            work[_ROW_SCORES] = sum(map(len, scores.values()))
             files = [f"row-scores/{digest(list(keys.values()), list(scores), part.index)}.parquet"]
             self.scratch.write(files[0], row_scores.as_parquet(load(), scores, self.plan))
         facts = count_facts(self.rules, part, self.plan.layout, load, self.checkpoints)

@@ -150,6 +150,8 @@ class Measurements:
     """With `--find-slices`, the edges of each numeric column's bins."""
     ratings: Ratings | None = None
     """With `--agreement`, the rows that people have scored. They are not stored."""
+    has_row_scores: bool = False
+    """Whether the files of `row_scores` hold any line."""
     shaping_facts: Facts = field(default_factory=Facts)
     """What was counted of the rows before they were measured. It is not stored."""
 

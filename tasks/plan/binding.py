@@ -317,6 +317,13 @@ def _find_inputs(
     for name, kind in (pair for s in steps(step) for pair in s.inputs().items()):
         columns = roles.get(name, ()) if name in ROLES else [index.find(name)]
         inputs[name] = tuple(filter(None, columns))
+        takes_scores = "score" in roles and "threshold" in type(step).model_fields
+        if name == "prediction" and not inputs[name] and takes_scores:
+            raise InputError(
+                f"{label} needs predicted labels, and {index.source} has scores instead. Make "
+                "labels from them with the option threshold=, as in f1:threshold=0.5, or name a "
+                "column of labels with --prediction."
+            )
         if check or not inputs[name]:
             _check_input(index, label, name, kind, inputs[name])
     return inputs
@@ -389,7 +396,8 @@ def _check_input(
 ) -> None:
     """Refuse an input that the schema shows to be missing or of the wrong type."""
     if not columns:
-        wanted = " or ".join(map(repr, ROLES.get(name, (name,))))
+        *others, last = map(repr, ROLES.get(name, (name,)))
+        wanted = f"{', '.join(others)} or {last}" if others else last
         remedy = f" Name the right one with --{name}." if name in ROLES else ""
         raise InputError(
             f"{metric} needs a column {wanted}, and {index.source} has none. "

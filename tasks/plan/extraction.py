@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import pyarrow as pa
@@ -79,6 +79,13 @@ class Extraction:
             "reasoning": "Predictions whose reasoning, up to </think>, --extract left out",
         }
         return [f"{note}: {facts[fact]:,}." for fact, note in notes.items() if facts[fact]]
+
+    def unexplained(self, measured: Facts, misses: int) -> Facts:
+        """A statistic's facts, less those of empty answers if `notes` has told of them all."""
+        told = [(empty, "prediction", repr(self.name)) for empty in ("empty_text", "empty_label")]
+        pairs = measured.counts.items()
+        kept = {fact: count for fact, count in pairs if fact not in told or count > misses}
+        return replace(measured, counts=kept)
 
     def _last_match(self, texts: pl.Series) -> pl.Series:
         """The groups of each text's last match, joined by `_BETWEEN`, or null.

@@ -177,7 +177,12 @@ def _merge(layout: Layout, counts: list[_Count]) -> _Count:
 def require_system(baseline: str, systems: Sequence[str | None]) -> None:
     names = [system for system in systems if system is not None]
     if baseline not in names:
-        listing = f" The systems are {', '.join(map(repr, names[:20]))}." if names else ""
+        listing = f" The systems are {', '.join(map(repr, names[:20]))}."
+        if not names:
+            listing = (
+                " The data names no systems. Name their column with --system or, if each file is "
+                "one, pass --system-per-file."
+            )
         raise InputError(
             f"--baseline {baseline!r} is neither a system in the data nor a run stored under "
             f"--out.{suggest(baseline, names)}{listing}"

@@ -114,10 +114,9 @@ def _score(
 
 def score_warnings(scores: Sequence[Score], estimates: Estimates) -> Iterator[str]:
     """Notes on rows that were left out, and on uneven weights."""
+    yield from _left_out([score for score in scores if score.skipped and not score.slice])
     for label in dict.fromkeys(score.metric for score in scores):
         of_metric = [score for score in scores if score.metric == label]
-        if skipped := sum(score.skipped for score in of_metric if not score.slice):
-            yield f"Rows left out of {label}: {skipped:,}."
         if any(s.details.get("reason") == _EMPTY_SAMPLE for s in of_metric if not s.slice):
             yield f"{label} has no score, as {_EMPTY_SAMPLE}. Raise sample=, or leave it out."
         corpora = [by_label[label].sums for group, by_label in estimates.items() if not group.slice]
@@ -128,6 +127,17 @@ def score_warnings(scores: Sequence[Score], estimates: Estimates) -> Iterator[st
                 f"of {size:.3g} (Kish), so the scores and their intervals rest on a few rows. "
                 "Cap the largest weights, or score more rows."
             )
+
+
+def _left_out(corpora: Sequence[Score]) -> Iterator[str]:
+    """Metrics that left out as many rows share a note, as they usually share the cause."""
+    labels: dict[str, list[str]] = {}
+    for label in dict.fromkeys(score.metric for score in corpora):
+        counts = [score.skipped for score in corpora if score.metric == label]
+        systems = f", over {len(counts):,} systems" if len(counts) > 1 else ""
+        labels.setdefault(f"{sum(counts):,}{systems}", []).append(label)
+    for count, alike in labels.items():
+        yield f"Rows left out of {', '.join(alike)}: {count}."
 
 
 def _as_json(value: Any) -> Any:

@@ -219,7 +219,7 @@ def test_the_baselines_own_skips_do_not_hide_those_of_a_system():
     turn = np.arange(4000) // 40 % 5
     unpaired, warnings = skipping(turn == 0, turn == 1)
     assert "that the baseline scored were skipped" in unpaired and "different rows" in warnings
-    assert skipping(turn == 0, turn == 0) == (None, "Rows left out of mae: 1,600.")
+    assert skipping(turn == 0, turn == 0) == (None, "Rows left out of mae: 1,600, over 2 systems.")
     assert skipping(turn <= 2, turn == 0)[0] is None
 
 
