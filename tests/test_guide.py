@@ -76,7 +76,7 @@ class Reader:
 
 def tidy(output):
     """The output of a machine whose kernels are compiled, in the reader's own folder."""
-    folder = os.getcwd()
+    folder = str(Path.cwd())
     rule_above_a_path = rf"-{{{len(folder) - len(HOME)}}}(?=\n.*{re.escape(folder)})"
     output = re.sub(rule_above_a_path, "", output).replace(folder, HOME)
     output = re.sub(r"^Compiling kernels.*\n| +$", "", output, flags=re.MULTILINE).strip("\n")
