@@ -20,6 +20,7 @@ from saiten.flows.webhook import webhook_url
 from saiten.infra.errors import InputError, RunError, SaitenError
 from saiten.infra.quoting import values_log, with_marks
 from saiten.infra.threads import InProcessExecutor
+from saiten.metrics.means.average import COLUMNS
 from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.plan.plan import Plan
@@ -36,8 +37,7 @@ from saiten.tasks.store.publishing import Destination, publish
 from saiten.tasks.store.runs import RunStore
 
 log = logging.getLogger("saiten")
-_COLUMNS = {"id": pa.int64(), "task": pa.string()}
-_COLUMNS |= dict.fromkeys(["points", "weight", "trials"], pa.float64())
+_COLUMNS = {"id": pa.int64(), "task": pa.string()} | dict.fromkeys(COLUMNS, pa.float64())
 """What the average's statistic reads. Its sums come from the tasks', so there are no such rows."""
 
 
@@ -86,7 +86,8 @@ def run_suite(suite: Suite, track: Tracker, warnings: Sequence[str]) -> Printabl
 
     sums = average_sums(measured)
     average = track(compute_scores)(run_id, plan, sums, baseline, [*warnings, *doubts])
-    average = replace(_if_all_were_compared(average, results), name=suite.name, date=suite.day)
+    average = _if_all_were_compared(_at_most_one(average), results)
+    average = replace(average, name=suite.name, date=suite.day)
     result = _joined(average, plan, results, suite.percent)
     info = _describe_suite(suite, list(runs.values()))
     if store:
@@ -123,11 +124,17 @@ def _against_the_suites_baseline(
 
 def _first_metric(name: str, plan: Plan, measured: Measurements, result: Result) -> MeasuredTask:
     label, metric = next(iter(plan.metrics.items()))
-    values = [score.value or 0 for score in result.score_list if score.metric == label]
+    values = [s.value or 0 for s in result.score_list if s.metric == label and not s.slice]
     has_no_direction = label in undirected_metrics(plan, measured)
     if has_no_direction or not metric.higher_wins() or max(map(abs, values)) > 1 + 1e-6:
         raise not_a_fraction(label, f"the task {name!r}")
     return MeasuredTask(label, metric, measured)
+
+
+def _at_most_one(average: Result) -> Result:
+    """The linearised score of a task with few rows can pass 1 in a resample. No real one can."""
+    scores = [replace(s, ci_high=s.ci_high and min(s.ci_high, 1.0)) for s in average.score_list]
+    return replace(average, score_list=scores)
 
 
 def _if_all_were_compared(average: Result, results: Mapping[str, Result]) -> Result:
@@ -170,7 +177,12 @@ def _joined(
         ]
         for table in TABLES.values()
     }
-    warnings = [f"{name}: {with_marks(text)}" for name, r in results.items() for text in r.warnings]
+    warnings = [
+        f"{name}: {with_marks(text)}"
+        for name, result in results.items()
+        for text in result.warnings
+        if text.replace(repr(result.name), repr(own.name)) not in own.warnings
+    ]
     work = sum((Counter(result.work) for result in results.values()), Counter[str]())
     joined = replace(
         own,

@@ -27,11 +27,13 @@ def print_result(result: PrintableResult, as_json: bool = False, long: bool = Fa
             if not verdict.passed:
                 log.error("%s", printable(str(verdict)))
         return
+    follows_text = False
     for block in screen(result.overview, long, _width() or WIDTH):
         if isinstance(block, Table):
-            print_table(block)
+            print_table(block, above="\n" * follows_text)
         else:
             _print_line(block.text, _STYLES.get(block.tone, ""))
+        follows_text = not isinstance(block, Table)
     sys.stdout.flush()
 
 
@@ -43,9 +45,9 @@ def print_lines(lines: Iterable[str], warnings: Iterable[str] = ()) -> None:
         print(printable(line), flush=True)
 
 
-def print_table(table: Table) -> None:
+def print_table(table: Table, above: str = "") -> None:
     if not (width := _width()) or len(table.rows) > _FOLDED_ROWS or table.width <= width:
-        print(f"\n{table.as_text()}\n")
+        print(f"{above}{table.as_text()}\n")
         return
     from rich.console import Console
 

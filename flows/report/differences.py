@@ -52,7 +52,8 @@ def quotes(signature: str, line: Line, before: Line | None = None) -> list[Quote
     marked = partial(_marked, str.lower if _IGNORES_CASE.search(signature) else str)
     if before is not None:
         theirs, ours = marked(before["prediction"] or "", prediction)
-        shown += [Quote("Baseline", theirs), Quote("Prediction", ours, True)]
+        if prediction or before["prediction"]:  # a metric of scores may have read no prediction
+            shown += [Quote("Baseline", theirs), Quote("Prediction", ours, True)]
     elif references and answer is None:
         theirs, ours = marked(references[0], prediction)
         shown[-len(references)] = Quote(roles[0], theirs)

@@ -55,13 +55,13 @@ def detail(value: object) -> str:
 def p_value(p: float | None) -> str:
     """
     >>> p_value(9.999e-05), p_value(0.0312)
-    ('p < 0.001', '0.031')
+    ('< 0.001', '0.031')
     """
-    return "" if p is None else "p < 0.001" if p < 0.001 else f"{p:.3f}"
+    return "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def p_clause(p: float) -> str:
-    return p_value(p) if p < 0.001 else f"p = {p_value(p)}"
+    return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def rank_range(rank: "SystemRank") -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
-from saiten.flows.report.formatting import p_value, rank_range, wins_and_losses
+from saiten.flows.report.formatting import counted, p_value, rank_range, wins_and_losses
 from saiten.flows.report.overview import Entry, Overview
 from saiten.flows.report.tables import Line, Table
 from saiten.tasks.result import Agreement, Comparison, Finding, Gap, Score
@@ -17,6 +17,8 @@ _NUMERIC = (
 )
 _ON_A_GAP = re.compile(r":\s*(gap|ratio)\s*[<>]")
 _THRESHOLDS = ("threshold", "thresholds", "cuts")
+_THRESHOLDS_LENGTH = 40
+"""A longer list would be cut within its numbers, beside the cross-validated score."""
 
 
 def result_tables(overview: Overview) -> Iterator[Table]:
@@ -106,12 +108,16 @@ def note(overview: Overview, score: Score) -> str:
         return overview.number(score.metric, value)
 
     parts = [details.get("reason")]
+    if stopped := details.get("too_slow"):
+        parts.append(f"{counted(stopped, 'row')} too slow to check")
     if _is_number(expected := details.get("cross_validated")):
         parts.append(f"cross-validated {number(expected)}")
     for name in _THRESHOLDS:
         cuts = details[name] if isinstance(details.get(name), list) else [details.get(name)]
         if cuts and all(map(_is_number, cuts)):
-            parts.append(f"{name} {'/'.join(f'{cut:.4g}' for cut in cuts)}")
+            listed = f"{name} {'/'.join(f'{cut:.4g}' for cut in cuts)}"
+            fits = len(listed) <= _THRESHOLDS_LENGTH
+            parts.append(listed if fits else f"{len(cuts)} {name} in its details")
     if "|per=" in score.signature and details.get("values", 0) > 1:
         values = list(filter(_is_number, details.get("per_value", {}).values()))
         if values:

@@ -43,8 +43,10 @@ class Sentence(NamedTuple):
 Block: TypeAlias = Sentence | Table
 
 
-def screen(overview: Overview, long: bool = False, width: int = WIDTH) -> Iterator[Block]:
-    """With `long`, nothing is left out or shortened."""
+def screen(
+    overview: Overview, long: bool = False, width: int = WIDTH, rest_in: str = "--long and --json"
+) -> Iterator[Block]:
+    """With `long`, nothing is left out or shortened. Else `rest_in` says where to find it all."""
     if not overview.entries:  # every task of a suite has failed
         return
     overview, full_names = (overview, "") if long else _with_short_names(overview)
@@ -56,13 +58,13 @@ def screen(overview: Overview, long: bool = False, width: int = WIDTH) -> Iterat
     if long:
         yield from listings.result_tables(overview)
     else:
-        yield from _cut(listings.findings_table(overview))
+        yield from _cut(listings.findings_table(overview), rest_in)
         whole = listings.score_tables(overview, overview.entries_best_first)
         tables = whole if is_whole else _condensed(overview, width)
         yield from (table.clipped(_CELL_LENGTH) for table in tables)
         for table in listings.further_tables(overview):
-            yield from _cut(table)
-    legend = [overview.differs_within_cluster] if is_whole else _legend(overview)
+            yield from _cut(table, rest_in)
+    legend = [overview.differs_within_cluster] if is_whole else _legend(overview, rest_in)
     yield from map(Sentence, filter(None, [full_names, *legend]))
 
 
@@ -79,11 +81,11 @@ def _verdict(verdicts: Sequence[GateResult], long: bool) -> Iterator[Sentence]:
     yield from (Sentence(str(gate), gate.outcome) for gate in verdicts)
 
 
-def _cut(table: Table | None) -> Iterator[Block]:
+def _cut(table: Table | None, rest_in: str) -> Iterator[Block]:
     if table is not None:
         yield table.corner(_LINES, _COLUMNS + 1).clipped(_CELL_LENGTH)
         if len(table.rows) > _LINES or len(table.headings) > _COLUMNS + 1:
-            yield Sentence("That table is cut. --long shows all of it.")
+            yield Sentence(f"That table is cut. {rest_in} have all of it.")
 
 
 def _condensed(overview: Overview, width: int) -> list[Table]:
@@ -103,22 +105,37 @@ def _condensed(overview: Overview, width: int) -> list[Table]:
     return tables
 
 
-def _legend(overview: Overview) -> Iterator[str]:
+def _legend(overview: Overview, rest_in: str) -> Iterator[str]:
     if any(entry.change for entry in overview.entries):
         yield "▲ and ▼ are significantly better and worse than the baseline."
     if any(entry.failed for entry in overview.entries):
         yield "✗ is a failed gate."
-    if overview.result.ranking_list:
+    ranked = (entry for entry in overview.overall if _shows_rank(overview, entry.score.metric))
+    if any(entry.rank and entry.rank.rank_low < entry.rank.rank_high for entry in ranked):
         yield "In parentheses are the ranks that the tests of all pairs leave possible."
+    if _ranks_part_more_than_marks(overview):
+        yield "Ranks test each pair by itself. Marks are corrected for all tests, and are stricter."
     scores = counted(len(overview.entries), "score")
-    yield f"--long and --json have all {scores}, with their intervals."
+    yield f"{rest_in} have all {scores}, with their intervals."
+
+
+def _ranks_part_more_than_marks(overview: Overview) -> bool:
+    """Whether a system has no mark, although its range of ranks lies apart from the baseline's."""
+    ranked = [entry for entry in overview.overall if _shows_rank(overview, entry.score.metric)]
+    baseline = {e.score.metric: e.rank for e in ranked if e.score.system == overview.baseline}
+    return any(
+        ours.rank_low > theirs.rank_high or ours.rank_high < theirs.rank_low
+        for entry in ranked
+        if not entry.change and (ours := entry.rank) and (theirs := baseline.get(ours.metric))
+    )
 
 
 def _systems_by_metric(overview: Overview, metrics: Sequence[str], width: int) -> Table:
     """As far as the width allows, the metrics get their intervals, and then their wins."""
-    shown = set(overview.systems_by_concern[: panels.SYSTEMS])
-    title = "system" if len(shown) == len(overview.systems) else f"{len(shown)} of the systems"
     entries = {(each.score.system, each.score.metric): each for each in overview.overall}
+    scored = [s for s in overview.systems_by_concern if any((s, m) in entries for m in metrics)]
+    shown = set(scored[: panels.SYSTEMS])
+    title = "system" if len(shown) == len(scored) else f"{len(shown)} of the systems"
     extras = [(metric, name) for name in _EXTRAS for metric in metrics]
 
     def line(system: str | None, extras: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -130,7 +147,7 @@ def _systems_by_metric(overview: Overview, metrics: Sequence[str], width: int) -
             entry = entries.get((system, metric))
             yield overview.heading(metric), _cell(overview, entry)
             for name, cell in _beside(overview, entry).items():
-                if name == "rank" and overview.suite and metric != overview.metrics[0]:
+                if name == "rank" and not _shows_rank(overview, metric):
                     continue
                 if name not in _EXTRAS or (metric, name) in extras:
                     yield name, cell
@@ -140,6 +157,11 @@ def _systems_by_metric(overview: Overview, metrics: Sequence[str], width: int) -
         if table.clipped(_CELL_LENGTH).width <= width:
             break
     return table
+
+
+def _shows_rank(overview: Overview, metric: str) -> bool:
+    """A suite's table has room for the ranks of the average alone."""
+    return not overview.suite or metric == overview.metrics[0]
 
 
 def _beside(overview: Overview, entry: Entry | None) -> dict[str, str]:

@@ -51,7 +51,10 @@ class PrintableResult(Result):
         suite: dict[str, str] = {}
         for score in self.score_list if self.tasks else ():
             suite.setdefault(score.task or score.metric, score.label)
-        return Overview(self.with_tasks_in_labels(), self.goals, self.percent, suite)
+        # A verdict's sentence names no metric, and so must keep its task.
+        verdicts = [replace(verdict, metric=verdict.label) for verdict in self.verdict_list]
+        result = replace(self.with_tasks_in_labels(), verdict_list=verdicts)
+        return Overview(result, self.goals, self.percent, suite)
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -67,7 +70,8 @@ class PrintableResult(Result):
     def _blocks(self) -> Iterator[str | Table]:
         """Tables, and the paragraphs between them."""
         notes = filter(None, [self.refusal, *self.warnings])
-        blocks = [*screen(self.overview), *(Sentence(f"Warning: {text}") for text in notes)]
+        shown = screen(self.overview, rest_in="The result's tables")
+        blocks = [*shown, *(Sentence(f"Warning: {text}") for text in notes)]
         for kind, some in groupby(blocks, type):
             if kind is Table:
                 yield from (block for block in some if isinstance(block, Table))

@@ -11,20 +11,23 @@ from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.statistic import Batch, Rows, Statistic
 from saiten.metrics.base.uncertainty import ClassShares, Uncertainty
 
-_COLUMNS = ("points", "weight", "trials")
+COLUMNS = ("points", "weight", "trials", "to_low", "to_high")
 _FEW_OUTCOMES = 5
 """With fewer failures or successes, a task's resamples show too little of its uncertainty."""
 
 
 class TaskSums(Statistic):
-    """By task, the sums of `points` and `weight`, whose ratio is the task's score, and of
-    `trials`: how many successes and failures would make a share as precise as that score."""
+    """Sums by task. `points` over `weight` is the task's score.
+
+    `trials` are the successes and failures that would make a share as precise as that score.
+    `to_low` and `to_high` over `weight` are how far the rows that a judge failed on could move it.
+    """
 
     def inputs(self) -> Mapping[str, Kind]:
-        return {"task": TEXT, **dict.fromkeys(_COLUMNS, NUMBER)}
+        return {"task": TEXT, **dict.fromkeys(COLUMNS, NUMBER)}
 
     def measure(self, batch: Batch) -> Rows:
-        columns = {name: batch.numbers(name) for name in _COLUMNS}
+        columns = {name: batch.numbers(name) for name in COLUMNS}
         return Rows(columns, keys={"task": batch["task"]})
 
 
@@ -36,7 +39,10 @@ class Average(Metric, Uncertainty):
 
     tasks: tuple[str, ...]
     of: tuple[str, ...]
-    """The label of each task's first metric."""
+    """Each task's first metric."""
+
+    def conventions(self) -> Mapping[str, Any]:
+        return {"mean_of": [f"{task} {of}" for task, of in zip(self.tasks, self.of, strict=True)]}
 
     def statistic(self) -> Statistic:
         return TaskSums()
@@ -59,6 +65,11 @@ class Average(Metric, Uncertainty):
         if scores.min() < 0 or outcomes.min() >= _FEW_OUTCOMES:
             return None
         return ClassShares(scores * trials, trials, trials)
+
+    def skipped_bounds(self, totals: Totals, skipped: float) -> tuple[float, float] | None:
+        """The average with each task's score at its own bounds."""
+        low, high = ((totals[end] / totals["weight"]).mean() for end in ("to_low", "to_high"))
+        return float(self.value(totals) + low), float(self.value(totals) + high)
 
     def _lacking(self, totals: Totals) -> list[str]:
         scored = set(totals.keys["task"].to_pylist())

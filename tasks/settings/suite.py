@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from saiten.infra.errors import InputError
+from saiten.metrics.judge.metric import Judge
 from saiten.metrics.means.average import Average
+from saiten.metrics.registry import format_options
 from saiten.tasks.result import find_label
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.settings.sections import Deciding, Exporting, GateSetting, Storing
@@ -68,6 +70,8 @@ def parse_suite(given: Mapping[str, Any], tasks: Mapping[str, Any], source: str)
     gates = Deciding.parse({"gate": given.get("gate")}, source).gate
     of_average = [gate for gate in gates if _metric_of(gate).lower() == Average.name]
     for gate in gates:
+        if gate in of_average and any(gate.slice):
+            raise InputError(f"In {source}, the average has no slices. Gate a task's metric there.")
         if gate not in of_average and not any(_has_metric(t, gate) for t in parsed.values()):
             raise InputError(f"In {source}, the gate {gate.gate!r} names no metric of any task.")
     for task, settings in parsed.items():
@@ -75,7 +79,7 @@ def parse_suite(given: Mapping[str, Any], tasks: Mapping[str, Any], source: str)
         own_gates = settings.gate if "gate" in tasks[task] else inherited
         parsed[task] = settings.model_copy(update={"name": f"{name}/{task}", "gate": own_gates})
     names = sorted(parsed)
-    average = Average(tasks=tuple(names), of=tuple(next(iter(parsed[n].choices)) for n in names))
+    average = Average(tasks=tuple(names), of=tuple(_first_measure(parsed[n]) for n in names))
     own = {key: value for key, value in given.items() if key in _OF_THE_AVERAGE}
     own["input"] = list(dict.fromkeys(path for task in parsed.values() for path in task.input))
     own["metrics"] = {"metric": average, "as": Average.name}
@@ -102,10 +106,20 @@ def _check_first_metric(task: Task, where: str) -> None:
         raise InputError(f"In {where}: {error.message}") from None
     if metric.is_fraction is False or not metric.higher_wins() or metric.best_value is not None:
         raise not_a_fraction(label, where)
+    if isinstance(metric, Judge) and metric.scale != "0-1":  # before its requests are paid for
+        raise not_a_fraction(label, where, "Give it scale=0-1")
 
 
-def not_a_fraction(label: str, where: str) -> InputError:
+def _first_measure(task: Task) -> str:
+    """The task's first metric, without what cannot change its value: its label or a judge's URL."""
+    choice = next(iter(task.choices.values()))
+    options = choice.metric.model_dump(mode="json", exclude_defaults=True)
+    options |= choice.model_dump(exclude={"metric", "label"}, exclude_defaults=True)
+    return ":".join([choice.metric.name, *format_options(options)])
+
+
+def not_a_fraction(label: str, where: str, remedy: str = "Put such a metric first") -> InputError:
     return InputError(
         f"The average takes the first metric of {where}, which must be a fraction where higher is "
-        f"better, and {label} is not. Put such a metric first."
+        f"better, and {label} is not. {remedy}."
     )

@@ -16,8 +16,10 @@ import pyarrow as pa
 from saiten.infra.buffers import Array
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.sums import Sums
+from saiten.metrics.means.average import Average
 from saiten.tasks.aggregate.partial_sums import Measurements, PartialSums
-from saiten.tasks.significance.intervals import effective_rows
+from saiten.tasks.significance.differences import SkippedRows
+from saiten.tasks.significance.intervals import Estimate, effective_rows, kish_size
 from saiten.tasks.significance.resampling import (
     add_by_unit,
     jackknife,
@@ -25,8 +27,6 @@ from saiten.tasks.significance.resampling import (
     weight_by_bucket,
 )
 from saiten.tasks.slices import SliceKey
-
-AVERAGE = "average"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def average_sums(tasks: Mapping[str, MeasuredTask]) -> Measurements:
         if group.system in (complete or systems)
     ]
     fingerprints = PartialSums.merge(ids) if all(rosters) else None
-    return Measurements({AVERAGE: PartialSums.merge(sums)}, fingerprints, list(systems))
+    return Measurements({Average.name: PartialSums.merge(sums)}, fingerprints, list(systems))
 
 
 def _corpora(summed: PartialSums) -> Iterator[tuple[SliceKey, PartialSums]]:
@@ -70,6 +70,7 @@ def _linearised(name: str, task: MeasuredTask) -> Iterator[PartialSums]:
         # In a wide sample several buckets form a unit, and share its influence by their weights.
         unit = np.arange(len(buckets)) % sample.units
         influence = jackknife(task.metric, sample)
+        influence -= influence.mean()  # its rounding errors would show in the average
         per_weight = influence / add_by_unit(weights, sample.units)
         points = weights * (value + weights.sum() * per_weight[unit])
         keys = {
@@ -77,16 +78,24 @@ def _linearised(name: str, task: MeasuredTask) -> Iterator[PartialSums]:
             "bucket": pa.array(buckets),
             "task": pa.repeat(pa.scalar(name, pa.large_string()), len(buckets)),
         }
-        trials = _trials(task.metric, summed, value, influence) * weights / weights.sum()
-        columns = {"points": points, "weight": weights, "trials": trials}
+        skipped = SkippedRows.of(task.metric, Estimate(summed, buckets, value))
+        columns = {
+            "points": points,
+            "weight": weights,
+            "trials": _trials(task.metric, summed, value, influence) * weights / weights.sum(),
+            "to_low": skipped.to_low * weights,
+            "to_high": skipped.to_high * weights,
+        }
         yield PartialSums(counts, Sums(keys, columns))
 
 
 def _trials(metric: Metric, summed: PartialSums, value: float, influence: Array) -> float:
     """How many independent successes and failures would make a share as precise as this score."""
+    if not 0 < value < 1:  # all rows are right or all wrong, or a correlation is negative
+        return kish_size(summed)
     variance = float(influence @ influence)
-    if metric.share_column() in summed.binary or variance < 1e-24 or not 0 < value < 1:
-        return effective_rows(summed, min(max(value, 0), 1), influence, clustered=False) or 1
+    if metric.share_column() in summed.binary or variance < 1e-24:
+        return effective_rows(summed, value, influence, clustered=False)
     return value * (1 - value) / variance
 
 

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -7,6 +9,7 @@ import yaml
 
 from saiten.flows.api import accept, compare, history, load, score, status
 from saiten.metrics import InputError
+from support.judge import ScriptedJudge, error, failing, rows
 from support.stack import saiten
 
 SIZES = {"quiz": 60, "spam": 900}
@@ -59,8 +62,7 @@ def test_each_task_is_an_ordinary_evaluation_and_counts_once_in_the_average(suit
 
 
 def test_the_average_of_one_mean_has_that_means_test(tmp_path):
-    rows = answers("spam", {"a": 0.7, "b": 0.71})
-    rows.write_csv(tmp_path / "in.csv")
+    answers("spam", {"a": 0.7, "b": 0.71}).write_csv(tmp_path / "in.csv")
     task = {"input": tmp_path / "in.csv", "metrics": "accuracy"}
     average, own = score(tasks={"only": task}, baseline="a").comparison_list
     assert average.delta == pytest.approx(own.delta)
@@ -77,6 +79,52 @@ def test_a_system_that_lacks_a_task_has_no_average_and_fails_its_gate(suite, tmp
     assert [verdict.passed for verdict in result.verdict_list] == [True, True, False]
 
 
+def test_a_negative_correlation_is_averaged_too(suite):
+    tasks = {"quiz": {"metrics": "mcc"}, "spam": {"metrics": "accuracy"}}
+    result = score(config=suite({"a": 0.3}, tasks=tasks))
+    average, mcc, accuracy = result.score_list
+    assert mcc.value < 0 and average.value == pytest.approx((mcc.value + accuracy.value) / 2)
+    assert average.ci_low < average.value < average.ci_high
+
+
+@pytest.fixture
+def judged(tmp_path):
+    """Scores a suite of a perfect task, and one whose judge passes every row that it can rate."""
+    table = pl.DataFrame({"id": range(40), **rows(40, mark=1)})
+    table.with_columns(reference="prediction").write_csv(tmp_path / "in.csv")
+    with ScriptedJudge() as server:
+
+        def run(failures=(), concurrency=8, **settings):
+            fails = lambda request: any(f"row {n} " in request.question for n in failures)  # noqa: E731
+            server.script = failing(error(400), fails)
+            judge = server.metric(scale="0-1", max_failed=0.5, concurrency=concurrency)
+            tasks = {"judged": {"metrics": judge}, "copied": {"metrics": "exact_match"}}
+            return score(tmp_path / "in.csv", tasks=tasks, cache=False, **settings)
+
+        yield run
+
+
+def test_a_gate_on_the_average_must_hold_with_a_judges_failed_rows_at_their_worst(judged):
+    result = judged(failures=range(10), gate=["average>0.87", "average>0.88"])
+    assert result["average"].value == pytest.approx(1)  # and 0.875 if those rows are all wrong
+    assert [verdict.passed for verdict in result.verdict_list] == [True, False]
+
+
+def test_an_option_that_changes_no_value_does_not_end_the_averages_series(judged, tmp_path):
+    nightly = {"out": tmp_path / "out", "baseline": "last", "gate": "average:no-regression"}
+    assert len(judged(**nightly).warnings) == 1  # that there is no baseline yet
+    [verdict] = judged(concurrency=2, **nightly).verdict_list
+    assert verdict.outcome == "passed"
+
+
+def test_other_tasks_than_the_baselines_are_refused(suite):
+    score(config=suite({"a": 0.8}, out="out"))
+    fewer = suite({"a": 0.8}, out="out", baseline="last", tasks={"quiz": {"metrics": "accuracy"}})
+    with pytest.raises(InputError, match="average cannot be compared") as refused:
+        score(config=fewer)
+    assert "To continue" not in str(refused.value)
+
+
 def test_a_gate_of_the_file_goes_to_the_tasks_that_have_its_metric(suite):
     result = score(config=suite({"a": 0.8}, gate=["f1>0.99", "accuracy>0.1"]))
     assert result.gates["task", "gate", "passed"].rows() == [
@@ -84,6 +132,23 @@ def test_a_gate_of_the_file_goes_to_the_tasks_that_have_its_metric(suite):
         ("spam", "f1>0.99", False),
         ("spam", "accuracy>0.1", True),
     ]
+    assert "Gate accuracy>0.1 passed for quiz, a" in repr(result)
+    assert "Gate f1>0.99 failed for spam, a" in repr(result) and "✗" in repr(result)
+
+
+def test_the_report_names_the_task_of_a_failed_gate(suite):
+    result = score(config=suite({"a": 0.8}, gate="f1>0.99", out="out"))
+    page = re.sub("<[^>]*>", "", Path(result.report).read_text())
+    assert "spam · a f1&gt;0.99" in page
+
+
+def test_the_interval_of_the_average_ends_at_one(tmp_path):
+    labels = np.random.default_rng(0).integers(3, size=200)
+    pl.DataFrame({"label": labels, "prediction": labels}).write_csv(tmp_path / "many.csv")
+    few = {"label": [0, 0, 1, 1, 2, 2], "prediction": [0, 0, 1, 1, 2, 0]}
+    pl.DataFrame(few).write_csv(tmp_path / "few.csv")
+    result = score(tmp_path / "{name}.csv", "f1", tasks={"many": {}, "few": {}})
+    assert result["average"].value < result["average"].ci_high == 1
 
 
 def test_a_stored_suite_is_one_evaluation_with_a_baseline_a_report_and_a_table(suite, tmp_path):
@@ -128,6 +193,8 @@ def test_a_task_that_fails_leaves_the_others_stored_and_no_average(suite, tmp_pa
         ({"tasks": {"quiz": {"metrics": "accuracy", "out": "x"}}}, "whole suite"),
         ({"tasks": {"quiz": {"metrcs": "accuracy"}}}, "'quiz'.*metrics"),
         ({"tasks": ["quiz"]}, "takes a name"),
+        ({"tasks": {"quiz": {"metrics": "judge:model=m"}}}, "scale=0-1"),
+        ({"slice": "label", "gate": {"gate": "average>0", "slice": "label"}}, "no slices"),
         ({"gate": "bleu>0.1"}, "no metric of any task"),
     ],
 )

@@ -197,7 +197,7 @@ def test_ranked_systems_are_printed_best_first_in_their_clusters(capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("near and same tie for the best mae")
     assert re.search(r"1 +1 \(1-2\) +near.*\n.*same.*\n +2 +3 +far", printed)
-    assert "p < 0.001" in printed and "e-0" not in printed
+    assert " < 0.001" in printed and "e-0" not in printed
 
 
 def test_artifact_keys_suit_prefect_and_keep_names_apart():

@@ -1,6 +1,7 @@
 """What the terminal and a notebook show of a result."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -163,3 +164,49 @@ def test_a_suite_is_a_table_of_systems_by_tasks_even_where_one_lacks_a_task(prin
     assert 'id="trend"' in page and 'id="rows"' not in page
     with pytest.raises(InputError, match="--name release/quiz, --name release/spam"):
         rows_command(str(tmp_path / "out"), worst=1)
+
+
+def test_the_legend_explains_only_the_ranges_of_ranks_that_are_shown(printed):
+    def text(step):
+        rows = systems([f"team{n}" for n in range(4)], step)
+        return printed(saiten.score(rows, ["mae", "rmse"], rank=True, slice="domain"))
+
+    assert "In parentheses" in text(step=0) and "In parentheses" not in text(step=1)
+
+
+def test_the_legend_says_why_ranks_may_part_systems_that_marks_do_not(contest, printed):
+    def text(p_adjusted):
+        comparisons = [replace(each, p_adjusted=p_adjusted) for each in contest.comparison_list]
+        return printed(replace(contest, comparison_list=comparisons))
+
+    assert "are stricter" in text(0.5) and "are stricter" not in text(0.001)
+
+
+def test_rows_that_were_too_slow_to_check_are_noted(printed):
+    result = saiten.score({"prediction": ["1"] * 3}, "json_valid")
+    slow = replace(result, score_list=[replace(result["json_valid"], details={"too_slow": 2})])
+    assert "2 rows too slow to check" in printed(slow) and "slow" not in printed(result)
+
+
+def test_one_empty_line_parts_the_tables_and_none_opens_the_output(contest, printed):
+    assert "\n\n\n" not in printed(contest)
+    assert printed(saiten.score({"prediction": ["1"]}, "json_valid")).startswith("metric")
+
+
+def test_python_is_not_told_of_flags(contest):
+    assert "The result's tables have all 260 scores" in repr(contest)
+    assert "--long" not in repr(contest)
+
+
+def test_thresholds_that_a_cell_would_cut_are_counted(printed):
+    table = {"label": np.arange(SIZE) % 10, "score": random.random((SIZE, 10)).tolist()}
+    assert "10 thresholds in its details" in printed(saiten.score(table, "best_f1"))
+
+
+def test_rows_of_a_metric_of_scores_quote_no_empty_predictions(tmp_path, capsys):
+    table = {"id": [1, 2] * 2, "system": [*"aabb"], "label": [0, 1] * 2}
+    table["score"] = [0.1, 0.9, 0.4, 0.5]
+    saiten.score(table, "log_loss", baseline="a", per_row=True, out=tmp_path)
+    rows_command(str(tmp_path), regressed=1)
+    text = capsys.readouterr().out
+    assert "id 2" in text and "Reference" in text and "Prediction" not in text
