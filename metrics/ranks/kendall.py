@@ -21,13 +21,15 @@ from saiten.infra.jit import inlined, kernel
 from saiten.metrics.base.metric import Metric, Totals
 from saiten.metrics.base.ordered import Records, Reduced, ScoredRows, ScoreTable
 from saiten.metrics.base.statistic import Statistic
-from saiten.metrics.base.sums import Sums
+from saiten.metrics.base.sums import Sums, find_cells
 from saiten.metrics.ranks.influence import by_bucket, estimate, pseudo_values
 from saiten.metrics.ranks.spearman import Ranks
 
 Variant: TypeAlias = Literal["b", "c"]
 MAX_ROWS = 10_000_000
 """Of one system or slice. Its task then takes about a gigabyte."""
+_FEW_CELLS = 200
+"""In the table of one side's values by the other's. Two scales from 0 to 10 have 121."""
 _BLOCK_BITS = 10
 
 
@@ -100,13 +102,24 @@ def _as_sums(rows: ScoredRows) -> Sums:
 def _reduce(variant: Variant, rows: Sums) -> tuple[Array, Sums]:
     """The tau of each of these groups, and the influence of each of their buckets."""
     groups, buckets = (to_numpy(rows.keys[name]) for name in ("group", "bucket"))
-    scores, truth, weights = (
-        rows.columns["score"],
-        rows.columns["truth"],
-        rows.columns.get("weight"),
-    )
-    found = _correlate(ScoreTable(groups, scores, truth, buckets, weights), variant)
+    scores, truth = rows.columns["score"], rows.columns["truth"]
+    entries = ScoreTable(groups, scores, truth, buckets, rows.columns.get("weight"))
+    found = _correlate(_merged(entries) if _are_coarse(entries) else entries, variant)
     return found.taus, by_bucket(found.entries, 1, {"tau": found.influence})
+
+
+def _are_coarse(entries: ScoreTable) -> bool:
+    """Whether both sides look like ratings, by a thousand entries. It decides only the speed."""
+    some = entries.take(slice(None, None, 1 + len(entries) // 1000))
+    return len(np.unique(some.scores)) * len(np.unique(some.truth)) <= _FEW_CELLS
+
+
+def _merged(entries: ScoreTable) -> ScoreTable:
+    """Equal entries as one that has their weight, which leaves few to sort."""
+    keys = (entries.series, entries.buckets, entries.scores, entries.truth)
+    cells = find_cells(list(map(pa.array, keys)), len(entries))
+    weights = np.bincount(cells.of_row, entries.weights).astype(np.float64)
+    return replace(entries.take(cells.first_rows), weights=weights)
 
 
 @dataclass(frozen=True)

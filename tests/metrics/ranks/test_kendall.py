@@ -45,3 +45,17 @@ def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(kendall, "MAX_ROWS", 3)
     with pytest.raises(saiten.InputError, match=r"up to 3 rows.*sample="):
         value({"target": [1, 2, 3, 4], "prediction": [1, 2, 4, 3]}, "kendall")
+
+
+@pytest.mark.parametrize("weight", ["", "count"])
+def test_merging_equal_ratings_changes_no_value_or_interval(monkeypatch, weight):
+    x, noise, kind, count = np.random.default_rng(0).integers(4, size=(4, 20_000))
+    table = {"target": x, "prediction": x + noise, "kind": kind, "count": count}
+
+    def found():
+        lines = scores(table, "kendall", slice="kind", weight=weight, ci=True)
+        return [line[name] for line in lines for name in ("value", "ci_low", "ci_high")]
+
+    merged = found()
+    monkeypatch.setattr(kendall, "_FEW_CELLS", 0)
+    assert merged == pytest.approx(found(), abs=1e-9)
