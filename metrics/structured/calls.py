@@ -12,7 +12,7 @@ _ARGUMENTS = ("arguments", "input", "args", "parameters")
 """As OpenAI, Anthropic, Gemini or LangChain, and Llama name them."""
 _HOLDERS = (
     *("tool_calls", "function_call", "functionCall", "function", "toolUse"),
-    *("choices", "message", "output", "content", "parts"),
+    *("choices", "candidates", "message", "output", "content", "parts"),
 )
 """The keys under which a response, a message or a wrapped call has its calls."""
 _OTHER_BLOCKS = ("text", "thinking", "redacted_thinking", "reasoning", "message")
@@ -55,7 +55,8 @@ def _calls_in(value: Any, drop_nulls: bool) -> Iterator[Call]:
     if not isinstance(value, dict):
         raise ValueError("no call")
     holder = next((key for key in _HOLDERS if isinstance(value.get(key), list | dict)), None)
-    if holder and (value[holder] or holder == "tool_calls"):
+    is_call = "name" in value and not value.keys().isdisjoint(_ARGUMENTS)
+    if holder and not is_call and (value[holder] or holder == "tool_calls"):
         yield from _calls_in(value[holder], drop_nulls)
     elif "role" in value or value.get("type") in _OTHER_BLOCKS or value.keys() == {"text"}:
         return

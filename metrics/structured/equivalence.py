@@ -15,6 +15,8 @@ _COMMANDS = re.compile(
 )
 _WORD = re.compile(r"[^\W\d_]{2}|\S\s*\n\s*\S")
 _WORDS = re.compile(r"[^\W\d_]{2}:?\s+[^\W\d_]{2}|[^\W\d_]{2}:")
+_E_NOTATION = re.compile(r"(?!-?[2-9]e[-+][1-6]\Z)(-?\d(?:\.\d+)?)e([-+]?\d{1,3})")
+"""As floats are printed. None is printed as 2e-1, which may well be twice e, less 1."""
 _ESCAPED_BRACE = re.compile(r"\\[\\{}]")
 
 
@@ -66,7 +68,11 @@ def _is_bare(text: str, prose: re.Pattern[str]) -> bool:
 
 
 def _boxed(formula: str) -> str:
-    return rf"\boxed{{{formula.strip()}}}"
+    """A number such as 1e-7 is spelled out, as in LaTeX its e would be Euler's number."""
+    formula = formula.strip()
+    if number := _E_NOTATION.fullmatch(formula):
+        formula = rf"{number[1]} \times 10^{{{int(number[2])}}}"
+    return rf"\boxed{{{formula}}}"
 
 
 def _allow_only_arithmetic(event: str, arguments: tuple[Any, ...]) -> None:

@@ -145,11 +145,17 @@ def column_within(
     values: Sequence[Any], name: str, uses: frozenset[Use], locate: Callable[[int], str]
 ) -> pa.Array:
     """As `column_of`, for what was found within cells. A model may have written anything there, so
-    an object or a list that the column's uses do not take stays JSON text, and ends no run."""
+    an object or a list that the column's uses do not take stays JSON text, and ends no run.
+
+    Labels are text, as only among text is a missing label a wrong answer and not an invalid one.
+    """
     takes_lists = all(use.lists for use in uses)
+    are_labels = any(use.takes_floats and not (use.numeric or use.text) for use in uses)
 
     def flat(value: Any) -> Any:
-        return as_document(value) if isinstance(value, dict | list) else value
+        if isinstance(value, dict | list):
+            return as_document(value)
+        return _as_text(value) if are_labels and value is not None else value
 
     if not (takes_maps(uses) or any(use.documents for use in uses)):
         values = [[*map(flat, v)] if takes_lists and type(v) is list else flat(v) for v in values]

@@ -28,7 +28,8 @@ DECODER = json.JSONDecoder(
 """Reads a bare NaN as null: pandas writes it for a missing value, also in a column of text."""
 
 _POSITION = re.compile(r"-?[0-9]{1,9}")
-_FENCED = re.compile(r"```\w*(.*)```", re.DOTALL)
+_FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
+_REASONING = re.compile(r".*(?:</(?:think|thinking|thought)>|\[/THINK\])", re.DOTALL)
 _PATH = b"saiten.path"
 """In a field's metadata, it tells a position in the list `a` from a stored column called `a.0`.
 Its value is the field's `CellPath`, if it has one."""
@@ -145,6 +146,13 @@ def _is_list_step(part: str) -> bool:
 
 
 def _parsed(text: str) -> Any:
+    """The object or list that a text spells, perhaps after a model's reasoning, or else None."""
+    if (whole := _document(text)) is None and (reasoning := _REASONING.match(text)):
+        return _document(text[reasoning.end() :])
+    return whole
+
+
+def _document(text: str) -> Any:
     """The object or list that a text spells, in a code fence or not, or else None."""
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):

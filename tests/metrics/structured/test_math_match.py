@@ -17,6 +17,8 @@ ROWS = [
     ("**18**", "The answer is 18.", 1),
     ("18.", "18", 1),
     ("1,000", r"10^3", 1),
+    ("2.5e-3", r"\frac{1}{400}", 1),
+    ("2e-1", "-1 + 2e", 1),
     ("答えは 18 です", "18", 1),
     (r"\boxed{\{2, 1\}}", r"\{1, 2\}", 1),
     (r"\boxed{(1, 2]}", r"[1, 2]", 0),
@@ -37,6 +39,8 @@ def test_answers_are_read_from_prose_and_from_bare_latex():
 
 def test_any_of_several_references_will_do_and_numbers_are_answers():
     assert value({"prediction": [0.5], "references": [["1", r"\frac12"]]}, "math_match") == 1
+    tiny_and_huge = {"prediction": ["10^{-7}", r"3 \cdot 10^{21}"], "reference": [1e-7, 3e21]}
+    assert value(tiny_and_huge, "math_match") == 1
 
 
 @pytest.mark.parametrize("reference", [r"\frac{1}{", "", None])

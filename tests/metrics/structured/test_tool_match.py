@@ -31,8 +31,10 @@ def scored(prediction, reference, metric="tool_match"):
         {"role": "assistant", "content": [{"type": "text", "text": "Looking."}, ANTHROPIC]},
         f"<think>Rain?</think>\n<tool_call>\n{json.dumps(PLAIN)}\n</tool_call>",
         f"```json\n{json.dumps([PLAIN])}\n```",
+        {"candidates": [{"content": {"role": "model", "parts": [{"functionCall": PLAIN}]}}]},
+        {**PLAIN, "output": {"millimetres": 3}},
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_call_is_read_in_each_services_form(prediction):
     assert scored(prediction, [PLAIN]) == (1, 0)

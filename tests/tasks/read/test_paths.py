@@ -136,3 +136,23 @@ def test_a_side_of_a_join_comes_before_a_text_column_of_its_name(read, write):
     truth = write("t.csv", 'id,topic,gold\n1,theirs,"{""answer"": ""b""}"\n')
     found = read("p.csv", "bleu", truth=truth, reference="gold.answer", slice="input.topic")
     assert found.rows("input.topic", "gold.answer") == [("ours", "b")]
+
+
+@pytest.mark.parametrize("name", TEXT_WRITERS)
+@pytest.mark.parametrize("labels", [(1, 0), (True, False)])
+def test_a_label_that_broken_output_lacks_is_wrong(name, labels, value):
+    replies = [*(json.dumps({"label": label}) for label in labels), '{"label": ', "Sorry."]
+    TEXT_WRITERS[name](pd.DataFrame({"reply": replies, "reference": labels * 2}), name)
+    assert value(name, "accuracy", prediction="reply.label", partition_rows=2) == 0.5
+
+
+def test_a_path_looks_past_reasoning_and_is_not_held_up_by_a_fence_that_never_closes():
+    replies = [
+        '<think>{"city": "Bern"}?</think>\n```json\n{"city": "Oslo"}\n```',
+        '{"note": "</think>", "city": "Oslo"}',
+        '<think>{"city": "Oslo"}',
+        "```" + "あ" * 1_000_000,
+    ]
+    table = {"reply": replies, "reference": ["Oslo"] * 4, "row": range(4)}
+    result = score(table, "exact_match", prediction="reply.city", slice="row")
+    assert result.scores["value"].to_list()[1:] == [1, 1, 0, 0]
