@@ -185,13 +185,18 @@ def options_in(text: str) -> dict[str, Any]:
     return options
 
 
-def build(kind: type[Metric], options: Mapping[str, Any], text: str) -> Metric:
-    """A metric of this class with these options. Messages quote it as `text`."""
+def build(
+    kind: type[Metric], options: Mapping[str, Any], text: str, common: Sequence[str] = ()
+) -> Metric:
+    """A metric of this class with these options. Messages quote it as `text`.
+
+    `common` are the options that every metric has, one of which a mistyped option may have meant.
+    """
     if unknown := [option for option in options if option not in options_of(kind)]:
-        known = ", ".join(options_of(kind))
+        known, hint = ", ".join(options_of(kind)), suggest(unknown[0], [*options_of(kind), *common])
         raise InputError(
-            f"{kind.name} has no option {unknown[0]!r}.{suggest(unknown[0], options_of(kind))} "
-            + (f"Its options are {known}." if known else "It takes no options.")
+            f"{kind.name} has no option {unknown[0]!r}.{hint} "
+            + (f"Its options are {known}." if known else "It takes no options of its own.")
         )
     try:
         return kind.model_validate(options)

@@ -1,7 +1,8 @@
 """`saiten metrics`: what exists, read from the metrics themselves."""
 
 import inspect
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -68,6 +69,8 @@ def _option(name: str, field: FieldInfo) -> str:
     default = [] if field.is_required() or field.default is None else [field.default]
     values = dict.fromkeys([*default, *_choices(field.annotation)])
     texts = [format_options({name: value})[0].partition("=")[2] for value in values]
+    if _choices(field.annotation) and _takes_other_values(field.annotation):
+        texts.append("...")
     shown = "|".join(texts) if default or not texts else f"({'|'.join(texts)})"
     notes = ["(required)" * field.is_required(), field.description]
     return "  ".join([f"{name}={shown or '...'}", *filter(None, notes)])
@@ -79,3 +82,10 @@ def _choices(annotation: Any) -> list[Any]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
     return [choice for part in get_args(annotation) for choice in _choices(part)]
+
+
+def _takes_other_values(annotation: Any) -> bool:
+    """Whether an option also takes a number or a name, beside its `_choices`."""
+    if get_origin(annotation) in (Union, UnionType):
+        return any(map(_takes_other_values, get_args(annotation)))
+    return annotation is not NoneType and not _choices(annotation)

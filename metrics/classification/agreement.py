@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from saiten.infra.buffers import Array, to_numpy
 from saiten.metrics.base.metric import Context, Totals
@@ -92,8 +92,8 @@ class QuadraticKappa(RatingAgreement):
     equals = "scikit-learn's cohen_kappa_score, quadratic, with the full scale"
     is_fraction = True
 
-    round: bool = False
-    cuts: Numbers | None = None
+    round: bool = Field(False, description="Round fractional predictions to the scale.")
+    cuts: Numbers | None = Field(None, description="A cut between each two ratings, as in 1.5/2.5.")
 
     _prediction_type: str = "float64"
 

@@ -19,6 +19,7 @@ from saiten.metrics.classification.options import (
     LabelName,
     Numbers,
     listed_positive,
+    positive_option,
     rounded_to,
     threshold_type,
 )
@@ -31,8 +32,12 @@ _UNIT = "What is counted. Unless it is given, the labels decide."
 class DecisionMetric(LabelMetric):
     """A metric of the prediction column or, with a threshold, of labels chosen by their scores."""
 
-    positive: LabelName | None = None
-    threshold: Numbers | None = None
+    positive: LabelName | None = positive_option()
+    threshold: Numbers | None = Field(
+        None,
+        description="Makes labels from the score column: one threshold, or one for each label, as "
+        "in 0.4/0.2/0.7.",
+    )
 
     _score_type: str = "float64"
 

@@ -65,6 +65,10 @@ def listed_positive(positive: str | None, listed: tuple[str, ...], needed_by: st
     return positive
 
 
+def positive_option() -> Any:
+    return Field(None, description="The positive class. Unless it is given, its name must show it.")
+
+
 class LabelMetric(Metric):
     _listed: tuple[str, ...] | None = None
     """The canonical names of `--labels`."""

@@ -6,7 +6,7 @@ from typing import Any
 from saiten.metrics.base.kinds import Invalid, Kind
 from saiten.metrics.base.statistic import Batch, CorpusPass, Statistic
 from saiten.metrics.classification.classes import ClassPass
-from saiten.metrics.classification.options import LabelMetric, LabelName
+from saiten.metrics.classification.options import LabelMetric, LabelName, positive_option
 
 _SYMMETRIC = ("auc", "brier", "ece", "log_loss")
 
@@ -25,7 +25,7 @@ class ScoreStatistic(Statistic):
 
 
 class ScoreMetric(LabelMetric):
-    positive: LabelName | None = None
+    positive: LabelName | None = positive_option()
 
     def assumes_positive(self) -> bool:
         return self.positive is None

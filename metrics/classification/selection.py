@@ -15,6 +15,7 @@ from saiten.metrics.classification.options import (
     LabelMetric,
     LabelName,
     listed_positive,
+    positive_option,
     rounded_to,
     threshold_type,
 )
@@ -33,8 +34,8 @@ class SelectionRate(LabelMetric, ColumnSummary):
     equals = "Fairlearn's selection_rate"
     is_share = is_fraction = True
 
-    positive: LabelName | None = None
-    threshold: FiniteFloat | None = None
+    positive: LabelName | None = positive_option()
+    threshold: FiniteFloat | None = Field(None, description="The least score that is selected.")
     better: Literal["higher", "lower"] | None = Field(
         None, exclude=True, description="The direction for gates against a baseline, and ranks."
     )

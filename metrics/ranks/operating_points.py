@@ -61,7 +61,7 @@ class PrecisionAtRecall(OperatingPoint):
     equals = "the best point of scikit-learn's precision_recall_curve"
     bounded = "recall"
 
-    at_recall: float = Field(gt=0, le=1)
+    at_recall: float = Field(gt=0, le=1, description="The least recall.")
 
 
 class RecallAtPrecision(OperatingPoint):
@@ -74,7 +74,7 @@ class RecallAtPrecision(OperatingPoint):
     equals = "the best point of scikit-learn's precision_recall_curve"
     bounded = "precision"
 
-    at_precision: float = Field(gt=0, le=1)
+    at_precision: float = Field(gt=0, le=1, description="The least precision.")
 
 
 class RecallAtFalsePositiveRate(OperatingPoint):
@@ -87,7 +87,7 @@ class RecallAtFalsePositiveRate(OperatingPoint):
     equals = "the best point of scikit-learn's roc_curve"
     bounded = "fpr"
 
-    at_fpr: float = Field(ge=0, le=1)
+    at_fpr: float = Field(ge=0, le=1, description="The highest false positive rate.")
 
 
 class Thresholds(OneVsRest):

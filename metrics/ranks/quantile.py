@@ -33,7 +33,7 @@ class Quantile(ColumnSummary, Uncertainty):
     is_fraction = False
 
     of: str = Field("prediction", description="The column: numbers, or true and false.")
-    q: float = Field(0.5, ge=0, le=1)
+    q: float = Field(0.5, ge=0, le=1, description="The share of rows at or below the value.")
 
     def statistic(self) -> Statistic:
         return Histogram(of=self.of, q=self.q)

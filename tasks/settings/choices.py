@@ -10,6 +10,7 @@ from saiten.metrics import registry
 from saiten.metrics.base.function import FunctionMean, function_in_file, function_metric
 from saiten.metrics.base.metric import Metric
 from saiten.metrics.base.statistic import Options
+from saiten.metrics.registry import build
 
 
 class Choice(Options):
@@ -71,7 +72,7 @@ def _parse(given: str | Metric | Mapping[str, Any]) -> tuple[str, Choice]:
     common = {name: options.pop(name) for name in shared}
     if isinstance(named, Metric) and options:
         raise InputError(f"In {text!r}, give {next(iter(options))!r} to the instance itself.")
-    metric = named if isinstance(named, Metric) else registry.build(kind, options, text)
+    metric = named if isinstance(named, Metric) else build(kind, options, text, COMMON_OPTIONS)
     try:
         return text, Choice.model_validate({"metric": metric, **common})
     except ValidationError as error:

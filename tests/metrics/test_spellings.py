@@ -1,6 +1,7 @@
 import pytest
 
 import saiten
+from saiten.flows.cli.metric_list import describe
 from saiten.metrics import registry
 from saiten.metrics.spellings import ALIASES, normalized
 from support.harness import scores
@@ -70,3 +71,14 @@ def test_another_metric_is_offered_no_look_alike(name):
 def test_a_typing_error_gets_a_hint(typo, meant):
     with pytest.raises(saiten.InputError, match=f"Did you mean '{meant}'"):
         saiten.score(TABLE, typo)
+
+
+def test_the_list_of_options_shows_where_a_number_or_a_name_will_do():
+    lines = describe("judge").split()
+    assert {"question=true|false|...", "temperature=(default|...)"} <= set(lines)
+    assert "variant=b|c" in describe("kendall").split()
+
+
+def test_a_mistyped_option_may_be_one_that_every_metric_has():
+    with pytest.raises(saiten.InputError, match=r"no option 'smaple'.*'sample'"):
+        saiten.score({"prediction": ["a"], "reference": ["a"]}, "chrf:smaple=0.5")
