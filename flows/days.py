@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from saiten.flows.exports import export_files
@@ -57,22 +57,19 @@ def each_day(
             if result.failure:
                 raise result.failure
         return
-    attempts, results = _Attempts(evaluate), list[Result]()
-    if isinstance(days, DateRange):
-        each = _backfill(settings, days, attempts)
-    else:
-        earlier = () if settings.date else _catch_up(settings, days, missed, attempts)
-        each = chain(earlier, attempts.run(settings.for_day(days)))
+    attempts = _Attempts(evaluate)
     try:
-        for result in each:
-            results.append(result)
-            yield result
+        if isinstance(days, DateRange):
+            yield from _backfill(settings, days, attempts)
+        else:
+            yield from () if settings.date else _catch_up(settings, days, missed, attempts)
+            yield from attempts.run(settings.for_day(days))
     except Exception as error:
         if error is not attempts.error:  # it came from choosing the days, which reads --out
             attempts.record(settings, settings.first_day_on(now), error)
         raise
     else:
-        junit_of_days(settings, results if isinstance(days, DateRange) else attempts.outcomes)
+        junit_of_days(settings, sorted(attempts.reused + attempts.outcomes, key=attrgetter("date")))
     finally:
         announce(settings, attempts.outcomes)
 
@@ -83,8 +80,10 @@ class _Attempts:
 
     evaluate: Evaluate
     outcomes: list[Result] = field(default_factory=list)
+    reused: list[Result] = field(default_factory=list)
+    """The days that an earlier command has run, and announced."""
     error: Exception | None = None
-    """The latest that has its outcome."""
+    """The latest error that is among the outcomes."""
 
     def run(self, day: Settings, before: Result | None = None) -> Iterator[PrintableResult]:
         """Yields the day's result if it has one, and raises its error if it has one.
@@ -138,6 +137,7 @@ def _backfill(
         if run_id and (result := _reusable_result(day, run_id)):
             log.info("%s is done already, as run %s.", day.date, result.run_id)
             export_files(day, result)
+            attempts.reused.append(result)
             yield result
             continue
         if settings.follows_earlier_runs:  # the later days get a new baseline
@@ -169,7 +169,10 @@ def _catch_up(
         if not is_due:
             continue
         log.info("Evaluating %s first.", day.date)
-        before = store.result(stored[day.day]) if day.day in stored.keys() - failed else None
+        before = None
+        if day.day in stored and day.day not in failed:
+            with suppress(SaitenError):  # the new run replaces one that is damaged
+                before = store.result(stored[day.day])
         try:
             yield from attempts.run(day, before)
         except Exception as error:
