@@ -50,10 +50,6 @@ _Measured: TypeAlias = tuple[PartialSums, dict[str, pa.Table], Counter[str]]
 _WORK = ("partitions", "computed", "reused", "rows_computed", "rows_reused")
 _ROW_SCORES = "row_scores"
 """Counted with a task's work, and not reported."""
-_NO_ROW_SCORES = (
-    "--per-row keeps no rows, as none of these metrics gives a single row a score. Add one that "
-    "does, such as accuracy, log_loss or mae."
-)
 log = logging.getLogger("saiten")
 
 
@@ -80,7 +76,10 @@ def measure(
             work={name: count + long.work[name] for name, count in measured.work.items()},
         )
     if plan.settings.per_row and not measured.has_row_scores:
-        measured = replace(measured, warnings=[*measured.warnings, _NO_ROW_SCORES])
+        log.warning(
+            "No rows are kept, as none of these metrics gives a single row a score. Add one that "
+            "does, such as accuracy, log_loss or mae."
+        )
     if reused := measured.work["reused"]:
         total = reused + measured.work["computed"]
         log.info("Reused %s of %s partial statistics from checkpoints.", reused, total)

@@ -28,12 +28,13 @@ def test_metrics_that_leave_out_as_many_rows_share_a_note():
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_per_row_says_when_no_metric_scores_single_rows(tmp_path, stored):
+def test_per_row_says_when_no_metric_scores_single_rows(tmp_path, stored, caplog):
     rows = {"system": [*"aaaabbbb"], **{name: column * 2 for name, column in SCORES.items()}}
     how = {"per_row": True, "baseline": "a", "out": tmp_path if stored else None}
-    result = saiten.score(rows, "auc", **how)
-    assert (len(result.rows), "keeps no rows" in result.warnings[0]) == (0, True)
-    assert not any("keeps no rows" in w for w in saiten.score(rows, "log_loss", **how).warnings)
+    assert len(saiten.score(rows, "log_loss", **how).rows) == 8
+    assert "No rows are kept" not in caplog.text
+    assert len(saiten.score(rows, "auc", **how).rows) == 0
+    assert "No rows are kept" in caplog.text
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "f1", "mcc"])
