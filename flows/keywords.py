@@ -34,12 +34,14 @@ def _as_keyword(match: re.Match[str]) -> str:
         return match[0]
     if field.annotation is bool:
         return f"{name.removeprefix('no_')}={not name.startswith('no_')}{rest}"
-    if value and (value[0] in "'\"" or value.isdigit()):
+    if value is None:
+        return f"{name}="
+    if value[0] in "'\"" or value.isdigit():
         return f"{name}={value}"
-    ends_a_clause = match["end"] is not None or (name == "language" and len(value or "") == 2)
-    is_value = value in _choices(name) or re.search(r"[\d:,]|^last$", value or "")
-    is_value = is_value or (ends_a_clause and value not in _PROSE)
-    return f"{name}={value!r}" if value and is_value else f"{name}={rest}"
+    is_known = value in _choices(name) or re.search(r"[\d:,]|^last$", value)
+    ends_a_clause = match["end"] is not None or (name == "language" and len(value) == 2)
+    is_value = is_known or (ends_a_clause and value not in _PROSE)
+    return f"{name}={value!r}" if is_value else f"{name}={rest}"
 
 
 @cache

@@ -61,7 +61,9 @@ def races() -> Iterator[Figure]:
     yield versus("spearman", lambda *sides: stats.spearmanr(*sides)[0], scores, noise, tool="SciPy")
     yield versus("kendall", _tau, scores, noise, at_least=1, tool="SciPy")
     yield versus("kendall", _tau, rating, scores, at_least=1, tool="SciPy, with ratings on a side")
-    yield versus("kendall", _tau, rating, rated, tool="SciPy, with ratings on both sides")
+    yield versus(
+        "kendall", _tau, rating, rated, at_least=1, tool="SciPy, with ratings on both sides"
+    )
     yield versus("spearman", _polars_spearman, scores, noise, at_least=1.5, tool="Polars")
     peer = rapidstats.metrics.average_precision
     yield versus("average_precision", peer, positive, scores, tool="rapidstats")

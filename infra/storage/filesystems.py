@@ -159,9 +159,7 @@ class LocalPath:
 
     def stat(self) -> FileInfo | None:
         with self._reported("read"), suppress(FileNotFoundError, NotADirectoryError):
-            if S_ISREG((status := self.path.stat()).st_mode):
-                version = f"{status.st_mtime_ns}-{status.st_ctime_ns}"
-                return FileInfo(status.st_size, version, status.st_mtime)
+            return _regular_file(self.path.stat())
         return None
 
     def under(self) -> dict[str, FileInfo]:
@@ -173,7 +171,7 @@ class LocalPath:
 
         with self._reported("list"):
             levels = os.walk(self.path, onerror=fail, followlinks=True)
-            paths = [str(Path(parent, name)) for parent, _, names in levels for name in names]
+            paths = [os.path.join(up, name) for up, _, names in levels for name in names]  # noqa: PTH118
         return {path: entry for path in paths if (entry := _listed(path))}
 
     def matching(self) -> dict[str, FileInfo | None]:
@@ -225,5 +223,13 @@ def draft_name() -> str:
 
 
 def _listed(path: str) -> FileInfo | None:
-    broken = Path(path).is_symlink() and not os.path.exists(path)  # noqa: PTH110 (never raises)
-    return FileInfo(0, BROKEN_LINK, 0) if broken else LocalPath(path).stat()
+    """A listing may have many thousands of files, and `Path` would double its time."""
+    try:
+        return _regular_file(os.stat(path))  # noqa: PTH116
+    except OSError:
+        return FileInfo(0, BROKEN_LINK, 0) if Path(path).is_symlink() else LocalPath(path).stat()
+
+
+def _regular_file(status: os.stat_result) -> FileInfo | None:
+    version = f"{status.st_mtime_ns}-{status.st_ctime_ns}"
+    return FileInfo(status.st_size, version, status.st_mtime) if S_ISREG(status.st_mode) else None
