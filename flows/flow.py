@@ -280,6 +280,8 @@ _PASSWORD = r"://[^/@\s]*:(?!\d+/)\S*@"  # digits and a slash after the colon ar
 _SIGNED = r"://\S*[?&][\w-]*(sig|token|key|secret|password|pwd|credential)[\w-]*="
 _CREDENTIALS = re.compile(f"{_PASSWORD}|{_SIGNED}", re.IGNORECASE)
 _TOKEN_AS_USER = re.compile(r"https?://[^/\s]*@", re.IGNORECASE)
+_LOGIN = re.compile(r"[\w.-]+:[^/\s]+@")
+"""USER:PASSWORD@HOST. A path may look like that too, so it is masked, but not refused."""
 
 
 def _refuse_secrets(options: Mapping[str, Any]) -> None:
@@ -333,7 +335,8 @@ def _may_be_stored(key: str, value: Any) -> bool:
         Settings.canonical({key: value})
     except ValueError:
         return False
-    return not _holds_credentials(value)
+    is_login = key in _DATA and any(map(_LOGIN.match, _texts(value)))
+    return not (is_login or _holds_credentials(value))
 
 
 def _is_literal(value: Any) -> bool:

@@ -224,3 +224,14 @@ def test_a_deployment_s_run_warns_of_a_secret_that_prefect_has_stored(
         [warning] = run_flow(evaluate, flow_run=run, parameters=run.parameters).warnings
         client.delete_deployment(deployment)
     assert "stored the secret in the parameter 'webhook'" in warning and url not in warning
+
+
+@pytest.mark.parametrize(
+    "database", [f"host=db password={MARK}", f"postgresql:/me:{MARK}@db/a", f"me:{MARK}@db/a"]
+)
+def test_a_database_s_password_is_in_no_parameter(database):
+    from saiten.flows import evaluate
+
+    settings = {"input": database, "sql": "SELECT 1"}
+    stored = evaluate.serialize_parameters({"config": None, "settings": settings})
+    assert stored["settings"] == {"input": "********", "sql": "SELECT 1"}
