@@ -96,9 +96,8 @@ def run_evaluation(
                 scored = run_pipeline(run, executor, track)
         store = run.destination.store if run.destination else None
         result = PrintableResult.of_plan(scored, run.plan, settings.percent)
-        result = track(export)(
-            settings, result, run.plan, describe_run(settings, run.dataset), store
-        )
+        info = describe_run(settings, run.dataset)
+        result = track(export)(settings, result, run.plan, info, store)
     return unless_refused(result)
 
 

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 
 from saiten.flows.exports import check_exports, report
@@ -24,7 +23,7 @@ from saiten.metrics.means.average import COLUMNS
 from saiten.tasks.aggregate.partial_sums import Measurements
 from saiten.tasks.plan.binding import make_plan
 from saiten.tasks.plan.plan import Plan
-from saiten.tasks.result import TABLES, Comparison, Result, new_run_id
+from saiten.tasks.result import TABLES, Comparison, Result, new_run_id, rows_of_tasks
 from saiten.tasks.settings.run import Scoring, Settings
 from saiten.tasks.settings.suite import Suite, Task, not_a_fraction
 from saiten.tasks.significance.averaging import MeasuredTask, average_sums
@@ -191,17 +190,11 @@ def _joined(
         work={key: work[key] for result in results.values() for key in result.work},
         tasks={name: result.run_id for name, result in results.items()},
     )
-    if with_rows := {name: result for name, result in results.items() if result.read_rows}:
-        joined = replace(joined, read_rows=partial(_rows_of_tasks, with_rows))
+    if with_rows := {name: r.read_rows for name, r in results.items() if r.read_rows}:
+        joined = replace(joined, read_rows=partial(rows_of_tasks, with_rows))
     printable = PrintableResult.of_plan(joined, plan, percent)
     goals = {f"{n}/{label}": goal for n, r in results.items() for label, goal in r.goals.items()}
     return replace(printable, goals={**printable.goals, **goals})
-
-
-def _rows_of_tasks(results: Mapping[str, Result]) -> pl.DataFrame:
-    return pl.concat(
-        r.rows.select(pl.lit(name).alias("task"), pl.all()) for name, r in results.items()
-    )
 
 
 def _with_failure(result: PrintableResult, errors: Mapping[str, Exception]) -> PrintableResult:

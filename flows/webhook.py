@@ -30,6 +30,8 @@ _TEAMS = re.compile(r"/workflows/[^/]+/triggers/[^/]+/paths/invoke$")
 def webhook_url(webhook: str) -> str:
     """The setting itself or, for `$NAME`, that variable. Refuses what is not a URL."""
     url = from_environment(webhook)
+    if not url and webhook.startswith("$"):
+        raise InputError(f"The webhook's variable, {webhook}, is not set. Set it to the URL.")
     if not url.startswith(("http://", "https://")):
         raise InputError(
             "The webhook must be an http(s) URL, or $NAME for a variable that holds one."

@@ -426,6 +426,12 @@ class Result:
         )
 
 
+def rows_of_tasks(readers: Mapping[str, Callable[[], pl.DataFrame]]) -> pl.DataFrame:
+    """The per-row scores of a suite's tasks as one table, with the column `task`."""
+    tables = (read().select(pl.lit(task).alias("task"), pl.all()) for task, read in readers.items())
+    return pl.concat(tables)
+
+
 def find_label(typed: str, labels: Sequence[str]) -> str | None:
     """A metric may be named without its options, if that leaves just one."""
     matches = [label for label in labels if label.partition(":")[0].lower() == typed.lower()]

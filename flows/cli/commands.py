@@ -68,6 +68,8 @@ def score(
 
     if not (input or config):
         raise InputError("Name the files to score, or a file of settings with --config.")
+    if misplaced := [path for path in input or () if path.lower().endswith((".yaml", ".yml"))]:
+        raise InputError(f"{misplaced[0]} holds settings, not rows. Give it with --config.")
     given = read_flags(flags) | ({"input": input} if input else {})
     sys.exit(run_all([config], given, as_json, as_flows=False))
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ from saiten.flows.cli import printing
 from saiten.flows.cli.terminal import DEBUG_VARIABLE, GATE_FAILED, Terminated, status_of
 from saiten.flows.days import each_day
 from saiten.flows.outcomes import mistakes_announced, settings_to_run
+from saiten.flows.report.formatting import plain_number
 from saiten.flows.report.summary import PrintableResult
 from saiten.flows.run import plan_run
 from saiten.flows.suite import run_day
 from saiten.infra.deploy import prefect_server
 from saiten.infra.errors import InputError, RunError
 from saiten.infra.storage.filesystems import absolute
+from saiten.tasks.settings.days import DateRange
 from saiten.tasks.settings.run import Settings
 from saiten.tasks.settings.suite import Suite
 
@@ -40,15 +43,21 @@ def run_all(
         start_prefect = cache(lambda: stack.enter_context(_prefect_api(schedules=False)))
 
         def run_one(config: Path | None) -> int:
-            settings, passed = settings_to_run(config, flags), True
+            settings, passed, has_printed = settings_to_run(config, flags), True, False
             _claim_outputs(settings, config, taken)
             if len(configs) > 1:
                 log.info("Evaluating %s.", settings.name)
             evaluate: Callable[[Settings], PrintableResult] = run_day
             if as_flows and not settings.dry_run:
                 evaluate = partial(_as_flow_run, config, flags, start_prefect)
-            for result in each_day(settings, evaluate):
-                _print(result, settings, as_json, named=len(configs) > 1)
+            days = settings.days_on(now := datetime.now(UTC))
+            last_day = days.last if isinstance(days, DateRange) else days
+            for result in each_day(settings, evaluate, now):
+                if result.date == last_day or as_json or settings.long or settings.dry_run:
+                    _print(result, settings, as_json, named=len(configs) > 1 or has_printed)
+                else:
+                    printing.print_lines(_in_brief(result), result.warnings)
+                    has_printed = True
                 passed &= result.passed
             return 0 if passed else GATE_FAILED
 
@@ -66,6 +75,16 @@ def _print(result: PrintableResult, settings: Settings, as_json: bool, named: bo
     printing.print_result(result, as_json, settings.long)
 
 
+def _in_brief(result: PrintableResult) -> Iterator[str]:
+    """An earlier day of several: its first score, and any gates that it failed."""
+    line = f"{result.name}, {result.date}: {result.status}"
+    if first := next(iter(result.score_list), None):
+        of_system = f" of {first.system}" * (first.system is not None)
+        line += f", {first.label}{of_system} {plain_number(first.value)}"
+    yield line
+    yield from (f"  {verdict}" for verdict in result.verdict_list if not verdict.passed)
+
+
 def _dry_run_lines(result: PrintableResult, settings: Settings) -> Iterator[str]:
     for task in result.tasks or [None]:
         scores = [score for score in result.score_list if score.task == task]
@@ -81,7 +100,7 @@ def _dry_run_lines(result: PrintableResult, settings: Settings) -> Iterator[str]
         "Slices": "; ".join(map(",".join, settings.slice)),
         "Baseline": settings.baseline,
         "Gates": ", ".join(gate.gate for gate in settings.gate),
-        "Would store under": settings.out,
+        "Would store under": settings.out and absolute(settings.out),
     }
     yield from (f"{title}: {text}" for title, text in planned.items() if text)
 

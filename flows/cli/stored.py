@@ -79,13 +79,13 @@ def _history_line(score: Mapping[str, Any]) -> "Line":
     from saiten.tasks.slices import name_slice
 
     ends = (plain_number(score[end]) for end in ("ci_low", "ci_high") if score[end] is not None)
-    error, failed = score.get("error"), score.get("passed") is False
+    error, passed = score.get("error"), score.get("passed", "")
     return {
         "date": _days(score),
         "days": str(score.get("days", "")),
         "run": score.get("run_id"),
         "name": score["name"],
-        "gates": "error" if error else "failed" if failed else None,
+        "status": "error" if error else {True: "passed", False: "failed"}.get(passed),
         "system": score["system"],
         "slice": name_slice(score["slice"]),
         "metric": score["metric"],

@@ -112,13 +112,17 @@ def _apply_gap_gate(
     gated = [score for score in scores if _covers(gate, score)]
     by_group = {group_of(score): score for score in gated}
     for gap in find_gaps(gated):
+        slices = [s for s in gated if (s.system, ",".join(s.slice)) == (gap.system, gap.by)]
+        if unseen := [score for score in slices if not score.rows]:  # which may be the worst
+            verdict = GateOutcome(False, "no row of the slice was scored", tested=False)
+            yield _result(gate, group_of(unseen[0]), verdict)
+            continue
         if gap.gap is None:
             reason = f"fewer than two slices of {gap.by} have a score"
             yield _result(gate, SliceKey(gap.system), GateOutcome(False, reason, tested=False))
             continue
         keys = [SliceKey(gap.system, tuple(end.items())) for end in (gap.lowest, gap.highest)]
         worse, better = sorted(keys, key=lambda key: metric.merit(by_group[key].value or 0.0))
-        slices = [s for s in gated if (s.system, ",".join(s.slice)) == (gap.system, gap.by)]
         # Each slice stands at both ends of what its skipped rows allow.
         [widest] = find_gaps([end for s in slices for end in skipped[group_of(s)].ends(s)])
         unscored = sum(skipped[group_of(score)].rows for score in slices)

@@ -54,6 +54,8 @@ def compare_runs(store: RunStore, baseline_id: str, run_id: str, unpaired: bool)
             "The two runs have no metric that was measured alike, and whose formula is installed. "
             "Their signatures are {} and {}.".format(*signed)
         )
+    for task, its_run in ours.manifest.get("tasks", {}).items():
+        _check_task(store, task, their_manifest["tasks"][task], its_run, unpaired)
     given = {"seed": told["seed"], "cluster_by": told["cluster_by"], "unpaired": unpaired}
     settings = Deciding.parse({"baseline": baseline_id, **given})
     estimates: dict[SliceKey, dict[str, Estimate]] = {
@@ -79,6 +81,18 @@ def compare_runs(store: RunStore, baseline_id: str, run_id: str, unpaired: bool)
         score_list=ours.result.score_list,
         comparison_list=adjusted(compared),
     )
+
+
+def _check_task(store: RunStore, task: str, baseline_id: str, run_id: str, unpaired: bool) -> None:
+    """Two averages can be compared only if each task's first metric can."""
+    try:
+        result = compare_runs(store, baseline_id, run_id, unpaired)
+    except InputError as refusal:
+        raise InputError(f"In the task {task!r}: {refusal.message}") from None
+    first = result.score_list[0].metric
+    compared = [each for each in result.comparison_list if each.metric == first and not each.slice]
+    if not compared or any(each.unpaired for each in compared):
+        raise InputError(f"In the task {task!r}, the two runs did not measure {first} alike.")
 
 
 def _refuse_shared_days(*manifests: Mapping[str, Any]) -> None:

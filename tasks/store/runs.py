@@ -21,7 +21,7 @@ from saiten.infra.storage import files
 from saiten.infra.storage.files import Folder
 from saiten.infra.storage.filesystems import absolute
 from saiten.infra.threads import map_waiting
-from saiten.tasks.result import Result
+from saiten.tasks.result import Result, rows_of_tasks
 from saiten.tasks.significance.baselines import StoredRun
 from saiten.tasks.significance.signatures import Signature
 from saiten.tasks.store.format import FORMAT_VERSION, from_parquet, read_statistics
@@ -218,11 +218,10 @@ class RunStore:
         """A suite's are those of its tasks that kept any, with the column `task`."""
         if tasks := self.manifest(run_id).get("tasks"):
             kept = self.settings(list(tasks.values()))
-            return pl.concat(
-                self.read_rows(own).select(pl.lit(task).alias("task"), pl.all())
-                for task, own in tasks.items()
-                if kept.get(own, {}).get("per_row", True)
+            with_rows = (
+                each for each in tasks.items() if kept.get(each[1], {}).get("per_row", True)
             )
+            return rows_of_tasks({task: partial(self.read_rows, own) for task, own in with_rows})
         with self._reading(run_id), self.rows(run_id) as file:
             if file is None:
                 raise FileNotFoundError(f"{ROWS}/{run_id}.parquet is missing")

@@ -287,3 +287,16 @@ def test_a_password_in_any_form_is_neither_stored_nor_posted(tmp_path, webhook, 
         score(config=tmp_path / "e.yaml")
     stored = [path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert stored and webhook[1] and "hunter2" not in f"{stored}{webhook[1]}{refusal.value}"
+
+
+def test_of_several_days_the_command_prints_only_the_last_in_full(nights):
+    for day, error in enumerate([1, 5, 1], 1):
+        nights.write(day, error)
+    flags = ["-m", "mae", "--gate", "mae<2", "--date", "2026-12-01..2026-12-03"]
+    lines = saiten("score", nights.folder / "{date}.parquet", *flags).stdout.splitlines()
+    assert lines[:3] == [
+        "default, 2026-12-01: passed, mae 1.0000",
+        "default, 2026-12-02: failed, mae 5.0000",
+        "  Gate mae<2 failed: 5 is not < 2",
+    ]
+    assert sum("95% interval" in line for line in lines) == 1

@@ -207,3 +207,10 @@ def test_a_dry_run_tells_of_each_task(suite, tmp_path):
     done = saiten("score", "--config", suite({"a": 0.8}, out="out"), "--dry-run")
     assert "release/quiz" in done.stdout and "would score 900 rows" in done.stdout
     assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+
+
+def test_stored_suites_are_compared_only_if_their_tasks_are(suite, tmp_path):
+    config = suite({"a": 0.8}, out="out")
+    first, weighted = score(config=config), score(config=config, weight="id")
+    with pytest.raises(InputError, match="task 'quiz'"):
+        compare(tmp_path / "out", first.run_id, weighted.run_id)

@@ -50,3 +50,17 @@ def test_a_gap_needs_two_slices(rows):
     assert not score(
         rows, "recall", where='"group" = 1', slice="group", gate="recall:gap<=1"
     ).passed
+
+
+def test_a_slice_that_a_sample_misses_fails_the_gate():
+    group = np.repeat(["a", "b", "c"], [2000, 2000, 2])
+    table = {
+        "id": range(4002),
+        "group": group,
+        "label": [1] * 4002,
+        "prediction": 1 * (group != "c"),
+    }
+    [verdict] = score(
+        table, "accuracy:sample=0.02", slice="group", gate="accuracy:gap<=0.05"
+    ).verdict_list
+    assert (verdict.passed, verdict.slice) == (False, {"group": "c"})
