@@ -15,7 +15,7 @@ from saiten.flows.cli.commands import app
 from saiten.flows.cli.metric_list import describe
 from saiten.metrics.presets import PRESETS
 from saiten.metrics.registry import BUILT_IN
-from saiten.metrics.spellings import _USUAL_NAMES
+from saiten.metrics.spellings import USUAL_NAMES
 
 REFERENCE = Path(__file__).parent / "reference"
 NOTICE = "<!-- Written from the code by docs/generate.py. Edit the code, and run that again. -->"
@@ -210,7 +210,7 @@ def metrics_page() -> Iterator[str]:
     yield table(["`--preset`", "Metrics"], presets)
     yield "## Other names"
     yield "Case, hyphens, underscores, spaces and apostrophes never matter: `ROUGE-L` is `rougeL`."
-    aliases = [(f"`{name}`", code(others.split())) for name, others in _USUAL_NAMES.items()]
+    aliases = [(f"`{name}`", code(others.split())) for name, others in USUAL_NAMES.items()]
     yield table(["Metric", "Also answers to"], aliases)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "accuracy": "acc accuracy_score",
     "accuracy@K": "acc@K top_k_accuracy@K",
     "balanced_accuracy": "balanced_acc balanced_accuracy_score UAR",
@@ -62,7 +62,7 @@ def normalized(name: str) -> str:
 
 
 ALIASES = {
-    normalized(alias): name for name, aliases in _USUAL_NAMES.items() for alias in aliases.split()
+    normalized(alias): name for name, aliases in USUAL_NAMES.items() for alias in aliases.split()
 }
 
 
