@@ -126,7 +126,7 @@ def test_a_metric_that_gives_the_wrong_number_of_rows_is_stopped():
     ("table", "metric", "settings", "message"),
     [
         (NUMBERS, "rsme", {}, "no metric 'rsme'. Did you mean 'rmse'"),
-        (NUMBERS, "mse:order=2", {}, "no option 'order'. It takes no options"),
+        (NUMBERS, "mse:order=2", {}, "no option 'order'.* It takes no options"),
         (NUMBERS, "ndcg@0", {}, "'k' cannot be '0'"),
         (NUMBERS, "ndcg", {}, "ndcg@10"),
         (NUMBERS, "ndcg@5:gain", {}, "gain=VALUE"),

@@ -107,7 +107,7 @@ def test_a_bad_row_on_a_worker_exits_with_2_and_publishes_no_score(data, tmp_pat
         ({"metrics": "bleu:tokenise=zh"}, "Did you mean 'tokenize'"),
         ({"metrics": "mae", "reference": "gold"}, "no column 'gold'"),
         ({"metrics": "mae", "data": "absent.csv"}, "absent.csv"),
-        ({"metrics": "mae", "webhook": "$NOT_SET"}, "webhook must be"),
+        ({"metrics": "mae", "webhook": "$NOT_SET"}, "NOT_SET, is not set"),
     ],
 )
 def test_bad_input_is_refused_before_any_cluster_starts(data, settings, message, tmp_path):
