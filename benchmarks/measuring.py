@@ -129,7 +129,7 @@ def run_score(*arguments: object) -> Usage:
         while driver.poll() is None:
             with suppress(psutil.Error, OSError):
                 for process in [driver, *driver.children(recursive=True)]:
-                    peaks[process.pid] = max(peaks.get(process.pid, 0), _high_water(process.pid))
+                    peaks[process.pid] = max(peaks.get(process.pid, 0), high_water(process.pid))
             with suppress(psutil.TimeoutExpired):
                 driver.wait(0.5)
         seconds = time.perf_counter() - start
@@ -139,6 +139,6 @@ def run_score(*arguments: object) -> Usage:
         return Usage(seconds, max(peaks.values()) / 1e9, peaks[driver.pid] / 1e9, json.load(output))
 
 
-def _high_water(pid: int) -> int:
+def high_water(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next((1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)

@@ -1,7 +1,6 @@
 """Memory while rows stream in once: from a query, or from a generator of batches."""
 
 import os
-import resource
 import sqlite3
 import sys
 import tempfile
@@ -15,7 +14,7 @@ import duckdb
 import numpy as np
 
 import saiten
-from benchmarks.measuring import SCALE, Figure, Usage, run_score
+from benchmarks.measuring import SCALE, Figure, Usage, high_water, run_score
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support.databases import PASSWORD, postgres_running
@@ -78,4 +77,4 @@ def _peak_gb_of_batches(rows: int) -> float:
     batches = ({"target": labels, "prediction": labels % 2} for _ in range(rows // BATCH_ROWS))
     score = saiten.score(batches, "accuracy")["accuracy"]
     assert (score.rows, score.value) == (rows, 0.5), score
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return high_water(os.getpid()) / 1e9  # getrusage would give the parent's peak, if that is more

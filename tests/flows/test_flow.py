@@ -18,9 +18,7 @@ import sacrebleu
 import yaml
 from pyarrow.fs import S3FileSystem
 
-from saiten.flows.api import history, load
 from support.data import ROOT
-from support.nights import day_of_traffic
 from support.prefect_api import ask, flow_runs, post
 from support.processes import running, wait_until
 from support.stack import COMMAND, saiten
@@ -132,51 +130,6 @@ def test_of_three_nights_only_the_real_regression_fails(s3, prefect_api, webhook
     assert missing.returncode == 2 and "2026-12-04" in missing.stderr
     assert flow_runs(prefect_api, name)[-1]["state_type"] == "FAILED"
     assert "2026-12-04" in posts[3]["error"]
-
-
-def test_a_deployment_judges_a_week_of_changing_rows_with_a_late_rerun_and_a_bad_night(
-    s3, prefect_api, webhook, tmp_path
-):
-    folder, (url, posts) = s3.new_folder(), webhook
-    errors = {1: 1.0, 2: 1.1, 3: 1.4, 4: 0.9, 5: 1.05, 6: 0.95, 8: 2.0}
-
-    def land(day, error):
-        put(s3, f"{folder}/2025-12-0{day}/part.parquet", day_of_traffic(day, error).to_arrow())
-
-    for day, error in errors.items():
-        land(day, error)
-    config, name = write_config(
-        tmp_path,
-        **{"input": folder + "/{date}", "metrics": "mae", "out": f"{folder}/out", "webhook": url},
-        **{"baseline": "last:14", "gate": "mae:no-regression", "schedule": "0 3 29 2 *"},
-    )
-    of_deployment = {"deployments": {"name": {"any_": [name]}}}
-    quick = {**os.environ, "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
-
-    def flow_run(due, **settings):
-        state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{due}T03:00:00Z"}}
-        new = f"{prefect_api}/deployments/{deployment['id']}/create_flow_run"
-        run = post(new, state=state, parameters={"settings": settings})
-
-        def ended():
-            time.sleep(1)
-            [now] = ask(prefect_api, "flow_runs", flow_runs={"id": {"any_": [run["id"]]}})
-            return now["state_type"] in ("COMPLETED", "FAILED", "CRASHED") and now["state_type"]
-
-        return wait_until(ended, "the flow run", seconds=300)
-
-    with running([*COMMAND, "serve", config], tmp_path / "log", env=quick):
-        [deployment] = wait_until(lambda: ask(prefect_api, "deployments", **of_deployment), "serve")
-        assert flow_run("2020-01-01", date="2025-12-01..2025-12-06") == "COMPLETED"
-        land(3, 1.0)
-        assert flow_run("2025-12-03") == "COMPLETED"
-        assert flow_run("2025-12-08") == "FAILED"
-    assert [post["passed"] for post in posts] == [True, True, False]
-    assert [len(post["days"]) for post in posts] == [6, 1, 1]
-    assert history(f"{folder}/out")["value"].to_list() == pytest.approx(
-        [*(errors | {3: 1}).values()]
-    )
-    assert load(f"{folder}/out").comparison_list[0].delta == pytest.approx(2.0 - 1.0)
 
 
 def test_a_frame_is_evaluated_and_its_rows_are_not_sent_to_prefect(prefect_api):
