@@ -19,8 +19,10 @@ import saiten
 from benchmarks import corpora
 from benchmarks.measuring import SCALE, Figure, run_score, wall_seconds
 from benchmarks.slow_store import SlowStore, slow_store
+from saiten.flows.report.index_page import refresh_index_page
 from saiten.infra.deploy.services import BUCKET
 from saiten.infra.storage.files import Folder
+from saiten.infra.threads import map_waiting
 from saiten.tasks.store.format import to_parquet
 from saiten.tasks.store.runs import RunStore
 
@@ -138,8 +140,9 @@ def _shuffled_run(name: str, size: int, folder: Path) -> list[object]:
 
 def other_names(store: SlowStore, folder: Path) -> Iterator[Figure]:
     crowded = _store_nights(corpora.numbers(100), folder / "crowded", RUNS, name="other")
-    for name in Folder(crowded).names(""):
-        ROOT.write(f"crowded/{name}", Path(crowded, name))
+    refresh_index_page(crowded)  # as the last of those nights would have, had they been run
+    names = Folder(crowded).names("")
+    map_waiting(lambda name: ROOT.write(f"crowded/{name}", Path(crowded, name)), names)
     requests = []
     for out in (ROOT.locate("crowded"), next(_outs)):
         with store.measuring() as traffic:
@@ -180,5 +183,6 @@ def _store_nights(rows: pa.Table, out: Path, nights: int, **settings: object) ->
         results.root.write(f"scores/{own['run_id']}.parquet", to_parquet(lines.to_arrow()))
         text = json.dumps(manifest | own, default=str)
         results.root.write(f"runs/{own['run_id']}/manifest.json", text.encode())
+        results.root.write(f"runs/{own['run_id']}/result.json", out / f"runs/{run_id}/result.json")
     results.runs(manifest["name"], mend=True)
     return str(out)
